@@ -1,5 +1,6 @@
 """Time, always UTC, and always passed in so that replay can supply its own."""
 
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
@@ -7,6 +8,7 @@ HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_STARTED, _STARTED_MONOTONIC = datetime.now(UTC), time.monotonic()
 
 
 class Clock(Protocol):
@@ -17,21 +19,43 @@ class SystemClock:
     def now(self) -> datetime:
         return datetime.now(UTC)
 
+    def steady(self) -> datetime:
+        return _STARTED + timedelta(seconds=time.monotonic() - _STARTED_MONOTONIC)
+
 
 class SimulatedClock:
-    """Stands still until it is moved, and never runs backwards."""
+    """Stands still until it is moved. Only `step` sets it back."""
 
     def __init__(self, start: datetime) -> None:
         self._now = start
+        self._stepped = timedelta()
 
     def now(self) -> datetime:
         return self._now
+
+    def steady(self) -> datetime:
+        return self._now - self._stepped
 
     def move_to(self, moment: datetime) -> None:
         self._now = max(self._now, moment)
 
     def advance(self, **duration: float) -> None:
         self._now += timedelta(**duration)
+
+    def step(self, **duration: float) -> None:
+        """Sets the clock, either way, as a person or a time server does. No time passes."""
+        self._now += timedelta(**duration)
+        self._stepped += timedelta(**duration)
+
+
+def steady(clock: Clock) -> datetime:
+    """The time for waits and back-offs, which setting the clock does not move.
+
+    Compare it only with other steady times of this process; never store or show it.
+    A clock that offers only `now` is taken at its word.
+    """
+    moment: datetime = getattr(clock, "steady", clock.now)()
+    return moment
 
 
 def to_millis(moment: datetime) -> int:
