@@ -5,6 +5,7 @@ import gc
 import importlib
 import logging
 import signal
+import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
@@ -14,14 +15,19 @@ from filelock import FileLock, Timeout
 
 from bot.bridge.server import serve_bridge
 from bot.desk import Desk
+from bot.lost_record import damaged_record, refuse_lost_record, report_damage
 from bot.settings import Settings, revealed
 from engine.clock import Clock, SystemClock
+from engine.disk import make_room_to_start
 from engine.errors import UserError
 from engine.storage import Database, Event
+from engine.storage.faults import is_damage
 
 log = logging.getLogger(__name__)
 _LOGGED_EVENTS = (
     "agent_problem",
+    "alert",
+    "disk_low",
     "symbols_dropped",
     "session",
     "trade_opened",
@@ -44,11 +50,25 @@ async def open_desk(settings: Settings, clock: Clock | None = None) -> AsyncIter
             raise UserError(
                 f"{home.root} cannot be written: {error.strerror}. Check SIGNALDESK_HOME."
             ) from error
-        db = stack.enter_context(closing(Database(home.database, clock or SystemClock())))
-        db.subscribe(_log_event)
-        desk = Desk(settings, db)
-        stack.push_async_callback(desk.close)
-        await stack.enter_async_context(serve_bridge(desk))
+        disk_full = make_room_to_start(home)
+        try:
+            refuse_lost_record(home)
+            db = stack.enter_context(closing(Database(home.database, clock or SystemClock())))
+            db.subscribe(_log_event)
+            desk = Desk(settings, db)
+            stack.push_async_callback(desk.close)
+            if disk_full:
+                desk.disk.announce_full_start()
+            await stack.enter_async_context(serve_bridge(desk))
+        except (sqlite3.DatabaseError, OSError, UserError) as error:
+            if is_damage(error):
+                raise damaged_record(home, error) from error
+            if not home.free_bytes():
+                raise UserError(
+                    f"The disk of {home.root} is full and the reserve is used up, so the desk cannot start "
+                    f"and manages no position. Free some space; {home.cache} is safe to delete. ({error})"
+                ) from error
+            raise
         yield desk
 
 
@@ -73,6 +93,7 @@ async def run_desk(settings: Settings) -> None:
             )
         desk.supervisor.start("viewer", partial(_run_front_end, "bot.web.front", desk))
         desk.supervisor.start("model client", partial(_warm_model_client, desk))
+        desk.supervisor.start("record check", partial(report_damage, desk.home, desk.db))
         await stopping.wait()
         desk.db.record("desk_stopped")
     log.info("The desk has stopped. Paper stops are settled when it starts again.")
@@ -117,4 +138,4 @@ def _log_event(event: Event) -> None:
         facts = event.data.get("trade", event.data)
         keys = ("id", "symbol", "side", "close_reason", "pnl", "detail", "state", "symbols", "reason")
         shown = " ".join(f"{key}={facts[key]}" for key in keys if facts.get(key) is not None)
-        log.info("%s %s: %s", event.agent, event.kind.replace("_", " "), shown)
+        log.info("%s %s: %s", event.agent or "desk", event.kind.replace("_", " "), shown)

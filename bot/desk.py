@@ -13,7 +13,7 @@ from bot.markets import Markets
 from bot.mcp.launch import write_mcp_json
 from bot.settings import Settings, revealed
 from bot.supervisor import Supervisor
-from engine.disk import Disk
+from engine.disk import RESERVE_BYTES, Disk
 from engine.errors import UserError
 from engine.executors import Executor
 from engine.guards import RiskState
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 _UPKEEP_SECONDS = 1.0
 _VIEW_DELAY_SECONDS = 0.05
+_EVENTS_AT_ONCE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,19 +77,20 @@ class Desk:
         self._reports = Reports(db, self.home.reports)
         self._stale_journals: set[str] = set()
         self._logged = asyncio.Event()
+        self.disk = Disk(db, self.home)
         self.workspace.dumps.recover()
         db.subscribe(self._on_event)
         self.refresh()
         self.supervisor.start("upkeep", self._keep_up)
         self.supervisor.start("charts", ChartKeeper(self.engine).run)
         self.supervisor.start("market context", self._keep_context)
-        self.supervisor.start("disk", Disk(db, self.home).run)
+        self.supervisor.start("disk", self.disk.run)
         self.supervisor.start("reports", self._write_views)
 
     async def close(self) -> None:
         await self.supervisor.close()
         await self.deciders.close()
-        self._reports.flush()
+        await self._write_reports()
 
     def refresh(self) -> None:
         """Puts edits to agent.md files in force. It also happens by itself, every second."""
@@ -270,10 +272,15 @@ class Desk:
         prices = self.markets.prices(account.mode, account.market)
         await self.workspace.market_context.refresh(prices, self.engine.symbols(account))
 
+    async def _write_reports(self) -> None:
+        """In steps, since a restored home has them all to write. They wait while room is kept for exits."""
+        while self.home.free_bytes() >= RESERVE_BYTES and self._reports.flush(_EVENTS_AT_ONCE):
+            await asyncio.sleep(0)
+
     async def _write_views(self) -> None:
         while True:
             self._logged.clear()
-            self._reports.flush()
+            await self._write_reports()
             while self._stale_journals:
                 if agent := self.roster.agents.get(self._stale_journals.pop()):
                     agent.write_views()

@@ -1,8 +1,9 @@
-"""The log, with keys and tokens taken out."""
+"""The log, with keys, tokens and terminal escapes taken out."""
 
 import logging
 import time
 
+from bot.cli.output import printable
 from engine.secrets import scrub
 
 # At lower levels these print request URLs and headers.
@@ -13,7 +14,7 @@ class _Scrubbing(logging.Formatter):
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:
-        return scrub(super().format(record))
+        return printable(scrub(super().format(record)))
 
 
 def start_logging() -> None:

@@ -8,7 +8,26 @@ from engine.storage import Database
 
 RESERVE_BYTES = 16 * 2**20
 _RELEASED_AT_ONCE = 2**20
+_NEEDED_TO_START = 2 * 2**20
 _CHECK_SECONDS = 5
+
+
+def make_room_to_start(home: Home) -> bool:
+    """Opening the record is a write already. True when the disk was full."""
+    full = home.free_bytes() < _NEEDED_TO_START
+    while home.free_bytes() < _NEEDED_TO_START and _release(home):
+        pass
+    return full
+
+
+def _reserved(home: Home) -> int:
+    return home.reserve.stat().st_size if home.reserve.exists() else 0
+
+
+def _release(home: Home) -> bool:
+    if reserved := _reserved(home):
+        os.truncate(home.reserve, max(0, reserved - _RELEASED_AT_ONCE))
+    return bool(reserved)
 
 
 class Disk:
@@ -26,17 +45,26 @@ class Disk:
 
     async def check(self) -> None:
         low = self._home.low_on_disk()
-        if not low and self._reserved() < RESERVE_BYTES:
+        if not low and _reserved(self._home) < RESERVE_BYTES:
             # Random bytes, which a compressing file system cannot shrink.
             await asyncio.to_thread(self._reserve.write_bytes, os.urandom(2**20) * (RESERVE_BYTES // 2**20))
         if low != self._db.recall("disk_low", False):
-            with self._db.transaction():
-                self._db.remember("disk_low", low)
-                self._db.record("disk_low" if low else "disk_freed", free_mb=self._home.free_bytes() // 2**20)
+            self._announce(low)
 
-    def _reserved(self) -> int:
-        return self._reserve.stat().st_size if self._reserve.exists() else 0
+    def announce_full_start(self) -> None:
+        """Also when the owner has been told that it was nearly full."""
+        reason = (
+            "The desk started on a full disk. It guards open positions on its reserve, of which "
+            f"{_reserved(self._home) // 2**20} MB are left. Once that is gone, no exit can be recorded."
+        )
+        self._announce(True, reason=reason)
+
+    def _announce(self, low: bool, **more: str) -> None:
+        with self._db.transaction():
+            self._db.remember("disk_low", low)
+            free_mb = self._home.free_bytes() // 2**20
+            self._db.record("disk_low" if low else "disk_freed", free_mb=free_mb, **more)
 
     def _make_room(self) -> None:
-        if self._home.free_bytes() < _RELEASED_AT_ONCE and (reserved := self._reserved()):
-            os.truncate(self._reserve, max(0, reserved - _RELEASED_AT_ONCE))
+        if self._home.free_bytes() < _RELEASED_AT_ONCE:
+            _release(self._home)

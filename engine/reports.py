@@ -18,7 +18,8 @@ class Reports:
         self._db = db
         self._folder = folder
 
-    def flush(self) -> None:
+    def flush(self, limit: int | None = None) -> bool:
+        """Writes the new events, or the first `limit` of them. True when more wait."""
         self._folder.mkdir(parents=True, exist_ok=True)
         seq, lengths = self._db.recall("reports", [0, {}])
         with ExitStack() as stack:
@@ -31,13 +32,16 @@ class Reports:
                 if file.tell() != lengths.setdefault(name, 0):
                     file.truncate(lengths[name])  # lines from just before a crash are written again
             written = seq
-            while events := self._db.events_after(written):
+            while events := self._db.events_after(written, limit or 1000):
                 for event in events:
                     for name in filter(None, ("live", _STREAMS.get(event.kind))):
                         lengths[name] += files[name].write(_line(event, name).encode())
                 written = events[-1].seq
+                if limit:
+                    break
         if written != seq:
             self._db.remember("reports", [written, lengths])
+        return bool(written < self._db.head()[0])
 
 
 def _line(event: Event, stream: str) -> str:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from bot.bridge.agent_client import AgentClient
 from bot.bridge.client import DeskDown
+from bot.lost_record import refuse_lost_record
 from bot.settings import Settings, revealed
 from engine.broker import no_broker
 from engine.clock import SystemClock
@@ -76,6 +77,7 @@ async def open_reruns(
     if await _desk_is_up(agent):
         yield DeskReruns(agent, changes)
         return
+    refuse_lost_record(home)
     require_record(home)
     with closing(Database(home.database, SystemClock())) as db:
         definition = _definition(settings, db, name)

@@ -8,6 +8,7 @@ import sys
 import typer
 
 from bot.cli import commands
+from bot.cli.output import printable
 from engine.errors import UserError
 from engine.secrets import describe, scrub
 from feeds.errors import FeedError
@@ -30,8 +31,9 @@ def main() -> None:
     try:
         build_app()(prog_name="signaldesk")
     except (UserError, FeedError) as error:
-        sys.exit(f"Error: {scrub(str(error))}")
+        sys.exit(f"Error: {printable(scrub(str(error)))}")
     except Exception as error:
         if os.environ.get("SIGNALDESK_DEBUG"):
             raise
-        sys.exit(f"Error: {type(error).__name__}: {describe(error)}. Set SIGNALDESK_DEBUG=1 to see where.")
+        cause = printable(describe(error))
+        sys.exit(f"Error: {type(error).__name__}: {cause}. Set SIGNALDESK_DEBUG=1 to see where.")

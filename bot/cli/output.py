@@ -27,7 +27,8 @@ def printable(text: str) -> str:
 def print_json(value: object) -> None:
     from engine.storage import to_json
 
-    typer.echo(to_json(value))
+    # JSON itself escapes only the first 32 control characters.
+    typer.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(value)))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -76,5 +77,5 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
     console = Console(stderr=True)
     with Progress(console=console, auto_refresh=console.is_terminal, redirect_stdout=False) as progress:
-        task = progress.add_task(escape(label), total=1.0)
+        task = progress.add_task(escape(printable(label)), total=1.0)
         yield lambda share: progress.update(task, completed=share)

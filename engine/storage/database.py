@@ -18,6 +18,8 @@ from engine.errors import UserError
 from engine.secrets import scrub
 from engine.storage.encoding import stamp, to_column, to_json
 from engine.storage.events import GENESIS, Event, chain_hash
+from engine.storage.faults import explain
+from engine.storage.read_only import connect_to_record
 from engine.storage.schema import migrate
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ class Database:
     ) -> None:
         """With no path it lives in memory. A replay can be run again, so it need not be durable.
 
-        A connection belongs to the thread that made it.
+        With `read_only` the file is left exactly as it is. A connection belongs to the thread that made it.
         """
         self.path = path
         self.clock = clock
@@ -38,18 +40,12 @@ class Database:
         self._unpublished: list[Event] = []
         self._listeners: list[Callable[[Event], None]] = []
         self._rollback_hooks: list[Callable[[], None]] = []
-        self._connection = sqlite3.connect(path or ":memory:", isolation_level=None, cached_statements=512)
-        self._connection.row_factory = Row
         try:
-            self._connection.execute("PRAGMA journal_mode = WAL")
-            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-            self._connection.execute("PRAGMA foreign_keys = ON")
-            self._connection.execute("PRAGMA temp_store = MEMORY")  # or savepoints spill to a file
-            migrate(self._connection)
-            self._connection.execute(f"PRAGMA query_only = {read_only}")
+            self._connection = connect_to_record(path) if path and read_only else _connect(path, durable)
         except (sqlite3.DatabaseError, UserError) as error:
-            self.close()
-            raise UserError(f"{path} cannot be opened: {error}") from error
+            raise UserError(f"{path} cannot be opened: {explain(error)}") from error
+        self._connection.row_factory = Row
+        self._connection.execute(f"PRAGMA query_only = {read_only}")
 
     def close(self) -> None:
         self._connection.close()
@@ -86,7 +82,12 @@ class Database:
             self._connection.commit()
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
-        return self._connection.execute(sql, [to_column(value) for value in values])
+        try:
+            return self._connection.execute(sql, [to_column(value) for value in values])
+        except sqlite3.OperationalError:
+            if not self._depth and not self._connection.in_transaction:
+                self._roll_back(outermost=True)  # a lone statement is a transaction too
+            raise
 
     def rows(self, sql: str, *values: object) -> list[Row]:
         return self.execute(sql, *values).fetchall()
@@ -181,3 +182,17 @@ class Database:
                 except Exception:
                     # The commit stands, so its caller must not be told that it failed.
                     log.exception("A listener failed on event %s", event.seq)
+
+
+def _connect(path: Path | None, durable: bool) -> sqlite3.Connection:
+    connection = sqlite3.connect(path or ":memory:", isolation_level=None, cached_statements=512)
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA temp_store = MEMORY")  # or savepoints spill to a file
+        migrate(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -1,17 +1,19 @@
 """A copy of the home as it stood at one moment, taken while the desk runs."""
 
+import asyncio
 import os
+import sqlite3
 import tarfile
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-
-import aiosqlite
 
 from engine.dumps import DRAFT
 from engine.errors import UserError
 from engine.home import Home
+from engine.storage.faults import explain
+from engine.storage.read_only import connect_read_only
 from sessions.audit.checks import KNOWN_FILES
 from sessions.audit.dump_files import files_held_still, loose_path
 from sessions.audit.record import open_record, require_record
@@ -75,8 +77,14 @@ async def _add_keys(tar: tarfile.TarFile, home: Home, copy: Home) -> list[str]:
 
 
 async def _copy_database(source: Path, target: Path) -> None:
-    async with aiosqlite.connect(source) as original, aiosqlite.connect(target) as copy:
-        await original.backup(copy)
+    def copy() -> None:
+        with closing(connect_read_only(source)) as original, closing(sqlite3.connect(target)) as duplicate:
+            original.backup(duplicate)
+
+    try:
+        await asyncio.to_thread(copy)
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"{source} could not be copied: {explain(error)}") from error
 
 
 def _add(tar: tarfile.TarFile, home: Home, path: Path) -> None:

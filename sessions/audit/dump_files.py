@@ -1,5 +1,6 @@
 """Dump and image files, wherever they are: loose in `dump`, or packed in a month's archive."""
 
+import fcntl
 import hashlib
 import os
 import zipfile
@@ -7,8 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from engine.errors import UserError
 from engine.home import Home
@@ -40,11 +39,15 @@ def loose_names(home: Home, folder: str) -> Iterator[str]:
 @contextmanager
 def files_held_still(home: Home) -> Iterator[None]:
     """A backup must not look for a file while an archive run moves it."""
+    folder = os.open(home.data, os.O_RDONLY)  # a lock file would need a home that can be written
     try:
-        with FileLock(home.data / "archive.lock").acquire(blocking=False):
-            yield
-    except Timeout as error:
-        raise UserError("Another backup or archive run is in progress. Wait for it to end.") from error
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise UserError("Another backup or archive run is in progress. Wait for it to end.") from error
+        yield
+    finally:
+        os.close(folder)
 
 
 class FileHashes:

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import aiosqlite
@@ -12,13 +12,17 @@ import aiosqlite
 from engine.errors import UserError
 from engine.home import Home
 from engine.storage import to_json
+from engine.storage.faults import explain
+from engine.storage.read_only import connect_to_record
+
+_ROWS_AT_ONCE = 64
 
 
 def require_record(home: Home) -> None:
     if not home.database.is_file():
         raise UserError(
             f"{home.root} holds no record: {home.database.relative_to(home.root)} is not there. "
-            "Check the folder, or start a desk with `signaldesk run`."
+            "Check the folder. `signaldesk run` starts a new desk, or says how to recover a lost record."
         )
 
 
@@ -27,13 +31,13 @@ async def open_record(home: Home) -> AsyncIterator[aiosqlite.Connection]:
     """Read-only, and never migrated. Its SQL can call `logged(data, 'a.b')` on an event's data."""
     require_record(home)
     try:
-        async with aiosqlite.connect(f"{home.database.absolute().as_uri()}?mode=ro", uri=True) as record:
+        async with aiosqlite.Connection(partial(connect_to_record, home.database), _ROWS_AT_ONCE) as record:
             # Text that was altered into other bytes must be named, not end the read.
             record.text_factory = lambda stored: stored.decode(errors="replace")
             await record.create_function("logged", 2, _logged, deterministic=True)
             yield record
     except sqlite3.DatabaseError as error:
-        raise UserError(f"{home.database} cannot be read: {error}. Restore it from a backup.") from error
+        raise UserError(f"{home.database} cannot be read: {explain(error)}") from error
 
 
 def _logged(data: str, path: str) -> Any:

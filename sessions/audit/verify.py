@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import re
-import sqlite3
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from engine.errors import UserError
 from engine.home import Home
 from engine.storage import to_json
 from engine.storage.events import GENESIS, chain_hash
+from engine.storage.read_only import connect_read_only
 from sessions.audit.checks import ALTERED_BLOB, FIRST_FAULTS, KNOWN_FILES, UNKNOWN_ROWS
 from sessions.audit.dump_files import DAMAGED, FOLDERS, FileHashes, archive_folder, loose_names
 from sessions.audit.record import open_record
@@ -156,7 +156,7 @@ def _request_parts(home: Home, request: bytes) -> Iterator[bytes]:
     first, *rest = request.split(b"\x00")
     yield first
     if rest:
-        with closing(sqlite3.connect(home.database)) as blobs:
+        with closing(connect_read_only(home.database)) as blobs:
             for part in rest:
                 blob = part[:64].decode(errors="replace")
                 (content,) = blobs.execute("SELECT content FROM blobs WHERE id = ?", [blob]).fetchone()

@@ -8,7 +8,8 @@ import pytest
 
 from bot.bridge.client import address_file
 from engine.disk import RESERVE_BYTES
-from tests.rigs import home, write_agent
+from engine.errors import UserError
+from tests.rigs import RunningDesk, home, write_agent
 from tests.steady.forks import Forked
 from tests.steady.outside import rows
 from tests.steady.scripted_model import follow_every_call
@@ -60,6 +61,37 @@ async def test_a_full_disk_stops_entries_alerts_and_still_records_a_stop_out(sma
         assert await desk.terminate() == 0
     assert len((home().reports / "live.jsonl").read_bytes().splitlines()) == len(rows("SELECT 1 FROM events"))
     await chain_verifies()
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+async def test_a_desk_starts_on_a_full_disk_guards_its_position_and_says_so(small_disk, outside, ending):
+    write_agent()
+    async with outside.desk("alpha") as desk:
+        outside.channel.post("#BTC LONG now")
+        await outside.owner.sees("opened")
+        await eventually(lambda: home().reserve.stat().st_size == RESERVE_BYTES)
+        await getattr(desk, ending)()
+    address_file(home()).unlink(missing_ok=True)
+    fill(small_disk / "filler")
+    await chain_verifies()
+
+    async with outside.desk() as desk:
+        await outside.owner.sees("started on a full disk")
+        fill(small_disk / "more")
+        outside.exchange.set_price("BTCUSDT", 56_000)
+        await outside.owner.sees("BTCUSDT closed")
+        assert home().reserve.stat().st_size >= RESERVE_BYTES / 2
+        assert await desk.terminate() == 0, desk.output
+    await chain_verifies()
+
+
+async def test_a_full_disk_with_no_reserve_left_is_named(small_disk, outside):
+    async with RunningDesk():
+        pass
+    home().reserve.unlink(missing_ok=True)
+    fill(small_disk / "filler")
+    with pytest.raises(UserError, match="is full and the reserve is used up"):
+        await RunningDesk().__aenter__()
 
 
 async def test_sigterm_in_mid_tick_stops_cleanly_and_the_next_start_repeats_no_order(outside):

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.homes import recorded_home
 from bot.cli.output import JsonFlag, interruptible, print_json, progress_bar, say
-from bot.locations import find_home
 from engine.clock import minute_text
 from engine.errors import UserError
-from engine.home import Home
 
 if TYPE_CHECKING:
     from bot.bridge.reruns import Choice
@@ -33,7 +32,7 @@ def verify(
 
     from sessions.audit import verify as verifying
 
-    found = asyncio.run(verifying.verify(Home(folder.expanduser()) if folder else find_home(), head))
+    found = asyncio.run(verifying.verify(recorded_home(folder), head))
     if as_json:
         print_json({"ok": found.ok, **asdict(found)})
     elif found.problem:

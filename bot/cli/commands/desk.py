@@ -1,6 +1,5 @@
 """Running the desk, and asking how it stands."""
 
-from contextlib import closing
 from typing import Annotated, Any
 
 import typer
@@ -74,10 +73,11 @@ def current_status() -> dict[str, Any]:
 
 
 def _stored_status() -> dict[str, Any]:
+    from bot.lost_record import refuse_lost_record
     from bot.settings import load_settings
     from engine.clock import SystemClock
     from engine.ledger import Ledger
-    from engine.storage import Database
+    from engine.reading import one_moment
     from sessions.agent_file import check_agent_files
     from sessions.overview import agent_summaries
 
@@ -85,6 +85,7 @@ def _stored_status() -> dict[str, Any]:
     home = settings.home
     files = check_agent_files(home, settings.defaults)
     problems = {name: problem for name, problem in files.items() if problem}
-    with closing(Database(home.database if home.database.exists() else None, SystemClock())) as db:
+    refuse_lost_record(home)
+    with one_moment(home.database if home.database.exists() else None, SystemClock()) as db:
         trades = [executor.as_trade() for executor in Ledger(db).everything()]
         return {"agents": agent_summaries(db, files, problems), "positions": trades}

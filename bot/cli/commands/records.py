@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.output import say
-from bot.locations import find_home
+from bot.cli.homes import recorded_home
+from bot.cli.output import printable, say
 from engine.clock import SystemClock
 from engine.errors import UserError
 
@@ -27,7 +27,7 @@ def export(
     from sessions.audit.record import require_record
     from sessions.audit.trades_csv import trades_csv
 
-    home = find_home()
+    home = recorded_home()
     require_record(home)
     with one_moment(home.database, SystemClock()) as db:
         trades = [executor.as_trade() for executor in Ledger(db).everything(agent)]
@@ -36,7 +36,9 @@ def export(
     if out is None and sys.stdout.isatty():
         return say(trades_csv(trades).decode("utf-8-sig").replace("\r\n", "\n").rstrip())
     if out is None:
-        return typer.echo(trades_csv(trades), nl=False)
+        # A pipe often ends on a terminal too. Row ends and NULs drive nothing there.
+        text = re.sub("[^\r\0]+|\r(?!\n)", lambda part: printable(part[0]), trades_csv(trades).decode())
+        return typer.echo(text.encode(), nl=False)
     if out.resolve().is_relative_to(home.data.parent):
         raise UserError(f"{out} is inside the desk's own record. Write it somewhere else.")
     try:
@@ -60,7 +62,7 @@ def backup(
 
     if file.is_dir():
         file /= f"signaldesk-backup-{SystemClock().now():%Y%m%d-%H%M%S}.tar.gz"
-    secrets = asyncio.run(back_up(find_home(), file, with_keys=with_keys))
+    secrets = asyncio.run(back_up(recorded_home(), file, with_keys=with_keys))
     say(f"Wrote {file} ({_size(file.stat().st_size)}).")
     if secrets:
         say(f"It holds {' and '.join(secrets)}: whoever has it can use those accounts.")
@@ -80,7 +82,7 @@ def archive(
     from sessions.audit import archive as archiving
 
     day = _day(before)
-    months = asyncio.run(archiving.archive(find_home(), day))
+    months = asyncio.run(archiving.archive(recorded_home(), day))
     for month in months:
         archive_size, loose_size = _size(month.archive.stat().st_size), _size(month.bytes_loose)
         say(f"{month.archive} ({archive_size}): {month.files:,} files packed, which took {loose_size}.")

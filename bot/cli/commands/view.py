@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.homes import recorded_home
 from bot.cli.output import JsonFlag, print_json, say
-from bot.locations import find_home
 from engine.errors import UserError
 from engine.home import Home
 
@@ -25,7 +25,7 @@ def view(
     """Serve the viewer for a home or a replay."""
     from sessions.verdict.store import list_verdicts
 
-    home = _home(folder)
+    home = recorded_home(folder)
     serve_home(home if list_verdicts(home) else _recorded(home), port)
 
 
@@ -41,7 +41,7 @@ def why(
     from sessions.story import trade_story
     from sessions.story_text import story_text
 
-    with one_moment(_recorded(_home(home)).database, SystemClock()) as db:
+    with one_moment(_recorded(recorded_home(home)).database, SystemClock()) as db:
         story = trade_story(db, trade)
     return print_json(story.as_json()) if as_json else say(story_text(story))
 
@@ -53,10 +53,6 @@ def serve_home(home: Home, port: int | None) -> None:
     from bot.web.front import run_alone
 
     asyncio.run(run_alone(home, load_settings(), port, say))
-
-
-def _home(folder: Path | None) -> Home:
-    return Home(folder.expanduser().resolve()) if folder else find_home()
 
 
 def _recorded(home: Home) -> Home:
