@@ -10,6 +10,7 @@ MAX_DATA_BYTES = 64
 class Button:
     label: str
     data: str
+    typed: str | None = None  # the command that does the same
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.data.encode()) <= MAX_DATA_BYTES:
@@ -17,3 +18,9 @@ class Button:
 
 
 ButtonRows = Sequence[Sequence[Button]]
+
+
+def with_typed_forms(text: str, buttons: ButtonRows) -> str:
+    """Telegram soon drops a tap that the desk does not fetch, but keeps a typed message for a day."""
+    forms = [button.typed for row in buttons for button in row if button.typed]
+    return f"{text}\n\nOr type {' or '.join(forms)}" if forms else text

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from bot.telegram.login_codes import without_login_code
 from bot.telegram.questions import Questions
+from engine.clock import steady
 from engine.secrets import scrub
 from engine.storage import Database
 
@@ -42,20 +43,24 @@ class Incoming:
 class Inbox:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._started = db.clock.now(), steady(db.clock)
 
     def add(self, bot_id: int, updates: Iterable[dict[str, Any]], *, late: bool) -> list[Incoming]:
         """Returns those that were not seen before."""
         now = self._db.clock.now()
+        # A clock that jumps ahead must not make a handled update, which Telegram may repeat, look old.
+        unmoved = self._started[0] + (steady(self._db.clock) - self._started[1])
+        old = min(now, unmoved) - _REMEMBERED
         added = []
         with self._db.transaction():
-            self._db.execute("DELETE FROM inbox WHERE received_at < ? AND payload IS NULL", now - _REMEMBERED)
+            self._db.execute("DELETE FROM inbox WHERE received_at < ? AND payload IS NULL", old)
             for update in updates:
                 payload = scrub(json.dumps(without_login_code(update, Questions(self._db)), sort_keys=True))
                 # The id alone will not do: ids start again after a silent week, and with another bot.
                 fingerprint = hashlib.sha256(f"{bot_id} {payload}".encode()).hexdigest()
                 if not self._db.row("SELECT 1 FROM inbox WHERE fingerprint = ?", fingerprint):
                     row_id = self._db.insert(
-                        "inbox", fingerprint=fingerprint, received_at=now, payload=payload
+                        "inbox", fingerprint=fingerprint, received_at=max(now, unmoved), payload=payload
                     )
                     added.append(Incoming(row_id, payload, late))
         return added

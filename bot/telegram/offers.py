@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from bot.telegram.ages import age, note_made
 from bot.telegram.buttons import Button
 from bot.telegram.taps import OfferTap
 from engine.storage import Database
@@ -37,6 +38,7 @@ class Offers:
             self._db.insert(
                 "offers", id=token, action=action, agent=agent, args=args, version=version, made_at=now
             )
+        note_made(self._db, token)
         return Button(label, OfferTap(token=token).pack())
 
     def take(self, token: str) -> Offer | None:
@@ -45,7 +47,9 @@ class Offers:
         if row is None:
             return None
         self._db.update("offers", token, used=True)
-        fresh = self._db.clock.now() - datetime.fromisoformat(row["made_at"]) < LIFETIME
+        made_at = datetime.fromisoformat(row["made_at"])
+        # Steady time stands still while a laptop sleeps, so the clock can end an offer too.
+        fresh = max(age(self._db, token, made_at), self._db.clock.now() - made_at) < LIFETIME
         current = fresh and row["version"] == self._version(row["agent"])
         return Offer(token, row["action"], row["agent"], json.loads(row["args"]), bool(row["used"]), current)
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 from dataclasses import dataclass
 
-from bot.telegram.buttons import Button, ButtonRows
+from bot.telegram.buttons import Button, ButtonRows, with_typed_forms
 from bot.telegram.splitting import split_text
 from engine.secrets import scrub
 from engine.storage import Database
@@ -42,7 +42,7 @@ class Outbox:
         heading: bool = False,
     ) -> None:
         """Joins the caller's transaction, so no text is refused. `heading` makes the first line bold."""
-        parts = split_text(text) or ["(empty)"]
+        parts = split_text(with_typed_forms(text, buttons)) or ["(empty)"]
         rows = [[(scrub(button.label), button.data) for button in row] for row in buttons]
         with self.db.transaction():
             for number, part in enumerate(parts, 1):

@@ -22,6 +22,7 @@ from aiogram.types import Update
 from pydantic import ValidationError
 
 from bot.telegram.client import explain
+from bot.telegram.gaps import note_heard
 from bot.telegram.inbox import Inbox, Incoming
 from bot.telegram.lanes import Lanes, StepAside
 from bot.telegram.retrying import pauses, until_stored
@@ -81,15 +82,18 @@ class Poller:
         self._announced: set[str] = set()
         self._conflict_until = 0.0
         self._offset: int | None = None
-        # Wall time, because the monotonic clock stands still while a laptop sleeps.
-        self._caught_up_at = 0.0
+        self._caught_up_at: tuple[float, float] | None = None  # monotonic, and wall time
         self._unhandled = 0
         self.problem: str | None = None
 
     @property
     def caught_up(self) -> bool:
         """True while polling works and whatever waited at Telegram has been fetched."""
-        return time.time() - self._caught_up_at < _ANSWER_SECONDS
+        if self._caught_up_at is None:
+            return False
+        # The monotonic clock stands still while a laptop sleeps, and the wall clock can be set back.
+        monotonic, wall = self._caught_up_at
+        return max(time.monotonic() - monotonic, time.time() - wall) < _ANSWER_SECONDS
 
     @property
     def idle(self) -> bool:
@@ -122,11 +126,12 @@ class Poller:
         )
         updates = await self._bot(request, request_timeout=_ANSWER_SECONDS)
         late = not self.caught_up
+        note_heard(self._db, after_a_break=late)
         arrived = self._inbox.add(self._bot.id, updates, late=late) if updates else []
         if updates:
             self._offset = updates[-1]["update_id"] + 1
         if not late or len(updates) < _PAGE:
-            self._caught_up_at = time.time()
+            self._caught_up_at = time.monotonic(), time.time()
         return arrived
 
     async def _start(self, lanes: Lanes, incoming: Incoming) -> None:
@@ -171,7 +176,7 @@ class Poller:
         await until_stored(partial(self._inbox.mark_handled, incoming, failure), self._retry_seconds)
 
     async def _failed(self, error: Exception) -> None:
-        self._caught_up_at = 0.0
+        self._caught_up_at = None
         self._failures += 1
         on_disk = isinstance(error, sqlite3.OperationalError)
         self.problem = f"Messages cannot be stored: {describe(error)}" if on_disk else explain(error)

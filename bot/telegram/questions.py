@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from engine.clock import to_millis
+from bot.telegram.ages import age, note_made
+from engine.clock import from_millis, to_millis
 from engine.storage import Database
 
 LIFETIME = timedelta(minutes=10)
@@ -23,11 +24,13 @@ class Questions:
 
     def ask(self, chat_id: int, question: Question) -> None:
         self._db.remember(f"question:{chat_id}", [to_millis(self._db.clock.now() + LIFETIME), question])
+        note_made(self._db, f"question:{chat_id}")
 
     def open_in(self, chat_id: int) -> Question | None:
         expires, fields = self._db.recall(f"question:{chat_id}") or (0, {})
-        return Question(**fields) if to_millis(self._db.clock.now()) < expires else None
+        waited = age(self._db, f"question:{chat_id}", from_millis(expires) - LIFETIME)
+        return Question(**fields) if fields and waited < LIFETIME else None
 
     def drop(self, chat_id: int) -> None:
-        if self.open_in(chat_id):
+        if self._db.recall(f"question:{chat_id}"):
             self._db.remember(f"question:{chat_id}", None)

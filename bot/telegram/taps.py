@@ -6,6 +6,9 @@ from aiogram.filters.callback_data import CallbackData
 
 from bot.telegram.buttons import Button
 
+# The taps that are commands too, with an agent's name or a trade's id after them.
+_TYPED = ("close", "approve", "skip", "pause", "stop")
+
 
 class MenuTap(CallbackData, prefix="m"):
     do: str
@@ -39,8 +42,13 @@ def menu_button(label: str, do: str, item: str = "", page: int = 0) -> Button:
 
 
 def agent_button(label: str, do: str, name: str, item: str | int = "", page: int = 0) -> Button:
-    return Button(label, AgentTap(do=do, agent=handle(name), item=str(item), page=page).pack())
+    tap = AgentTap(do=do, agent=handle(name), item=str(item), page=page)
+    return Button(label, tap.pack(), _typed(do, name))
 
 
 def trade_button(label: str, do: str, trade_id: str) -> Button:
-    return Button(label, TradeTap(do=do, trade=trade_id).pack())
+    return Button(label, TradeTap(do=do, trade=trade_id).pack(), _typed(do, trade_id))
+
+
+def _typed(do: str, subject: str) -> str | None:
+    return f"/{do} {subject}" if do in _TYPED else None

@@ -84,10 +84,8 @@ def position_text(desk: Desk, trade: Executor) -> str:
 def _plan_text(entry: Executor) -> str:
     """What an entry that waits would risk, so that it can be approved with open eyes."""
     size, zone = f"Size: {short(entry.cost)} USDT", entry.posted and entry.posted.zone
-    # A zone is entered at its near edge, unless the price is inside it already.
-    price = entry.offered_price
-    if zone:
-        price = min(max(price or (zone[0] if entry.approach == "below" else zone[1]), zone[0]), zone[1])
+    # It can fill anywhere in its zone, and loses most from the edge that is furthest from the stop.
+    price = (max(zone) if entry.side == "long" else min(zone)) if zone else entry.offered_price
     if not (entry.active and price):
         return size
     stop, targets = bracket(entry, price)

@@ -4,12 +4,14 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from aiogram import Bot
 from aiogram.exceptions import AiogramError, TelegramBadRequest
 from aiogram.types import BufferedInputFile, CallbackQuery, Message, MessageEntity
 
 from bot.desk import Desk
+from bot.telegram.buttons import with_typed_forms
 from bot.telegram.client import bold_first_line, explain, keyboard
 from bot.telegram.lanes import StepAside
 from bot.telegram.offers import Offers
@@ -61,6 +63,15 @@ class Turn:
         if self.late:
             raise UserError(f"{LATE} Do it again if you still want it.")
 
+    @property
+    def typed_at(self) -> datetime | None:
+        """By Telegram's clock. None for a tap, which has no time."""
+        return self.event.date if isinstance(self.event, Message) else None
+
+    async def acknowledge(self, text: str) -> None:
+        """A toast for a tap, and a message for a typed command."""
+        await (self.send(Screen(text)) if self.typed_at else self.toast(text))
+
     def ask(self, question: Question) -> None:
         self.questions.ask(self.chat_id, question)
 
@@ -88,7 +99,7 @@ class Turn:
 
     async def rewrite(self, screen: Screen) -> bool:
         """Like `show`, but never as a new message. False if it could not be done."""
-        parts = split_text(screen.text)
+        parts = split_text(with_typed_forms(screen.text, screen.buttons))
         if self._screen_id is None or len(parts) != 1:
             return False
         try:
@@ -105,7 +116,7 @@ class Turn:
 
     async def send(self, screen: Screen) -> int | None:
         """As a new message, whose id it returns. What Telegram does not take at once goes to the outbox."""
-        parts = split_text(screen.text)
+        parts = split_text(with_typed_forms(screen.text, screen.buttons))
         if len(parts) == 1:
             try:
                 sent = await self.bot.send_message(

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from aiohttp import web
 from PIL import Image, UnidentifiedImageError
 
+from engine.clock import steady
 from tests.standins.bot_chats import BotMessage, BroadcastChannel, Person
 from tests.standins.bot_rules import (
     Refusal,
@@ -24,6 +25,8 @@ from tests.standins.bot_rules import (
 from tests.standins.serving import serve
 
 GIFT_TYPES = ("unlimited_gifts", "limited_gifts", "unique_gifts", "premium_subscription")
+# How long the server keeps an update that nobody has fetched.
+TAP_SECONDS, UPDATE_SECONDS = 150, 86_400
 SECOND_POLLER = "Conflict: terminated by other getUpdates request; make sure that only one bot is running"
 
 
@@ -63,6 +66,7 @@ class BotApi:
         self._chats = {}
         self._failures = defaultdict(deque)
         self._poll = None
+        self._kept_until = {}
         self._methods = {
             "getMe": lambda form: self.me,
             "getUpdates": self._get_updates,
@@ -108,6 +112,8 @@ class BotApi:
 
     def push(self, **update):
         self.unconfirmed.append({"update_id": self.next_update_id} | copy.deepcopy(update))
+        kept = TAP_SECONDS if "callback_query" in update else UPDATE_SECONDS
+        self._kept_until[self.next_update_id] = self._steady_seconds() + kept
         self.next_update_id += 1
         self._end_poll()
 
@@ -148,6 +154,9 @@ class BotApi:
     def seconds(self, moment=None):
         moment = moment or (self._clock and self._clock.now())
         return int(moment.timestamp() if moment else time.time())
+
+    def _steady_seconds(self):
+        return steady(self._clock).timestamp() if self._clock else time.monotonic()
 
     def add_file(self, content):
         file_id = f"file{len(self.files)}"
@@ -200,7 +209,12 @@ class BotApi:
         # Of two pollers, it is the one that was waiting that gets the 409.
         self._end_poll(conflict=True)
         offset = int(form.get("offset", 0))
-        self.unconfirmed = [update for update in self.unconfirmed if update["update_id"] >= offset]
+        self.unconfirmed = [
+            update
+            for update in self.unconfirmed
+            if update["update_id"] >= offset
+            and self._kept_until[update["update_id"]] >= self._steady_seconds()
+        ]
         if not self.unconfirmed and (timeout := int(form.get("timeout", 0))):
             self._poll = asyncio.get_running_loop().create_future()
             with contextlib.suppress(TimeoutError):

@@ -14,7 +14,7 @@ from bot.telegram.screens import (
     paged,
     paragraphs,
 )
-from bot.telegram.taps import AgentTap, MenuTap, agent_button, menu_button
+from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
 from bot.telegram.trade_cards import channel_name, standing, usdt
 from bot.telegram.turn import Turn
 from engine.errors import UserError
@@ -174,6 +174,29 @@ async def stop(turn: Turn, name: str, _: AgentTap) -> Screen:
     turn.offers.withdraw(name)
     turn.desk.stop(name)
     return agent_card(turn, name).under("Stopped. Stops and targets still guard open positions.")
+
+
+@feature.menu("stop", "Stop an agent: /stop NAME, or /stop all")
+@feature.menu("pause", "Pause entries: /pause NAME, or /pause all")
+async def halt_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+    turn.desk.refresh()
+    agents, word = turn.desk.roster.agents, tap.item.casefold()
+    working = [name for name, agent in agents.items() if agent.state != "stopped"]
+    names = [tap.item] if tap.item in agents else [name for name in agents if name.casefold() == word]
+    if not names and (word == "all" or (not word and len(working) <= 1)):
+        turn.offers.withdraw()
+        # A stopped agent too, whose live start may be waiting for the exchange's checks.
+        names = list(agents)
+    if not names:
+        forms = lines(*(f"/{tap.do} {name}" for name in (*working, "all")))
+        raise UserError(paragraphs("Nothing was done. Name an agent:", forms))
+    halt = stop if tap.do == "stop" else pause
+    cards = [await halt(turn, name, AgentTap(do=tap.do, agent=handle(name))) for name in names]
+    if len(cards) == 1:
+        return cards[0]
+    states = lines(*(agent_line(turn.desk, name) for name in names))
+    text = paragraphs("No agent opens trades now", states, "Stops and targets still guard open positions.")
+    return Screen(text, [[menu_button("Agents", "agent")]])
 
 
 @feature.agent_tap("drawdown")

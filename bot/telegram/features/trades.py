@@ -1,22 +1,28 @@
-"""/positions, /trades, /closeall, and the buttons of a trade's card."""
+"""/positions, /trades, /closeall, and the buttons of a trade's card with their typed forms."""
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
+from bot.telegram.ages import age, note_made
 from bot.telegram.buttons import Button
 from bot.telegram.feature import Feature
+from bot.telegram.gaps import TAP_KEPT
 from bot.telegram.quoting import protected_posts_of_trade, without_posts
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
 from bot.telegram.turn import Turn
-from engine.clock import to_millis
+from engine.clock import from_millis, to_millis
+from engine.errors import UserError
 from engine.executors import Executor
+from engine.symbols import QUOTE
 from sessions.audit.trades_csv import trades_csv
 
 feature = Feature("trades")
 _CONFIRM_LIFETIME = timedelta(hours=1)
+_CONFIRMING_WORDS = ("now", "confirm", "yes")
 
 
 @feature.menu("positions", "Open positions and waiting entries")
@@ -92,7 +98,7 @@ async def keep(turn: Turn, trade: Executor) -> None:
 async def approve(turn: Turn, trade: Executor) -> Screen | None:
     turn.refuse_if_late()
     if not _awaits_approval(trade):
-        await turn.toast(f"It no longer waits for approval: it is {trade.status}.")
+        await turn.acknowledge(f"It no longer waits for approval: it is {trade.status}.")
         return None
     trade = turn.desk.approve(trade.id)
     return Screen(lines(title(trade), f"Approved: {standing(turn.desk, trade)}."), [back_home()])
@@ -103,7 +109,7 @@ async def skip(turn: Turn, trade: Executor) -> Screen | None:
     if not _awaits_approval(trade):
         return trade_card(turn.desk, trade).under("It no longer waits for approval.")
     turn.desk.close_trade(trade.id, "Skipped by the owner.")
-    await turn.toast("Skipped.")
+    await turn.acknowledge("Skipped.")
     return None
 
 
@@ -111,9 +117,52 @@ def _awaits_approval(trade: Executor) -> bool:
     return trade.status == "waiting" and trade.waiting_for == "approval"
 
 
+@feature.menu("close", "Close one trade: /close T1")
+async def close_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+    return await close(turn, _named(turn, tap, turn.desk.engine.ledger.active()))
+
+
+@feature.menu("approve", "Approve a waiting entry: /approve T1")
+async def approve_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+    # A self-hosted Bot API server answers polls while it is cut off, and hands over old messages later.
+    if turn.typed_at and turn.desk.db.clock.now() - turn.typed_at > TAP_KEPT:
+        turn.late = True
+    return await approve(turn, _named(turn, tap, _awaiting_approval(turn)))
+
+
+@feature.menu("reject", "")
+@feature.menu("skip", "Reject a waiting entry: /skip T1")
+async def skip_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+    return await skip(turn, _named(turn, tap, _awaiting_approval(turn)))
+
+
+def _awaiting_approval(turn: Turn) -> list[Executor]:
+    return [trade for trade in turn.desk.engine.ledger.active() if _awaits_approval(trade)]
+
+
+def _named(turn: Turn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:
+    """By its id, or by its coin where that leaves one choice."""
+    word = tap.item.upper().strip("#$.")
+    if trade := turn.desk.engine.ledger.find(word):
+        return trade
+    in_coin = [trade for trade in choices if trade.symbol in (word, word + QUOTE)]
+    if turn.late and turn.typed_at:
+        # The owner cannot have meant a trade that came later. Telegram dates in whole seconds.
+        in_coin = [trade for trade in in_coin if trade.created_at.replace(microsecond=0) <= turn.typed_at]
+    if len(in_coin) == 1:
+        return in_coin[0]
+    forms = lines(*(f"/{tap.do} {trade.id} for {title(trade)} of {trade.agent}" for trade in choices))
+    raise UserError(
+        paragraphs("Nothing was done. Name one trade:", forms) if forms else f"There is no trade to {tap.do}."
+    )
+
+
 @feature.menu("closeall", "Close every position and pause entries")
-async def offer_close_all(turn: Turn, _: MenuTap) -> Screen:
-    return _close_all_question(turn)
+async def offer_close_all(turn: Turn, tap: MenuTap) -> Screen:
+    if tap.item.lower().strip(".!") in _CONFIRMING_WORDS:
+        return _close_everything(turn)
+    question = _close_all_question(turn)
+    return question.under("⚠️ Nothing was closed yet.") if tap.item or turn.late else question
 
 
 def _close_all_question(turn: Turn) -> Screen:
@@ -124,14 +173,21 @@ def _close_all_question(turn: Turn) -> Screen:
         "Every position closes at market, and every running agent is paused.",
     )
     expires = to_millis(turn.desk.db.clock.now() + _CONFIRM_LIFETIME)
-    return Screen(text, [[menu_button("Confirm", "closeall_now", str(expires))], back_home()])
+    note_made(turn.desk.db, f"closeall:{expires}")
+    confirm = replace(menu_button("Confirm", "closeall_now", str(expires)), typed="/closeall now")
+    return Screen(text, [[confirm], back_home()])
 
 
 @feature.menu("closeall_now")
 async def close_all(turn: Turn, tap: MenuTap) -> Screen:
-    if to_millis(turn.desk.db.clock.now()) > int(tap.item or 0):
+    asked_at = from_millis(int(tap.item or 0)) - _CONFIRM_LIFETIME
+    if age(turn.desk.db, f"closeall:{tap.item}", asked_at) > _CONFIRM_LIFETIME:
         turn.leave_menu()  # a new message makes a sound, and the owner may think that all is closed
         return _close_all_question(turn).under("⚠️ Nothing was closed: that Confirm was over an hour old.")
+    return _close_everything(turn)
+
+
+def _close_everything(turn: Turn) -> Screen:
     turn.offers.withdraw()
     closing = turn.desk.close_all()
     text = paragraphs(

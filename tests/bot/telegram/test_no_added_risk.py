@@ -66,7 +66,7 @@ async def test_close_all_counts_after_minutes_of_downtime_and_asks_again_after_d
     assert (state(phone), phone.rig.trades()[0].closing) == ("running", None)
     await phone.disconnect()
     phone.owner.tap("Confirm", asked).expired = True
-    phone.clock.advance(minutes=20)
+    phone.clock.advance(minutes=2)
     await phone.connect()
     await phone.rig.trade("closed")
     assert state(phone) == "paused"

@@ -28,7 +28,8 @@ async def test_what_happened_while_the_bot_was_down_is_told_once_and_as_it_was(p
         await phone.connect()
         await phone.settled()
         await phone.disconnect()
-    fill, end = phone.owner.messages
+    fill, end, gap = phone.owner.messages
+    assert "taps may have been lost" in gap.text
     assert "loss at stop -5.29 USDT" in fill.text
     assert "This was at 2026-03-02 12:01 UTC" in fill.text
     assert "closed: stop loss\n-10.37 USDT" in end.text

@@ -1,0 +1,28 @@
+"""The notice that taps may have been lost."""
+
+from datetime import datetime
+
+from bot.desk import Desk
+from bot.telegram.gaps import TAP_KEPT
+from bot.telegram.notices.kinds import Notice, Writers
+from bot.telegram.screens import lines, paragraphs
+from bot.telegram.taps import menu_button
+from engine.clock import minute_text
+from engine.storage import Event
+
+writers = Writers()
+
+
+@writers.of("bot_gap")
+def gap(_: Desk, event: Event) -> Notice:
+    since = minute_text(datetime.fromisoformat(event.data["since"]))
+    text = paragraphs(
+        "⚠️ Button taps may have been lost",
+        f"The bot was away from {since} to {minute_text(event.at)}, and Telegram keeps a tap for only "
+        f"{TAP_KEPT.seconds} seconds. If you tapped Close, Stop or Confirm, check /status and do it again.",
+        lines(
+            "These, when typed, wait a day for the desk:",
+            "/closeall now, /close TRADE, /stop AGENT, /pause AGENT",
+        ),
+    )
+    return Notice("failures", text, [[menu_button("Positions", "positions"), menu_button("Agents", "agent")]])
