@@ -12,7 +12,7 @@ from engine.errors import MarketDataError, Refusal
 from engine.executors import CloseReason, Executor, ExecutorType, Side, Source
 from engine.guards import Guards
 from engine.ledger import Ledger
-from engine.levels import expiry_reason, fit_to_market, passed_level
+from engine.levels import Quoted, expiry_reason, fit_to_market, passed_level, refuse_strange_prices
 from engine.money import fraction, short
 from engine.prices import Prices
 from engine.storage import Database
@@ -32,6 +32,7 @@ class Backing:
     targets: Sequence[Decimal] = ()
     price_then: Decimal | None = None
     range_since: tuple[Decimal, Decimal] | None = None
+    quoted: Quoted | None = None
 
 
 class Engine:
@@ -114,6 +115,8 @@ class Engine:
             checks = ["symbol is whitelisted", "no duplicate", "no pending entry"]
             checks += ["backed by a fresh post or directive"] if backing.source else []
             checks += self._check_risk(account, entry)
+            if backing.quoted and (price := self.price(entry)):
+                refuse_strange_prices(backing.quoted, listed, price)
             entry = self._with_posted_levels(entry, backing)
             checks += self._check_drift(entry, backing)
             entry = replace(entry, **self._next_stage(entry, needs_approval=account.terms.approval))
@@ -136,16 +139,22 @@ class Engine:
                 del stage["status"]
             return self.ledger.amend(entry.id, "trade_approved", **stage)
 
-    def close_position(self, agent: str, symbol: str, note: str) -> Executor:
-        """Queues the exit, or cancels the entry that still waits."""
+    def close_position(
+        self,
+        agent: str,
+        symbol: str,
+        note: str,
+        *,
+        only_unfilled: bool = False,
+        check: Callable[[Executor], None] = lambda trade: None,
+    ) -> Executor:
+        """Queues the exit, or cancels the entry that still waits. `check` may refuse the trade."""
         with self._command(agent, "close", normalise(symbol)):
-            listed = resolve(normalise(symbol), {executor.symbol for executor in self.ledger.active(agent)})
-            if listed is None:
-                raise Refusal("No open position for this symbol")
-            newest = self.ledger.active(agent, listed)[-1]
-            if newest.closing:
-                raise Refusal("Close already queued")
-            return self.request_close(newest.id, note)
+            trade = trade_to_close(self.ledger.active(agent), symbol, only_unfilled, check)
+            if only_unfilled and trade.orders:
+                # Its order may fill at any moment, and a close would then sell it. So only the wait ends.
+                return self.ledger.amend(trade.id, "entry_withdrawn", expires_at=self.clock.now())
+            return self.request_close(trade.id, note)
 
     def stop_executor(self, agent: str, executor_id: str, note: str) -> Executor:
         executor = self.ledger.find(executor_id)
@@ -259,6 +268,22 @@ class Engine:
         if price is None:
             raise Refusal(f"Stale price: {entry.symbol} has no current price or candle")
         return price
+
+
+def trade_to_close(
+    active: Sequence[Executor], symbol: str, only_unfilled: bool, check: Callable[[Executor], None]
+) -> Executor:
+    """The newest trade in the symbol, or a Refusal."""
+    listed = resolve(normalise(symbol), {executor.symbol for executor in active})
+    if listed is None:
+        raise Refusal("No open position for this symbol")
+    trade = next(executor for executor in reversed(active) if executor.symbol == listed)
+    if trade.closing:
+        raise Refusal("Close already queued")
+    check(trade)
+    if only_unfilled and trade.status == "open":
+        raise Refusal("Nothing waits to be cancelled: the position has filled, and stays open with its stop")
+    return trade
 
 
 def _signal_expiry(entry: Executor) -> datetime:

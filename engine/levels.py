@@ -9,15 +9,48 @@ from engine.errors import Refusal
 from engine.executors import Executor, PostedLevels, Side
 from engine.money import fraction, short
 from engine.prices import Candle
+from engine.symbols import unbundle
 
 MAX_TARGETS = 10
 _FURTHEST_ZONE = Decimal("0.25")
+# How many times above or below the price a level can be, and still be the coin's own.
+_STRANGE_ENTRY, _STRANGE_STOP, _STRANGE_TARGET = Decimal("1.5"), Decimal(3), Decimal(10)
+_CHEAP = Decimal("0.001")
 # A bundled contract, or "98,000" read as 98.0, is out by a power of a thousand.
 _SCALES = [Decimal(1000) ** power for power in (0, 1, -1, 2, -2)]
 # Entry and exit fees, and the stop's slippage.
 _BREAKEVEN_MARGIN = Decimal("0.0031")
 # A live stop is an order on the exchange, so it moves in steps and not on every price.
 _TRAIL_STEP = Decimal("0.001")
+
+
+@dataclass(frozen=True, slots=True)
+class Quoted:
+    """The prices that a post gives for a coin, whether or not the trade will use them."""
+
+    entry: Sequence[Decimal] = ()
+    stop: Decimal | None = None
+    targets: Sequence[Decimal] = ()
+    may_be_grouped: bool = False  # it has a number like 2,345, which may be a thousand times less
+
+
+def refuse_strange_prices(quoted: Quoted, symbol: str, price: Decimal) -> None:
+    """Prices that cannot be this coin's mean that the post, or its reader, has the wrong coin."""
+    name, levels, reach = "entry", quoted.entry, _STRANGE_ENTRY
+    if not levels and quoted.stop is not None:
+        name, levels, reach = "stop", [quoted.stop], _STRANGE_STOP
+    elif not levels:
+        name, levels, reach = "target", quoted.targets, _STRANGE_TARGET
+    coins = unbundle(symbol)[1]
+    scales = [Decimal(1), coins]
+    if price / coins < _CHEAP:  # quoted by the bundle, or without its leading zeros
+        scales += [coins / 10**power for power in range(3, 11)]
+    if price > 1000 or quoted.may_be_grouped:  # "98.5" without its k
+        scales.append(Decimal(1000))
+    if quoted.may_be_grouped:
+        scales.append(Decimal("0.001"))
+    if levels and not any(1 / reach < level * scale / price < reach for level in levels for scale in scales):
+        raise Refusal(f"The posted {name} {short(levels[0])} does not fit the market at {short(price)}")
 
 
 def fit_to_market(

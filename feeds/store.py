@@ -118,6 +118,13 @@ class PostStore:
     def parent(self, post: Post) -> Post | None:
         return None if post.reply_to is None else self.get(post.channel.id, post.reply_to)
 
+    def above(self, post: Post) -> list[Post]:
+        """The posts that this one replies to, nearest first, as far as they are stored."""
+        thread = {post.number: post}
+        while (parent := self.parent(post)) and parent.number not in thread:
+            thread[parent.number] = post = parent
+        return list(thread.values())[1:]
+
     def version(self, version_id: int) -> Post:
         channel_id = self._db.value("SELECT channel_id FROM post_versions WHERE id = ?", version_id)
         return self._select("id = ?", channel_id, version_id)[0]

@@ -26,6 +26,7 @@ class ChannelView:
     history: int = 0
     read_up_to: int | None = None  # where the cursor goes once the tick is done
     backlog: bool = False
+    above: dict[int, list[Post]] = field(default_factory=dict)  # a new reply's thread, nearest first
 
     @property
     def shown(self) -> list[Post]:
@@ -46,6 +47,11 @@ class Batch:
             (view for view in self.views if view.channel and view.channel.id == post.channel.id), None
         )
         return view.parents.get(post.number) if view else None
+
+    def thread(self, post: Post) -> list[Post]:
+        """A new post, and then those that it replies to."""
+        views = (view for view in self.views if view.channel and view.channel.id == post.channel.id)
+        return [post, *(earlier for view in views for earlier in view.above.get(post.number, ()))]
 
 
 class Inbox:
@@ -180,4 +186,7 @@ class Inbox:
         parents = {
             post.number: shown(parent) for post in (*window, *new) if (parent := self._posts.parent(post))
         }
-        return ChannelView(reference, channel, health, window, new, parents, history, read_up_to, backlog)
+        above = {post.number: [shown(one) for one in self._posts.above(post)] for post in new}
+        return ChannelView(
+            reference, channel, health, window, new, parents, history, read_up_to, backlog, above
+        )

@@ -1,5 +1,6 @@
 """No order without a source: finds the post or directive that backs an entry."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,15 +8,17 @@ from functools import lru_cache
 from engine.errors import Refusal
 from engine.executors import Executor, Side, Source
 from engine.gate import DRIFT_APPLIES_AFTER, Backing
-from engine.symbols import same_coin
+from engine.levels import Quoted
+from engine.symbols import normalise, same_coin
 from feeds.posts import Post
-from feeds.reader import names_symbol, read
+from feeds.reader import Call, Reading, names_symbol, prices_for, read
 from sessions.config import Definition
 from sessions.directives import Directive
 from sessions.inbox import Batch, Inbox
 from sessions.workspace import Workspace
 
 NO_SOURCE = "No fresh post or directive backs this entry"
+_MAY_GROUP_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?!\d)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +35,12 @@ class Sources:
         return self.in_force()
 
     def backing(self, symbol: str, side: Side, post_id: int | str | None) -> Backing:
-        post = self._post(symbol, side, post_id)
+        ordered = self.ordering(symbol, side) if post_id is None else []
+        post = None if ordered else self._post(symbol, side, post_id)
         if self.owners_order and post_id is None and post:
             # An older post that was not asked for must not get the owner's order refused for drift.
             post = post if self.workspace.db.clock.now() - post.posted_at <= DRIFT_APPLIES_AFTER else None
-        directive = self._directive(symbol, side)
+        directive = self._directive(ordered or self.directives, symbol, side)
         is_news = post is not None and (post_id is not None or post in self.batch.new_posts)
         if post and (is_news or not directive):
             return self._from_post(post, symbol, side)
@@ -45,6 +49,43 @@ class Sources:
         if self.definition.require_source and not self.owners_order:
             raise Refusal(NO_SOURCE)
         return Backing()
+
+    def ordering(self, symbol: str, side: Side) -> list[Directive]:
+        """The directives that plainly order this entry. No post is its source, unless one is named."""
+        return [
+            directive
+            for directive in self.directives
+            for call in read_directive(directive, self.definition, self.active()).entries
+            if call.side == side and same_coin(call.symbol, symbol)
+        ]
+
+    def active(self) -> list[Executor]:
+        return self.workspace.engine.ledger.active(self.definition.name)
+
+    def thread(self, post: Post) -> list[Post]:
+        """The post, and then those that it replies to."""
+        is_new = post in self.batch.new_posts
+        return self.batch.thread(post) if is_new else [post, *self.workspace.posts.above(post)]
+
+    def numbered(self, post_id: int | str) -> list[Post]:
+        """Each channel's post of this number, however old."""
+        digits = re.search(r"[0-9]{1,18}$", str(post_id).strip())
+        number, found = int(digits[0]) if digits else 0, []
+        for view in self.batch.views:
+            shown = next((post for post in (*view.new, *view.window) if post.number == number), None)
+            found.append(shown or (view.channel and self.workspace.posts.get(view.channel.id, number)))
+        return [post for post in found if post]
+
+    def tried(self, post: Post, since: Executor) -> list[str]:
+        """The symbols that were entered on a post, or that were refused while a trade was under way."""
+        refused = self.workspace.db.rows(
+            "SELECT json_extract(args, '$.symbol') AS symbol FROM tool_calls INDEXED BY tool_calls_by_tick "
+            "WHERE tick_id >= ? AND agent = ? AND tool = 'open_position' AND version_id IN "
+            "(SELECT id FROM post_versions WHERE channel_id = ? AND number = ?)",
+            *(since.tick_id, self.definition.name, post.channel.id, post.number),
+        )
+        entered = self._entries(source_key(post))
+        return [*(one.symbol for one in entered), *(normalise(row["symbol"]) for row in refused)]
 
     def concerns(self, post: Post, symbol: str) -> bool:
         """True when the post, or the one that it answers, names the symbol."""
@@ -63,7 +104,7 @@ class Sources:
                 choices = " or ".join(f"{post.channel.label}/{post.number}" for post in fresh)
                 raise Refusal(f"post_id is ambiguous: write {choices}")
         for post in fresh:
-            earlier = self._entries(_key(post))
+            earlier = self._entries(source_key(post))
             if self.names(post.text, symbol):
                 if not _opened(earlier, symbol, side):
                     return post
@@ -71,8 +112,8 @@ class Sources:
                 return post
         return None
 
-    def _directive(self, symbol: str, side: Side) -> Directive | None:
-        for directive in reversed(self.directives):
+    def _directive(self, among: Sequence[Directive], symbol: str, side: Side) -> Directive | None:
+        for directive in reversed(among):
             withdrawn = self.workspace.directives.get(directive.id).state == "withdrawn"
             used = _opened(self._entries(f"directive:{directive.id}"), symbol, side)
             if not withdrawn and not used and self.names(directive.text, symbol):
@@ -85,7 +126,7 @@ class Sources:
 
     def _from_post(self, post: Post, symbol: str, side: Side) -> Backing:
         source = Source(
-            key=_key(post),
+            key=source_key(post),
             channel=post.channel.label,
             channel_id=post.channel.id,
             post_id=post.number,
@@ -93,12 +134,26 @@ class Sources:
             posted_at=post.posted_at,
             flagged=not self.names(post.text, symbol),
         )
-        if self.definition.config.levels == "posted":
-            reading = read(post.text, aliases=self.definition.config.aliases)
-            for call in reading.calls if reading.kind == "entry" else ():
-                if call.side == side and same_coin(call.symbol, symbol):
-                    return Backing(source, call.entry, call.stop, call.targets)
-        return Backing(source)
+        call = _prices(post.text, symbol, tuple(self.definition.config.aliases.items()))
+        if call is None:
+            return Backing(source)
+        quoted = quoted_in(post.text, call)
+        if self.definition.config.levels == "posted" and call.side == side:
+            return Backing(source, call.entry, call.stop, call.targets, quoted=quoted)
+        return Backing(source, quoted=quoted)
+
+
+def quoted_in(text: str, call: Call) -> Quoted:
+    return Quoted(call.entry, call.stop, call.targets, bool(_MAY_GROUP_THOUSANDS.search(text)))
+
+
+def known_symbols(definition: Definition, active: Sequence[Executor]) -> list[str]:
+    """Those that the reader is told of: what is held, and tickers that no capitals can mark."""
+    return [*(one.symbol for one in active), *(one for one in definition.symbols if not one.isascii())]
+
+
+def read_directive(directive: Directive, definition: Definition, active: Sequence[Executor]) -> Reading:
+    return read(directive.text, aliases=definition.config.aliases, held=known_symbols(definition, active))
 
 
 def is_post(post: Post, post_id: int | str) -> bool:
@@ -114,7 +169,12 @@ def _names(text: str, symbol: str, aliases: tuple[tuple[str, str], ...]) -> bool
     return names_symbol(text, symbol, dict(aliases))
 
 
-def _key(post: Post) -> str:
+@lru_cache(maxsize=256)
+def _prices(text: str, symbol: str, aliases: tuple[tuple[str, str], ...]) -> Call | None:
+    return prices_for(text, symbol, dict(aliases))
+
+
+def source_key(post: Post) -> str:
     return f"post:{post.channel.id}/{post.original_number}"
 
 

@@ -117,6 +117,9 @@ def _post(view: ChannelView, post: Post, now: datetime, max_chars: int) -> str:
         quoted = parent.number not in {shown.number for shown in view.window} or post in view.new
         lines.append(f"It replies to post {parent.number}" + (", which reads:" if quoted else "."))
         lines += [fenced(clipped(parent.text, min(_PARENT_CHARS, max_chars)))] if quoted else []
+        if len(above := view.above.get(post.number, [])) > 1:
+            lines.append(f"That thread begins with post {above[-1].number}, which reads:")
+            lines.append(fenced(clipped(above[-1].text, min(_PARENT_CHARS, max_chars))))
     elif post.reply_to is not None:
         lines.append(f"It replies to post {post.reply_to}, which is not available.")
     return scrub("\n\n".join(lines))

@@ -12,6 +12,7 @@ MAX_NOTE_CHARS = 4000
 
 Symbol = Annotated[str, Field(min_length=1, max_length=40)]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS, pattern=r"\S")]
+PostId = int | Annotated[str, Field(max_length=80)]
 
 
 class Arguments(BaseModel):
@@ -22,12 +23,14 @@ class OpenArguments(Arguments):
     symbol: Symbol
     position: Literal["long", "short"]
     note: Note
-    post_id: int | Annotated[str, Field(max_length=80)] | None = None
+    post_id: PostId | None = None
 
 
 class CloseArguments(Arguments):
     symbol: Symbol
     note: Note
+    post_id: PostId | None = None
+    only_unfilled: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +106,18 @@ CLOSE_POSITION = ToolSpec(
     "close_position",
     "Closes the whole position in a symbol at market, or cancels its entry if that still waits.",
     CloseArguments,
-    {"symbol": SYMBOL_PROPERTY, "note": NOTE_PROPERTY},
+    {
+        "symbol": SYMBOL_PROPERTY,
+        "note": NOTE_PROPERTY,
+        "post_id": {
+            "anyOf": [{"type": "integer"}, {"type": "string"}],
+            "description": "The number of the post that says to close or cancel, or channel/number. "
+            "Only the trade of the call that it belongs to is touched.",
+        },
+        "only_unfilled": {
+            "type": "boolean",
+            "description": "True for a cancel: an entry that waits is withdrawn, and nothing held is sold.",
+        },
+    },
 )
 CHANNEL_TOOLS = (GET_STATUS, OPEN_POSITION, CLOSE_POSITION)

@@ -13,6 +13,7 @@ from engine.secrets import scrub
 from engine.symbols import normalise, resolve
 from feeds.posts import Post
 from sessions.config import Definition
+from sessions.follow_ups import Exit, Unclear, question
 from sessions.market_tools import (
     MARKET_TOOLS,
     CreateArguments,
@@ -82,8 +83,8 @@ class Toolbox:
         match arguments:
             case OpenArguments(symbol=symbol, position=side, note=note, post_id=post_id):
                 return self._run(call, await self._entry(call, symbol, side, note, post_id))
-            case CloseArguments(symbol=symbol, note=note):
-                return self._run(call, lambda: self._engine.close_position(self._agent, symbol, scrub(note)))
+            case CloseArguments():
+                return self._close(call, arguments)
             case CreateArguments(type="position", position=None):
                 raise Refusal("Missing argument 'position': a position is long or short")
             case CreateArguments(type="grid", position="short"):
@@ -105,6 +106,32 @@ class Toolbox:
         dump = await self._dump_status()
         self._note(replace(call, result=f"status in {dump.name}"))
         return ToolResult(dump.document)
+
+    def _close(self, call: ToolCall, arguments: CloseArguments) -> ToolResult:
+        exit = Exit.of(self._sources, arguments)
+        if exit.post:
+            call = replace(call, version_id=exit.post.version_id)
+        doubtful: list[Executor] = []
+
+        def check(trade: Executor) -> None:
+            try:
+                exit.check(trade)
+            except Unclear:
+                doubtful.append(trade)
+                raise
+
+        symbol, note = arguments.symbol, scrub(arguments.note)
+        with self._workspace.db.transaction():
+            result = self._run(
+                call,
+                lambda: self._engine.close_position(
+                    self._agent, symbol, note, only_unfilled=exit.only_unfilled, check=check
+                ),
+            )
+            if doubtful and exit.post and self._tick:
+                reason = question(exit.post, doubtful)
+                self._workspace.db.record("tick_warning", self._agent, tick_id=self._tick.id, reason=reason)
+        return result
 
     async def _routine(self, name: str, args: dict[str, object]) -> str:
         definition, engine = self._sources.definition, self._engine
@@ -152,9 +179,10 @@ class Toolbox:
                 executor = command() if self._tick else self._rehearse(command)
             except Refusal as refusal:
                 return self._note(replace(call, result=str(refusal), ok=False))
-            if executor.source and not executor.closing:
+            if executor.source and not call.closes:
                 call = replace(call, version_id=executor.source.version_id)
-            return self._note(replace(call, result=command_reply(executor), trade_id=executor.id))
+            reply = command_reply(executor, closes=call.closes)
+            return self._note(replace(call, result=reply, trade_id=executor.id))
 
     def _rehearse(self, command: Command) -> Executor:
         with suppress(_Undo), self._workspace.db.transaction():
@@ -175,22 +203,26 @@ class Toolbox:
         return ToolResult(Document(call.result), is_error=not call.ok)
 
     def _post_answered(self, arguments: Arguments) -> Post | None:
-        """A model names no post when it closes, so the newest one about the symbol is taken."""
+        """Where no post is named and no directive asks for it, the newest one about the symbol is taken."""
         if not isinstance(arguments, OpenArguments | CloseArguments):
             return None
         posts = self._sources.batch.new_posts[::-1]
-        if isinstance(arguments, OpenArguments) and arguments.post_id is not None:
+        if arguments.post_id is not None:
             return next((post for post in posts if is_post(post, arguments.post_id)), None)
         symbol = normalise(arguments.symbol)
+        if any(self._sources.names(directive.text, symbol) for directive in self._sources.directives):
+            return None
         only = posts[0] if len(posts) == 1 and not self._sources.directives else None
         return next((post for post in posts if self._sources.concerns(post, symbol)), only)
 
 
-def command_reply(executor: Executor) -> str:
+def command_reply(executor: Executor, *, closes: bool = False) -> str:
     if executor.status == "cancelled":
         return f"entry cancelled: {executor.symbol} had not filled"
     if executor.closing:
         return f"close queued: {executor.label} {executor.symbol} at market"
+    if closes:
+        return f"entry withdrawn: what has filled of {executor.symbol} stays open with its stop"
     if executor.type == "grid":
         wait = " once the owner approves" if executor.waiting_for else ""
         return f"grid {executor.id} queued: {exact(executor.cost)} USD{wait}, range and stop engine-owned"

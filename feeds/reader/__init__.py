@@ -1,6 +1,6 @@
 """The rules reader: what a channel's post asks for, worked out without a model."""
 
-from feeds.reader.assemble import names_symbol, read
+from feeds.reader.assemble import calls_in, names_a_coin, names_symbol, prices_for, read
 from feeds.reader.reading import Call, Kind, Reading
 
-__all__ = ["Call", "Kind", "Reading", "names_symbol", "read"]
+__all__ = ["Call", "Kind", "Reading", "calls_in", "names_a_coin", "names_symbol", "prices_for", "read"]

@@ -1,39 +1,86 @@
 """Puts the blocks of a post together into one reading."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from feeds.reader.blocks import split_blocks, subject
 from feeds.reader.coins import coin_of
 from feeds.reader.entries import is_terse, read_entries
-from feeds.reader.exits import Exit, read_exit
+from feeds.reader.exits import Exit, listed_coins, read_exit
 from feeds.reader.label import label
+from feeds.reader.languages import may_hide_a_denial
 from feeds.reader.levels import collect_levels
 from feeds.reader.reading import Call, Reading
 from feeds.reader.reports import is_update, reports_outcome
 from feeds.reader.tokens import Token
 from feeds.reader.turns import find_turn
-from feeds.reader.vocabulary import Role, Side
+from feeds.reader.vocabulary import ANY_SIDES, Role, Side
 
 _OPPOSITE: dict[Side, Side] = {"long": "short", "short": "long"}
+_LONGEST_SHARED_EXIT = 60  # tokens
 
 
-def read(text: str, reply_to_text: str | None = None, aliases: Mapping[str, str] | None = None) -> Reading:
-    """What a post asks for. `aliases` maps a channel's nicknames of coins to symbols."""
-    tokens = label(text, aliases)
+def read(
+    text: str,
+    reply_to_text: str | None = None,
+    aliases: Mapping[str, str] | None = None,
+    *,
+    held: Collection[str] = (),
+) -> Reading:
+    """What a post asks for. `aliases` maps a channel's nicknames of coins to symbols.
+
+    The symbols in `held` are known to be coins, so their tickers need less of a sign.
+    """
+    sought = " ".join(coin_of(symbol).lower() for symbol in held)
+    tokens = label(text, aliases, sought)
+    parent = None if reply_to_text is None else _trades_in(label(reply_to_text, aliases, sought))
+    reading = _read(tokens, parent, is_reply=bool(reply_to_text))
+    return Reading("noise") if reading.entries and may_hide_a_denial(tokens) else reading
+
+
+def calls_in(text: str, aliases: Mapping[str, str] | None = None) -> tuple[Call, ...]:
+    """The entries of a post, taking on trust the words in a language that the reader does not know."""
+    return _read(label(text, aliases), None, is_reply=False).entries
+
+
+def prices_for(text: str, symbol: str, aliases: Mapping[str, str] | None = None) -> Call | None:
+    """The levels that a post gives for this coin, or for no coin by name, whether or not it is a call."""
+    coin = coin_of(symbol)
+    tokens = label(text, aliases, coin.lower())
+    for call in _read(tokens, None, is_reply=False).entries:
+        if coin_of(call.symbol) == coin:
+            return call
+    is_nameless = not any(token.sign for token in tokens)
+    for block in split_blocks(tokens):
+        about = subject(block)
+        if is_nameless or (about and coin_of(about.symbol) == coin):
+            levels = collect_levels(block, symbol)
+            if levels.labelled or len(levels.entry) > 1:
+                return Call(
+                    symbol, None, tuple(levels.entry), next(iter(levels.stops), None), tuple(levels.targets)
+                )
+    return None
+
+
+def names_a_coin(text: str, aliases: Mapping[str, str] | None = None) -> bool:
+    return any(token.sign for token in label(text, aliases))
+
+
+def _read(tokens: list[Token], parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
     blocks = split_blocks(tokens)
-    parent = None if reply_to_text is None else _trades_in(reply_to_text, aliases)
     if reversal := _read_turn(tokens, parent):
         return reversal
-    entries, exits = _orders(blocks, terse=is_terse(tokens), is_reply=bool(reply_to_text))
+    entries, exits = _orders(blocks, terse=is_terse(tokens), is_reply=is_reply)
     if entries and not _have_levels(entries) and not exits and parent:
         exits = _sales_of_holdings(tokens, entries, parent)
     if exits and not _have_levels(entries):
         return _read_exits(exits, parent)
     if entries:
         opened = {coin_of(call.symbol) for call in entries}
-        closed = _read_exits(exits, None).calls
-        return Reading("entry", tuple(entries), tuple(c for c in closed if coin_of(c.symbol) not in opened))
-    if is_update(tokens, is_reply=bool(reply_to_text)) or any(map(_is_recap, blocks)):
+        closing = _read_exits(exits, None)
+        closes = tuple(call for call in closing.calls if coin_of(call.symbol) not in opened)
+        cancels = tuple(call.symbol for call in closes if call.symbol in closing.cancels)
+        return Reading("entry", tuple(entries), closes, cancels=cancels)
+    if is_update(tokens, is_reply=is_reply) or any(map(_is_recap, blocks)):
         return Reading("update")
     return Reading("noise")
 
@@ -48,7 +95,7 @@ def names_symbol(text: str, symbol: str, aliases: Mapping[str, str] | None = Non
 def _orders(blocks: list[list[Token]], *, terse: bool, is_reply: bool) -> tuple[list[Call], list[Exit]]:
     entries: dict[str, list[Call]] = {}
     exits = []
-    for block in blocks:
+    for block in _with_whole_headings(blocks, is_reply=is_reply):
         calls, order = read_entries(block, is_terse=terse), read_exit(block, is_reply=is_reply)
         if order and (order.is_beyond_doubt or not _have_levels(calls)):
             exits.append(order)
@@ -60,6 +107,28 @@ def _orders(blocks: list[list[Token]], *, terse: bool, is_reply: bool) -> tuple[
     return [max(calls, key=lambda call: bool(call.stop or call.targets)) for calls in agreed], exits
 
 
+def _with_whole_headings(blocks: list[list[Token]], *, is_reply: bool) -> list[list[Token]]:
+    """Gives each coin of a list the exit that stands below the list."""
+    whole: list[list[Token]] = []
+    order: list[Token] = []
+    for block in reversed(blocks):
+        is_list = (
+            listed_coins(block)
+            and (
+                block[-1].clause is whole[-1][0].clause or not any(token.role in ANY_SIDES for token in block)
+            )
+            if order
+            else False
+        )
+        if not is_list:
+            heading = [token for token in block if token.clause is block[0].clause]
+            rest = block[len(heading) :]
+            below = read_exit(rest, is_reply=is_reply) if len(blocks) > 1 and listed_coins(heading) else None
+            order = rest[:_LONGEST_SHARED_EXIT] if below and not below.symbols else []
+        whole.append(block + order if is_list else block)
+    return whole[::-1]
+
+
 def _have_levels(calls: list[Call]) -> bool:
     return any(call.stop or call.targets for call in calls)
 
@@ -67,13 +136,22 @@ def _have_levels(calls: list[Call]) -> bool:
 def _read_exits(exits: list[Exit], parent: dict[str, Call] | None) -> Reading:
     """`parent` is None unless the post is a reply."""
     closed: list[Call] = []
+    left: set[str] = set()
     swept: set[Side] = set()
+    withdrawn: set[Side] = set()
     for order in exits:
         if order.scope == "all trades" or (order.scope == "all" and parent is None):
-            swept.update([order.side] if order.side else _OPPOSITE)
+            (withdrawn if order.cancels else swept).update([order.side] if order.side else _OPPOSITE)
         else:
-            closed += _closed_by(order, parent or {})
-    return Reading("exit", tuple(dict.fromkeys(closed)), closes_all=tuple(sorted(swept)))
+            closed += (calls := _closed_by(order, parent or {}))
+            left.update(call.symbol for call in calls if not order.cancels)
+    return Reading(
+        "exit",
+        tuple(dict.fromkeys(closed)),
+        closes_all=tuple(sorted(swept)),
+        cancels=tuple(dict.fromkeys(call.symbol for call in closed if call.symbol not in left)),
+        cancels_all=tuple(sorted(withdrawn - swept)),
+    )
 
 
 def _read_turn(tokens: list[Token], parent: dict[str, Call] | None) -> Reading | None:
@@ -92,13 +170,14 @@ def _read_turn(tokens: list[Token], parent: dict[str, Call] | None) -> Reading |
     closing = _read_exits(exits, reversed_trades if is_reversal else parent)
     if not closing.calls and not closing.closes_all:
         return None
-    closes = []
-    for call in (*closing.calls, *_read_exits(later, None).calls):
+    closes, after = [], _read_exits(later, None)
+    for call in (*closing.calls, *after.calls):
         held = reversed_trades.get(coin_of(call.symbol))
         if held and call.side != held.side and (call.side or not turn.is_spelled_out):
             return None
         closes.append(Call(call.symbol, held.side) if held else call)
-    return Reading("entry", tuple(entries), tuple(dict.fromkeys(closes)), closing.closes_all)
+    cancels = (*closing.cancels, *after.cancels)
+    return Reading("entry", tuple(entries), tuple(dict.fromkeys(closes)), closing.closes_all, cancels)
 
 
 def _is_recap(block: list[Token]) -> bool:
@@ -109,9 +188,8 @@ def _is_recap(block: list[Token]) -> bool:
     return bool(levels.labelled) and reports_outcome(block, levels)
 
 
-def _trades_in(text: str, aliases: Mapping[str, str] | None) -> dict[str, Call]:
+def _trades_in(tokens: list[Token]) -> dict[str, Call]:
     """The trades that a replied-to post is about, by coin. It may itself be an update."""
-    tokens = label(text, aliases)
     blocks = split_blocks(tokens)
     calls = [Call(call.symbol, call.side) for call in _orders(blocks, terse=True, is_reply=False)[0]]
     calls = calls or [Call(coin.symbol, None) for coin in map(subject, blocks) if coin and coin.sign]

@@ -2,11 +2,11 @@
 
 import re
 
-from feeds.reader.tokens import Sign, Token, at, ends_sentence
+from feeds.reader.tokens import Sign, Token, at, ends_sentence, lines
 from feeds.reader.vocabulary import ANY_SIDES, LABELS, TRADE_WORDS, Role, coin_list, word_set
 
 _DOLLARS = ("USDT", "USDC", "BUSD", "FDUSD", "USD", "PERP")
-_DOLLAR_PAIR = re.compile(rf"([A-Z0-9]+?)(?:{'|'.join(_DOLLARS)})(?:PERP|M|P)?")
+_DOLLAR_PAIR = re.compile(rf"(\w+?)(?:{'|'.join(_DOLLARS)})(?:PERP|M|P)?")
 _TICKER = re.compile(r"(?=[0-9]*[A-Z])[A-Z0-9]{1,20}")
 _BUNDLE = re.compile(r"^(?:10{3,6}|1M)(?=[A-Z]{2})")
 _NOT_WORDS = (Role.NUMBER, Role.PERCENT, Role.AMOUNT, Role.ORDINAL, Role.MARK, Role.BREAK, Role.CHECK)
@@ -14,7 +14,7 @@ _NOT_WORDS = (Role.NUMBER, Role.PERCENT, Role.AMOUNT, Role.ORDINAL, Role.MARK, R
 
 def split_pair(written: str) -> tuple[str, str]:
     """`1000pepe/usdt` is 1000PEPE and USDT. Every dollar counts as USDT."""
-    word = re.sub(r"[^A-Z0-9]", "", written.upper().partition(":")[0])
+    word = re.sub("[^A-Z0-9\u3400-\u9fff]", "", written.upper().partition(":")[0])
     if pair := _DOLLAR_PAIR.fullmatch(word):
         return pair[1], "USDT"
     if word.endswith("BTC") and len(word) > 5 and (written.isupper() or _is_listed(word[:-3].lower())):
@@ -28,6 +28,36 @@ def coin_of(symbol: str) -> str:
     return _BUNDLE.sub("", base)
 
 
+def join_han_tickers(tokens: list[Token]) -> list[Token]:
+    """Chinese has no spaces or capitals, so a ticker is a run of characters with a pair suffix or a tag."""
+    has_levels = any(token.role in LABELS for token in tokens)
+    kept: list[Token] = []
+    index = 0
+    while index < len(tokens):
+        end = index + 1
+        if tokens[index].is_han and tokens[index].role not in (*TRADE_WORDS, Role.NAME):
+            while at(tokens, end).is_han and not tokens[end].gap and tokens[end].role not in TRADE_WORDS:
+                end += 1
+        run, after = tokens[index:end], at(tokens, end)
+        name, roles = "".join(token.text for token in run).replace(" ", ""), {token.role for token in run}
+        quote = at(tokens, end + 1) if after.text in ("/", "-", "_") else after
+        is_pair = quote.text.upper() == "USDT" and not (quote is after and after.gap)
+        tag = "" if run[0].gap else at(tokens, index - 1).text
+        is_name = run[0].is_han and 2 <= len(name) <= 8 and Role.WORD in roles and Role.COIN not in roles
+        is_called = has_levels or any(near.role in TRADE_WORDS for near in tokens[end : end + 2])
+        if is_name and (
+            tag == "$"
+            or (tag == "#" and is_called)
+            or (is_pair and (tag == "#" or is_called or quote is not after))
+        ):
+            sign = Sign.PAIR if is_pair else Sign.CAPITALS
+            run = [Token(name, Role.COIN, run[0].gap, name + "USDT", sign)]
+            end += is_pair * (1 + (quote is not after))
+        kept += run
+        index = end
+    return kept
+
+
 def find_coins(tokens: list[Token], sought: str) -> list[Token]:
     """Marks the coins, and drops the tags and quote currencies that belong to them."""
     kept: list[Token] = []
@@ -38,7 +68,7 @@ def find_coins(tokens: list[Token], sought: str) -> list[Token]:
         if _is_unheard_of(token) and _ends_in_digits(token, after):
             token.text += after.text
             tokens[index + 1], index = token, index + 1
-        if token.role is Role.COIN or _TICKER.fullmatch(token.text.upper()):
+        if token.sign is Sign.KNOWN or _TICKER.fullmatch(token.text.upper()):
             length += _read_written_signs(tokens, index)
         if token.text not in ("#", "$") or at(tokens, index + 1).role is Role.NUMBER:
             kept.append(token)
@@ -49,7 +79,17 @@ def find_coins(tokens: list[Token], sought: str) -> list[Token]:
             _read_surroundings(kept, index, sought)
         if has_levels and _is_unheard_of(token) and _stands_as_title(kept, index):
             _mark(token, Sign.NONE)
+    for line in lines(kept) if sought else ():
+        _read_list_of_names(line, sought.split())
     return kept
+
+
+def _read_list_of_names(line: list[Token], sought: list[str]) -> None:
+    """On a line of names alone, a ticker that is looked for needs no other sign."""
+    others = [token for token in line if token.role not in (Role.COIN, Role.JOINER, Role.MARK, *ANY_SIDES)]
+    if all(token.text.lower() in sought for token in others):
+        for token in others:
+            _mark(token, Sign.KNOWN)
 
 
 def _ends_in_digits(word: Token, after: Token) -> bool:
@@ -157,7 +197,7 @@ def _read_surroundings(tokens: list[Token], index: int, sought: str) -> None:
     """A bare word is a ticker by its capitals or by the company it keeps."""
     token = tokens[index]
     word = token.text.lower()
-    listed = word == sought or word in coin_list("wordlike")
+    listed = word in sought.split() or word in coin_list("wordlike")
     if not (listed or _is_unheard_of(token)) or not _TICKER.fullmatch(token.text.upper()):
         return
     left = _neighbour(tokens, index, -1)

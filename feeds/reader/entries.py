@@ -7,7 +7,7 @@ from feeds.reader.boasts import without_boasts
 from feeds.reader.levels import Levels, collect_levels
 from feeds.reader.reading import Call
 from feeds.reader.reports import reports_outcome
-from feeds.reader.tokens import Sign, Token, at, says
+from feeds.reader.tokens import Sign, Token, at, lines, says
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, LABELS, SIDES, Role, Side, word_set
 
 _NOT_IN_A_PLAIN_CALL = frozenset((*CLOSES, Role.MANAGE, Role.RESULT, Role.GAIN, Role.PAST, Role.NEGATION))
@@ -136,6 +136,7 @@ def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
             return []
     if (
         _is_about_a_share(word, levels)
+        or _shows_a_target_met(block, levels)
         or _is_taken_back(block, word, levels)
         or _compares_with_now(block, levels)
         or _is_announced(block)
@@ -155,6 +156,15 @@ def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
 
 def _calls_a_side(token: Token) -> bool:
     return token.role in SIDES or (token.role in ANY_SIDES and Role.ENTRY in token.clause.roles)
+
+
+def _shows_a_target_met(block: list[Token], levels: Levels) -> bool:
+    """One target and no other level, with a check mark or a gain beside it, is a report in any language."""
+    if len(levels.targets) != 1 or levels.count != 1:
+        return False
+    marks = (Role.CHECK, Role.PERCENT)
+    lined = ({token.role for token in line} for line in lines(block))
+    return any(Role.TARGET in roles and not roles.isdisjoint(marks) for roles in lined)
 
 
 def _compares_with_now(block: list[Token], levels: Levels) -> bool:

@@ -1,11 +1,12 @@
 """Decides whether a block closes or cancels a trade in full."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from feeds.reader.blocks import is_heading
 from feeds.reader.tokens import Clause, Sign, Token, at, says
-from feeds.reader.vocabulary import ANY_SIDES, CLOSES, Role, Side, word_set
+from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, Role, Side, word_set
 
 _NOT_IN_AN_EXIT = frozenset(
     (Role.NEGATION, Role.PART, Role.TARGET, Role.STOP, Role.RECAP, Role.PROSE, Role.PROMO, Role.FOREIGN)
@@ -20,6 +21,7 @@ class Exit:
     side: Side | None
     is_beyond_doubt: bool  # it outweighs a call that is quoted beside it
     scope: Literal["named", "all", "all trades"] = "named"  # in a reply, a bare "all" is all of one trade
+    cancels: bool = False  # it withdraws what waits, and does not say to leave
 
 
 def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
@@ -38,10 +40,72 @@ def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
         if not (was_stopped and token.role is Role.CLOSED) and _is_exit(block, index, is_reply=is_reply):
             words = [word for word in block if word.clause is clause]
             order = Exit(_symbols(block, words), _side(words), token.role is Role.CLOSED and not clause.prose)
-            if order.symbols or not _closes_everything(block, token):
+            verbs = [i for i, word in enumerate(block) if word.role in (*CLOSES, Role.SELL)][:_REACH]
+            leaving = next((block[i] for i in verbs if _leaves(block, i)), None)
+            order = replace(order, cancels=_only_withdraws(token) and leaving is None)
+            verb = leaving if leaving and _only_withdraws(token) else token
+            if order.symbols or not (_cancels_everything if order.cancels else _closes_everything)(
+                block, verb
+            ):
                 return order
-            return replace(order, scope="all trades" if says(words, "trades") else "all")
+            is_wide = says(verb.clause.tokens, "trades") or (order.cancels and says(words, "orders"))
+            return replace(order, scope="all trades" if is_wide else "all")
     return None
+
+
+def _only_withdraws(verb: Token) -> bool:
+    """As "cancel" does, and "close the pending orders"."""
+    if verb.cancels:
+        return True
+    start = next(index for index, word in enumerate(verb.clause.tokens) if word is verb)
+    words = verb.clause.tokens[max(start - 1, 0) if verb.is_han else start : start + _REACH]
+    own = list(takewhile(lambda word: word is verb or not word.cancels, words))
+    held = [word for word in own if says([word], "trades") or says([word], "held")]
+    is_limit = any(says([word], "limit") and noun.role is Role.HOLDING for word, noun in pairwise(own))
+    return not held and (is_limit or says(own, "unfilled"))
+
+
+def _leaves(block: list[Token], index: int) -> bool:
+    """Whether this word, beside a cancel, tells those who hold the position to get out."""
+    verb, clause = block[index], block[index].clause
+    if verb.role is Role.SELL:
+        # In "cancel the sell" it is what is cancelled.
+        before = at(block, index - 1)
+        if not (before.role is Role.JOINER or before.clause is not clause) or Role.NUMBER in clause.roles:
+            return False
+    elif verb.role not in CLOSES or _only_withdraws(verb):
+        return False
+    if clause.roles & _NOT_IN_AN_EXIT or _closes_a_share(block, index):
+        return False
+    if verb.role is Role.CLOSE and any(token.role is Role.NUMBER for token in block[index + 1 : index + 3]):
+        return says(clause.tokens, "present")  # "close at 160" is a target
+    if not _is_put_off(block, index):
+        return (
+            verb.role is Role.SELL
+            or _is_exit(block, index, is_reply=True)
+            or (index > 0 and at(block, index - 1).role is Role.JOINER)
+        )
+    return _is_for_holders(block, index)
+
+
+def _is_for_holders(block: list[Token], index: int) -> bool:
+    """ "If you are in, close" holds for whoever has something to close."""
+    clause = block[index].clause
+    near = block[max(index - _REACH, 0) : index + _REACH]
+    condition = [word for token in near if token.role is Role.CONDITION for word in token.clause.tokens]
+    doubts = (Role.NUMBER, Role.NEGATION, Role.HEDGE, Role.GAIN, Role.TARGET, Role.STOP)
+    return says(condition, "inside") and not any(word.role in doubts for word in (*condition, *clause.tokens))
+
+
+def _cancels_everything(block: list[Token], verb: Token) -> bool:
+    words = verb.clause.tokens
+    if not says(words, "all") or not verb.clause.roles.isdisjoint((Role.NUMBER, Role.AMOUNT, Role.PAST)):
+        return False
+    return not any(map(_is_strange, words)) and not _is_narrowed(block)
+
+
+def _is_strange(word: Token) -> bool:
+    return word.role is Role.WORD and not says([word], "unfilled")
 
 
 def _moves_the_stop(clause: Clause) -> bool:
@@ -59,17 +123,27 @@ def _closes_everything(block: list[Token], verb: Token) -> bool:
         return False
     if (Role.ENTRY in clause.roles or says(clause.tokens, "orders")) and not says(clause.tokens, "trades"):
         return False
+    return not _is_narrowed(block)
+
+
+def _is_narrowed(block: list[Token]) -> bool:
     narrows = (
         token.role in (Role.FOREIGN, Role.MANAGE) or (token.role is Role.COIN and not token.clause.prose)
         for token in block
     )
-    return not any(narrows) and not says(block, "sparing")
+    return any(narrows) or says(block, "sparing")
 
 
 def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
     token = block[index]
     clause = token.clause
-    if clause.roles & _NOT_IN_AN_EXIT or _is_put_off(block, index) or _closes_a_share(block, index):
+    if clause.roles & _NOT_IN_AN_EXIT or _closes_a_share(block, index):
+        return False
+    if _is_put_off(block, index) and not (
+        token.cancels and not clause.doubted and _is_for_holders(block, index)
+    ):
+        return False
+    if any(word.is_unread for word in clause.tokens):
         return False
     if token.is_han:
         return clause.prose <= 2.5
@@ -79,6 +153,8 @@ def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
         return False
     if before.role is Role.COIN and Role.HOLDING not in clause.roles:
         return not clause.prose
+    if not any(word.role is Role.PROSE or _is_strange(word) for word in clause.tokens):
+        return True
     nearby = block[max(index - 3, 0) : index + 2]
     if any(word.role is Role.WORD and word.clause is clause for word in nearby):
         return clause.prose <= 1 and not clause.roles.isdisjoint((Role.HOLDING, *ANY_SIDES))
@@ -110,12 +186,26 @@ def _closes_a_share(block: list[Token], index: int) -> bool:
 
 
 def _symbols(block: list[Token], words: list[Token]) -> tuple[str, ...]:
-    """The coins beside the order, or else the one in the heading."""
+    """The coins beside the order, or else those in the heading."""
     beside = [token for token in words if token.role is Role.COIN and token.sign]
     headings = (token for i, token in enumerate(block) if token.sign >= Sign.KNOWN and is_heading(block, i))
     heading = next((token for token in headings if Role.REASON not in token.clause.roles), None)
-    named = [token for token in beside if token.sign >= Sign.KNOWN] or ([heading] if heading else beside)
+    if any(token.sign >= Sign.KNOWN for token in beside):
+        named = [token for token in beside if token.sign >= Sign.KNOWN]
+    elif heading:
+        named = listed_coins(heading.clause.tokens) or [heading]
+    else:
+        named = beside or listed_coins(block[0].clause.tokens)
     return tuple(dict.fromkeys(token.symbol for token in named))
+
+
+def listed_coins(words: list[Token]) -> list[Token]:
+    """The coins of a heading such as "BTC and ETH shorts", which says nothing else."""
+    if any(
+        word.role not in (Role.COIN, Role.JOINER, Role.BREAK, Role.CHECK, *ANY_SIDES, *GLUE) for word in words
+    ):
+        return []
+    return [word for word in words if word.role is Role.COIN and word.sign]
 
 
 def _side(words: list[Token]) -> Side | None:

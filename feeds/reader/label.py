@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
-from feeds.reader.coins import find_coins, split_pair
+from feeds.reader.coins import find_coins, join_han_tickers, split_pair
+from feeds.reader.languages import mark_unread
 from feeds.reader.normalise import normalise
 from feeds.reader.numbers import label_numbers
 from feeds.reader.tokens import Sign, Token, at, group_clauses, says, tokenise
@@ -11,13 +12,16 @@ from feeds.reader.vocabulary import LABELS, TRADE_WORDS, Phrases, Role, listed, 
 
 
 def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> list[Token]:
-    """`sought` is a ticker, in lower case, to look out for even if the vocabulary lacks it."""
+    """`sought` holds tickers, in lower case and between spaces, to look out for even if they are unknown."""
+    tickers = sought.split()
+    names = {ticker: ticker for ticker in tickers if not ticker.isascii()} | dict(aliases or {})
     tokens = label_numbers(tokenise(normalise(text) + "\n"), _phrases("unit"), _phrases("month"))
-    tokens = _join_phrases(tokens, _aliases(tuple((aliases or {}).items())))
+    tokens = _join_phrases(tokens, _aliases(tuple(names.items())))
     for index, token in enumerate(tokens):
         if len(token.text) == 1 and not _holds_alone(tokens, index):
             token.role = Role.WORD
-    tokens = find_coins(tokens, sought)
+    tokens = find_coins(join_han_tickers(tokens), sought)
+    mark_unread(tokens, text)
     _read_additions(tokens)
     group_clauses(tokens)
     return tokens
@@ -47,7 +51,7 @@ def _holds_alone(tokens: list[Token], index: int) -> bool:
 
 def _join_phrases(tokens: list[Token], aliases: Phrases[str]) -> list[Token]:
     words = [token.text.lower() for token in tokens]
-    roles, nicknames = _phrases(*Role), _nicknames()
+    roles, nicknames = _phrases(*Role, "cancel"), _nicknames()
     joined, index = [], 0
     while index < len(tokens):
         token, length = tokens[index], 1
@@ -57,7 +61,8 @@ def _join_phrases(tokens: list[Token], aliases: Phrases[str]) -> list[Token]:
                 size, symbol = names.match(words, index)
                 if symbol and size >= length:
                     length, role, token.symbol, token.sign = size, Role.COIN, symbol, Sign.KNOWN
-            token.role = Role(role) if role else token.role
+            token.cancels = role == "cancel"
+            token.role = Role.CLOSED if token.cancels else Role(role or token.role)
             if length > 1:
                 token.text = " ".join(part.text for part in tokens[index : index + length])
         joined.append(token)

@@ -63,7 +63,9 @@ def _plain(character: str) -> str:
     if fancy := _FANCY_LETTER.search(unicodedata.name(character, "")):
         return fancy[1]
     letters = "".join(c for c in unicodedata.normalize("NFKD", character) if not unicodedata.combining(c))
-    return letters if len(letters) == 1 or letters == "..." else " "
+    if len(letters) == 1 or letters == "...":
+        return letters
+    return character if category == "Lo" else " "  # a Korean syllable is several letters
 
 
 def _one_script(word: str) -> str:

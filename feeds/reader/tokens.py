@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import groupby
 
 from feeds.reader.vocabulary import Role, coin_list, word_set
 
@@ -57,6 +58,8 @@ class Token:
     gap: str = " "  # what stood between it and the token before
     symbol: str = ""
     sign: Sign = Sign.NONE
+    cancels: bool = False  # it withdraws an order, which is not to leave a position
+    is_unread: bool = False  # a word of a language that the reader does not know
     clause: Clause = field(default_factory=lambda: _NO_CLAUSE, repr=False, compare=False)
 
     @property
@@ -115,6 +118,11 @@ def sentences(tokens: list[Token]) -> list[list[Token]]:
         if ends_sentence(token):
             found.append([])
     return found
+
+
+def lines(tokens: list[Token]) -> list[list[Token]]:
+    runs = groupby(tokens, key=lambda token: token.role is Role.BREAK)
+    return [list(run) for is_break, run in runs if not is_break]
 
 
 def says(tokens: Iterable[Token], key: str) -> bool:

@@ -4,10 +4,12 @@ from engine.executors import Executor
 from engine.ledger import Ledger
 from engine.symbols import same_coin
 from feeds.posts import Post
-from feeds.reader import Call, Reading, read
+from feeds.reader import Reading, names_symbol
 from sessions.deciders import Briefing, Outcome, Tools
 from sessions.directives import Directive
+from sessions.follow_ups import question, read_follow_up
 from sessions.markdown import clipped
+from sessions.sources import known_symbols, read_directive, source_key
 
 _QUOTED_CHARS = 500
 _NOT_A_CALL = {"update": "An update on an earlier call, not a new one", "noise": "No clear call in this post"}
@@ -18,96 +20,101 @@ class RulesDecider:
         self._ledger = ledger
 
     async def decide(self, briefing: Briefing, tools: Tools) -> Outcome:
-        lines, skips = [], {}
+        lines, skips, questions = [], {}, []
         for directive in briefing.directives:
             lines.append(f"Directive {directive.id}: {await self._obey(briefing, tools, directive)}")
         for post in briefing.batch.new_posts:
-            skips[post.version_id] = await self._follow(briefing, tools, post)
+            if post.change == "deleted":
+                skips[post.version_id] = "The channel deleted this post"
+            else:
+                thread, aliases = briefing.batch.thread(post), briefing.definition.config.aliases
+                reading = read_follow_up(
+                    thread, aliases, known_symbols(briefing.definition, self._active(briefing))
+                )
+                if doubtful := self._perhaps_meant(briefing, reading, post):
+                    questions.append(question(post, doubtful))
+                skips[post.version_id] = await self._follow(briefing, tools, post, reading)
             lines.append(f"Post {post.number}: {skips[post.version_id]}")
-        return Outcome("\n".join(lines), skips=skips)
+        return Outcome("\n".join(lines), skips=skips, warning="\n\n".join(questions) or None)
 
     async def _obey(self, briefing: Briefing, tools: Tools, directive: Directive) -> str:
-        reading = read(directive.text, aliases=briefing.definition.config.aliases)
-        if not reading.calls and not reading.closes_all:
+        reading = read_directive(directive, briefing.definition, self._active(briefing))
+        if not (reading.calls or reading.closes_all or reading.cancels_all):
             return (
                 "not followed. The rules decider takes only plain orders, such as “long BTC” or “close ETH”."
             )
         note = f"The owner's directive {directive.id}."
-        named = [call.symbol for call in _closes(reading)]
-        swept = [position.symbol for position in self._swept(briefing, reading)]
         replies = [
-            await tools.call("close_position", {"symbol": symbol, "note": note}) for symbol in named + swept
+            await tools.call("close_position", args | {"note": note})
+            for args in _closes(reading, self._active(briefing))
         ]
-        for call in _entries(reading):
+        for call in reading.entries:
             args = {"symbol": call.symbol, "note": note, "position": call.side}
             replies.append(await tools.call("open_position", args))
         return "; ".join(reply.text for reply in replies) or "no such position is open"
 
-    async def _follow(self, briefing: Briefing, tools: Tools, post: Post) -> str:
-        if post.change == "deleted":
-            return "The channel deleted this post"
-        parent = briefing.batch.parent(post)
-        # A reply to a post that was never seen is still about that post alone.
-        replied_to = parent.text if parent else "" if post.reply_to else None
-        reading = read(post.text, replied_to, briefing.definition.config.aliases)
+    async def _follow(self, briefing: Briefing, tools: Tools, post: Post, reading: Reading) -> str:
         if reading.kind in _NOT_A_CALL:
             return _NOT_A_CALL[reading.kind]
-        note = f"Post {post.number} of {post.channel.label}:\n{clipped(post.text, _QUOTED_CHARS)}"
-        swept = [
-            Call(position.symbol, position.side)
-            for position in self._swept(briefing, reading)
-            if position.source and position.source.channel_id == post.channel.id
-        ]
+        cited = {
+            "note": f"Post {post.number} of {post.channel.label}:\n{clipped(post.text, _QUOTED_CHARS)}",
+            "post_id": f"{post.channel.label}/{post.number}",
+        }
         replies = []
-        for call in (*_closes(reading), *swept):
-            args: dict[str, object] = {"symbol": call.symbol, "note": note}
-            objection = _objection(self._position(briefing, call), call, post)
-            replies.append(objection or (await tools.call("close_position", args, post)).text)
-        for call in _entries(reading):
-            post_id = f"{post.channel.label}/{post.number}"
-            args = {"symbol": call.symbol, "note": note, "position": call.side, "post_id": post_id}
-            replies.append((await tools.call("open_position", args, post)).text)
-        if reading.closes_all and not replies:
+        for args in _closes(reading, self._following(briefing, post)):
+            if any(same_coin(one.symbol, str(args["symbol"])) for one in self._active(briefing)):
+                replies.append((await tools.call("close_position", args | cited, post)).text)
+            else:
+                replies.append(f"An exit, but no position in {args['symbol']} is open")
+        for call in reading.entries:
+            args = {"symbol": call.symbol, "position": call.side}
+            replies.append((await tools.call("open_position", args | cited, post)).text)
+        if (reading.closes_all or reading.cancels_all) and not replies:
             return "An exit from everything, but no such position follows this channel"
         return "; ".join(replies) or "An exit, but it is unclear which position is meant"
 
-    def _swept(self, briefing: Briefing, reading: Reading) -> list[Executor]:
-        """What "close all" covers, less what the same text opens, which its edit would otherwise close."""
+    def _perhaps_meant(self, briefing: Briefing, reading: Reading, post: Post) -> list[Executor]:
+        """The trades that an exit may be for, if it names none, or another coin than the call it answers."""
+        if reading.kind != "exit" or reading.closes_all or reading.cancels_all:
+            return []
+        if any(
+            same_coin(call.symbol, one.symbol) for call in reading.calls for one in self._active(briefing)
+        ):
+            return []
+        trades = [one for one in self._following(briefing, post) if not one.closing]
+        thread = briefing.batch.thread(post)
+        keys = {source_key(earlier) for earlier in thread}
+        answered = [one for one in trades if one.source and one.source.key in keys]
+        if reading.calls:
+            # A coin that its call gave beside the one that is held is no surprise.
+            texts, aliases = [one.text for one in thread[1:]], briefing.definition.config.aliases
+            is_called = any(names_symbol(text, reading.calls[0].symbol, aliases) for text in texts)
+            return [] if is_called else answered
+        return answered or trades
+
+    def _active(self, briefing: Briefing) -> list[Executor]:
+        return self._ledger.active(briefing.definition.name)
+
+    def _following(self, briefing: Briefing, post: Post) -> list[Executor]:
         return [
-            position
-            for position in self._ledger.active(briefing.definition.name)
-            if position.side in reading.closes_all
-            and not position.closing
-            and not any(
-                call.side == position.side and same_coin(call.symbol, position.symbol)
-                for call in _entries(reading)
-            )
+            one for one in self._active(briefing) if one.source and one.source.channel_id == post.channel.id
         ]
 
-    def _position(self, briefing: Briefing, call: Call) -> Executor | None:
-        active = self._ledger.active(briefing.definition.name)
-        return next(
-            (executor for executor in reversed(active) if same_coin(executor.symbol, call.symbol)), None
+
+def _closes(reading: Reading, in_reach: list[Executor]) -> list[dict[str, object]]:
+    """ "Close all" spares what the same text opens, which its edit would otherwise close."""
+    only_unfilled = {call.symbol: call.symbol in reading.cancels for call in reading.exits}
+    for trade in in_reach:
+        is_opened = any(
+            call.side == trade.side and same_coin(call.symbol, trade.symbol) for call in reading.entries
         )
-
-
-def _closes(reading: Reading) -> tuple[Call, ...]:
-    return reading.calls if reading.kind == "exit" else reading.closes
-
-
-def _entries(reading: Reading) -> tuple[Call, ...]:
-    return reading.calls if reading.kind == "entry" else ()
-
-
-def _objection(position: Executor | None, call: Call, post: Post) -> str | None:
-    """Why this exit is not meant for the position that is held."""
-    if position is None:
-        return f"An exit, but no position in {call.symbol} is open"
-    if call.side not in (None, position.side):
-        return f"An exit from a {call.side}, but the position is {position.side}"
-    source = position.source
-    if source and source.channel_id not in (None, post.channel.id):
-        return "An exit, but the position follows another channel"
-    if source and source.post_id is not None and post.number < source.post_id:
-        return "An exit from before the call that the position follows"
-    return None
+        if trade.closing or is_opened:
+            continue
+        if trade.side in reading.closes_all:
+            only_unfilled[trade.symbol] = False
+        elif trade.side in reading.cancels_all and trade.status != "open":
+            only_unfilled.setdefault(trade.symbol, True)
+    return [
+        {"symbol": symbol, "only_unfilled": True} if cancels else {"symbol": symbol}
+        for symbol, cancels in only_unfilled.items()
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 
 from engine.executors import Executor
 from engine.ledger import Ledger
@@ -83,6 +84,9 @@ class PastSources(Sources):
             ledger=PastLedger(workspace, tick),
         )
 
+    def active(self) -> list[Executor]:
+        return self.ledger.active(self.definition.name)
+
     def _entries(self, key: str) -> list[Executor]:
         return [one for one in self.ledger.backed_by(self.definition.name, key) if one.status != "failed"]
 
@@ -96,16 +100,23 @@ def _batch(workspace: Workspace, tick: Tick) -> Batch:
         parents = {
             post.number: parent for post in window if (parent := _parent(workspace, post, tick, window))
         }
-        views.append(
-            ChannelView(channel.label, channel, FeedHealth(tick.started_at, None), window, new, parents)
-        )
+        above = {post.number: _above(workspace, post, tick, window) for post in new}
+        health = FeedHealth(tick.started_at, None)
+        views.append(ChannelView(channel.label, channel, health, window, new, parents, above=above))
     return Batch(views)
+
+
+def _above(workspace: Workspace, post: Post, tick: Tick, window: Sequence[Post]) -> list[Post]:
+    then = (_as_it_was(workspace, today, tick, window) for today in workspace.posts.above(post))
+    return [earlier for earlier in takewhile(bool, then) if earlier]
 
 
 def _parent(workspace: Workspace, post: Post, tick: Tick, window: Sequence[Post]) -> Post | None:
     today = workspace.posts.parent(post)
-    if today is None:
-        return None
-    versions = workspace.posts.versions(post.channel.id, today.number)
+    return today and _as_it_was(workspace, today, tick, window)
+
+
+def _as_it_was(workspace: Workspace, today: Post, tick: Tick, window: Sequence[Post]) -> Post | None:
+    versions = workspace.posts.versions(today.channel.id, today.number)
     known = [version for version in versions if version.seen_at <= tick.started_at]
     return next((version for version in versions if version in window), known[-1] if known else None)

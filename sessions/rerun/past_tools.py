@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 from engine.dumps import Document
 from engine.errors import Refusal
 from engine.executors import Executor, ExecutorType, Side
-from engine.gate import Backing
+from engine.gate import Backing, trade_to_close
+from engine.levels import refuse_strange_prices
 from engine.storage import to_json
 from engine.symbols import normalise, plain_symbol, resolve
 from feeds.posts import Post
+from sessions.follow_ups import Exit
 from sessions.market_tools import CreateArguments, LearningArguments, RoutineArguments, StopArguments
 from sessions.rerun.past import PastSources
 from sessions.tick_log import COMMAND_TOOLS, Tick, ToolCall
@@ -98,11 +101,12 @@ class PastTools:
             return self._entry(arguments.symbol, arguments.position or "long", None, arguments.type)
         assert isinstance(arguments, CloseArguments | StopArguments)
         active = self._ledger.active()
-        if isinstance(arguments, StopArguments):
-            held = [one for one in active if one.id == arguments.id]
-        else:
-            listed = resolve(normalise(arguments.symbol), {one.symbol for one in active})
-            held = [one for one in active if one.symbol == listed]
+        if isinstance(arguments, CloseArguments):
+            exit = Exit.of(self._sources, arguments)
+            return self._ledger.imagine_exit(
+                trade_to_close(active, arguments.symbol, exit.only_unfilled, exit.check)
+            )
+        held = [one for one in active if one.id == arguments.id]
         if not held:
             raise Refusal("No open position for this symbol")
         if held[-1].closing:
@@ -122,8 +126,10 @@ class PastTools:
             if block["guard"] not in _ROOM_GUARDS and block["symbol"] in (None, listed):
                 raise Refusal(f"{block['reason']}, until {block['ends']}")
         self._check_room(plain_symbol(listed))
-        if not self._tick.facts["market_data"][listed]["price"]:
+        if not (price := self._tick.facts["market_data"][listed]["price"]):
             raise Refusal(f"Stale price: {listed} has no current price or candle")
+        if backing.quoted:
+            refuse_strange_prices(backing.quoted, listed, Decimal(str(price)))
         return self._ledger.imagine_entry(self._executor(listed, side, kind, backing))
 
     def _check_room(self, coin: str | None) -> None:
@@ -162,7 +168,8 @@ class PastTools:
 def _action(call: ToolCall) -> tuple[str | None, ...]:
     """What a command does, whatever its words."""
     args = call.args if isinstance(call.args, dict) else {}
-    return call.tool, _coin(call), *(str(args.get(name)) for name in ("position", "type", "id"))
+    kind = "cancel" if args.get("only_unfilled") else args.get("type")
+    return call.tool, _coin(call), *map(str, (args.get("position"), kind, args.get("id")))
 
 
 def _coin(call: ToolCall) -> str | None:
