@@ -40,6 +40,8 @@ def become_claude(program: str, home: Home, name: str, system_prompt: str) -> No
         "--strict-mcp-config",
         *("--setting-sources", ""),
         "--no-chrome",
+        # Its own default is a mode in which a model, not the owner, approves each trade.
+        *("--permission-mode", "manual"),
         *("--allowedTools", f"mcp__{SERVER_NAME}__get_status"),
         *("--system-prompt-file", str(prompt)),
     ]

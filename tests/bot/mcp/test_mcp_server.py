@@ -202,6 +202,15 @@ def test_mcp_json_keeps_the_owners_servers_and_is_not_rewritten_or_ruined():
         assert path.read_text() == broken
 
 
+async def test_every_tool_says_whether_it_only_reads():
+    write_agent(channels=[])
+    async with attached() as client:
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+    assert [name for name, hint in hints.items() if hint.read_only_hint] == ["get_status"]
+    assert all(hint.destructive_hint is not hint.read_only_hint for hint in hints.values())
+    assert {"open_position", "close_position", "create_executor"} <= hints.keys()
+
+
 async def test_a_fake_claude_is_started_with_the_strategy_and_no_other_tool_or_key(monkeypatch, tmp_path):
     fake = tmp_path / "bin" / "claude"
     fake.parent.mkdir()
@@ -222,6 +231,7 @@ async def test_a_fake_claude_is_started_with_the_strategy_and_no_other_tool_or_k
     arguments, environment = json.loads(finished.out)
     after = dict(pairwise(arguments))
     assert after["--tools"] == after["--setting-sources"] == "" and "--strict-mcp-config" in arguments
+    assert (after["--permission-mode"], after["--allowedTools"]) == ("manual", "mcp__signaldesk__get_status")
     assert list(json.loads(after["--mcp-config"])["mcpServers"]) == ["signaldesk"]
     assert "Only BTC." in Path(after["--system-prompt-file"]).read_text()
     assert "hush" not in finished.out and environment["PATH"] == os.environ["PATH"]
