@@ -15,6 +15,13 @@ Mode = Literal["paper", "demo", "live"]
 MODES: tuple[Mode, ...] = ("live", "demo", "paper")  # as they are shown: real money first
 
 
+def ambiguous_number(text: str) -> ValueError:
+    """For `1,500` or `1.500`. It offers both readings, spelt so that neither is ambiguous."""
+    whole, part = text[:-4], text[-3:]
+    decimal = f"{whole}.{part.rstrip('0')}".rstrip(".") if part.endswith("0") else f"{whole}.{part}0"
+    return ValueError(f"{text} is ambiguous: write {whole}{part} or {decimal}")
+
+
 def typed_number(value: object) -> object:
     """Takes `1,5`, `5%` and `$100` as people type them, and refuses what could mean two things."""
     if isinstance(value, bool):
@@ -23,7 +30,7 @@ def typed_number(value: object) -> object:
         return value
     text = re.sub(r"(?i)^\$|(%|\$|usdt?)$", "", value.strip()).strip()
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(f"{text} is ambiguous: write {text.replace(',', '')} or {text.replace(',', '.')}")
+        raise ambiguous_number(text)
     if re.fullmatch(r"\d{1,3}(\s\d{3})+([.,]\d+)?", text):
         text = "".join(text.split())
     return text.replace(",", ".")

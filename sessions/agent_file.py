@@ -3,6 +3,7 @@
 import difflib
 import re
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from engine.errors import UserError
 from engine.home import Home
 from sessions.config import AgentConfig, Defaults, Definition
+from sessions.misreadings import IsTraded, check_aliases, check_coin_comments, check_number
 
 MAX_AGENT_FILE_BYTES = 200_000
 # Blank lines and a title may stand above the settings.
@@ -20,14 +22,37 @@ FRONT_MATTER = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _NAME = re.compile(r"[^\W_][\w.-]{0,39}")
-# YAML reserves @, but nobody thinks to quote a channel's name. A bare name means the same.
+# YAML reserves @, but nobody thinks to quote a channel's name. Its wide form stands in while YAML reads.
 _BARE_CHANNEL = re.compile(r"(?<=[\s\[,])@(?=\w)")
+_WIDE_AT = "\uff20"
 _SETTING_LINE = re.compile(rf"^[ \t]*({'|'.join(AgentConfig.model_fields)})[ \t]*[:=]", re.MULTILINE)
+# `key: value` or `key = value`, also as a list item, a quotation or a table row, and in bold.
+_LIKE_A_SETTING = re.compile(
+    r"(?:[-*+•>|{`\"'\s]|\d{1,2}[.)]\s)*+(?P<key>[a-z][\w -]{0,40}+)[*`\"'\s]*+[:=|](?P<value>.*)",
+    re.IGNORECASE,
+)
+_UNLIKE_PROSE = {"channels": r"\S*[@/\d].*", "model": r"[\w./]+-\S*\d\S*"}  # any word is valid for these
 _CURLY_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _OFF = ("null", "none", "off", "~")
 
 
 class _PlainLoader(yaml.BaseLoader):
+    key = ""  # of the setting being read
+
+    def construct_scalar(self, node: yaml.ScalarNode) -> str:
+        return str(super().construct_scalar(node)).replace(_WIDE_AT, "@" if self.key == "channels" else "")
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        for name, value in self.construct_pairs(node, deep):
+            if mapping[name] != value:
+                raise UserError(f"{self.key}: {name[:60]!r} is set twice. Remove one of the two lines.")
+            if value == "":
+                raise UserError(f"{self.key}: {name[:60]!r} has no value. Give it one, or remove the line.")
+            if (inner := _spelt_as_key(name)) in AgentConfig.model_fields:
+                raise UserError(f"{inner} stands under {self.key}. Remove the spaces before it.")
+        return mapping
+
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         # A few lines of references to references unfold into gigabytes.
         if self.check_event(yaml.AliasEvent):
@@ -82,8 +107,11 @@ def parse_agent(text: str, name: str, defaults: Defaults | None, where: str = "a
         if _has_stray_settings(text, match):
             raise UserError("the settings must stand at the top, between two lines of ---")
         first_line = text.count("\n", 0, match.start("settings")) + 1 if match else 1
-        config = validate_settings(_load(match["settings"], first_line) if match else {})
+        is_traded = (defaults or Defaults()).allows
+        config = validate_settings(_load(match["settings"], first_line, is_traded) if match else {})
         _check_together(config, defaults)
+        check_aliases(config.aliases, is_traded)
+        _check_strategy(text, match.end() if match else 0, config, is_traded)
     except UserError as error:
         raise UserError(f"{where}: {error}") from error
     return Definition(name, config, text[match.end() if match else 0 :].strip(), defaults or Defaults())
@@ -91,11 +119,52 @@ def parse_agent(text: str, name: str, defaults: Defaults | None, where: str = "a
 
 def setting_key(written: str) -> str:
     """The key that was meant, whatever its case; an unknown one names the nearest."""
-    key = re.sub(r"[\s-]+", "_", written.strip().lower())
+    key = _spelt_as_key(written)
     if key not in AgentConfig.model_fields:
         nearest = difflib.get_close_matches(key, AgentConfig.model_fields, n=1, cutoff=0)[0]
         raise UserError(f"unknown key {written[:60]!r}. Did you mean {nearest!r}?")
     return key
+
+
+def _spelt_as_key(written: str) -> str:
+    return re.sub(r"[\s-]+", "_", written.strip().lower())
+
+
+def _check_strategy(text: str, start: int, config: AgentConfig, is_traded: IsTraded) -> None:
+    lines, above = text[start:].split("\n"), text.count("\n", 0, start)
+    for number, line in enumerate(lines, 1):
+        found = _LIKE_A_SETTING.match(line)
+        if not found or (key := _spelt_as_key(found["key"])) not in AgentConfig.model_fields:
+            continue
+        value = found["value"].partition(" #")[0].strip(" \t\r\u00a0*`\"'|,}").removesuffix(".")
+        if not value and key in ("channels", "symbols"):
+            value = ", ".join(
+                item.strip("- \t") for item in takewhile(_is_list_item, lines[number : number + 50])
+            )
+        if _asks_for_change(key, value, config, is_traded):
+            raise UserError(
+                f"line {above + number} sets {key} in the strategy, where it would not hold. "
+                "Move it to the top, between two lines of ---, or reword it."
+            )
+
+
+def _is_list_item(line: str) -> bool:
+    return line.lstrip().startswith("- ")
+
+
+def _asks_for_change(key: str, value: str, config: AgentConfig, is_traded: IsTraded) -> bool:
+    """False for prose, such as `Market: avoid a thin one`, and for a setting that is only repeated."""
+    try:
+        asked = getattr(validate_settings({key: value}), key)
+    except UserError:
+        # A limit counts even when it is badly written.
+        return bool(re.match(r"[$-]?\s?\d", value) and ("_" in key or len(value.split()) <= 2))
+    if key == "symbols" and not all(map(is_traded, asked or ())):
+        return False
+    if not re.fullmatch(_UNLIKE_PROSE.get(key, ".*"), value):
+        return False
+    # On paper, a mention of another mode loses no limit.
+    return bool(asked != getattr(config, key)) and (key, config.mode) != ("mode", "paper")
 
 
 def _has_stray_settings(text: str, match: re.Match[str] | None) -> bool:
@@ -105,8 +174,9 @@ def _has_stray_settings(text: str, match: re.Match[str] | None) -> bool:
     return bool(_SETTING_LINE.match(text[match.end() :].lstrip()))
 
 
-def _load(settings: str, first_line: int) -> dict[str, Any]:
-    settings = _BARE_CHANNEL.sub("", settings.replace("\u00a0", " ").translate(_CURLY_QUOTES)).expandtabs(2)
+def _load(settings: str, first_line: int, is_traded: IsTraded) -> dict[str, Any]:
+    settings = settings.replace("\u00a0", " ").translate(_CURLY_QUOTES).expandtabs(2)
+    settings = _BARE_CHANNEL.sub(_WIDE_AT, settings)
     try:
         # Every value stays text, so that YAML reads neither the coin ON as true nor 010 as 8.
         loader = _PlainLoader(settings)
@@ -115,7 +185,10 @@ def _load(settings: str, first_line: int) -> dict[str, Any]:
             raise UserError("write one setting a line, as `key: value`, with a space after the colon")
         values: dict[str, Any] = {}
         for key_node, value_node in root.value if root else ():
-            key = setting_key(str(key_node.value))
+            key = loader.key = setting_key(str(key_node.value))
+            if key in ("symbols", "aliases"):
+                end = settings.find("\n", value_node.end_mark.index - 1)
+                check_coin_comments(key, settings[key_node.start_mark.index : end], is_traded)
             if key in values:
                 raise UserError(f"{key} is set twice. Remove one of the two lines.")
             values[key] = loader.construct_object(value_node, deep=True)
@@ -134,6 +207,8 @@ def validate_settings(values: dict[str, Any]) -> AgentConfig:
     for key, value in values.items():
         if value == "":
             raise UserError(f"{key} has no value. Give it one, or remove the line.")
+        if isinstance(value, str):
+            check_number(key, value)
         if isinstance(value, str) and value.lower() in _OFF:
             if key == "channels" and value.lower() in ("none", "off"):
                 values[key] = []

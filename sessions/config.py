@@ -1,5 +1,6 @@
 """The keys of agent.md."""
 
+import re
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -16,6 +17,9 @@ from feeds.references import channel_reference
 
 _DEFAULT_COINS = "BTC POL ZEC HYPE DOGE SOL PENGU TRX HBAR NEAR FARTCOIN ETH PUMP"
 DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
+# No @, link or underscore marks it as a name, and it is too short for an id.
+_PLAIN_WORD = re.compile(r"(?!\d{6})[^\W_]+")
+_NOT_NAMES = ("all", "any", "default", "none", "null", "off", "on", "no", "yes", "false", "true")
 
 
 def typed_list(value: object) -> list[str]:
@@ -27,9 +31,24 @@ def typed_list(value: object) -> list[str]:
     return text.translate(str.maketrans(",;[]\"'", "      ")).split()
 
 
+def typed_channels(value: object) -> list[str]:
+    """Raises FeedError for a title, each word of which would be the name of some stranger's channel."""
+    names = typed_list(value)
+    for item in value if isinstance(value, list | tuple) else [value]:
+        for phrase in re.split(r"[,;\n]", str(item)):
+            words = typed_list(phrase)
+            plain = [word.lower() for word in words if _PLAIN_WORD.fullmatch(word)]
+            if plain and (len(words) > 1 or plain[0] in _NOT_NAMES):
+                raise FeedError(
+                    f"{phrase.strip()[:80]!r} is not a channel's @name. "
+                    "Give its @name or t.me link, not its title, with commas between several."
+                )
+    return list(dict.fromkeys(channel_reference(name.removeprefix("@")) for name in names))
+
+
 def _channels(value: object) -> object:
     try:
-        return None if value is None else list(dict.fromkeys(map(channel_reference, typed_list(value))))
+        return None if value is None else typed_channels(value)
     except FeedError as error:
         raise ValueError(str(error)) from error
 
@@ -45,11 +64,12 @@ def _aliases(value: object) -> object:
     pairs: dict[str, str] = {}
     for key, item in value.items():
         if isinstance(item, str) and item.isascii() and not key.upper().endswith("USDT"):
-            pairs[key] = normalise(item)
+            nicknames, symbol = [key], normalise(item)
         else:
-            pairs |= {
-                str(nickname): normalise(key) for nickname in (item if isinstance(item, list) else [item])
-            }
+            nicknames, symbol = item if isinstance(item, list) else [item], normalise(key)
+        for nickname in map(str, nicknames):
+            if pairs.setdefault(nickname, symbol) != symbol:
+                raise ValueError(f"{nickname[:60]!r} stands for two coins. Remove one")
     return pairs
 
 

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 
 from engine.errors import UserError
+from engine.guards import Block
 from engine.home import Home
 from engine.storage import to_json
 from sessions.agent import Agent
@@ -12,6 +13,8 @@ from sessions.config import AgentConfig, Defaults, Definition
 from sessions.deciders import Decider
 from sessions.loosening import loosened_keys
 from sessions.workspace import Workspace
+
+_REFUSED = Block("agent_file", "Its agent.md is not in force", "it is corrected, and confirmed where asked")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,7 @@ class Roster:
         with self._db.transaction():
             self._put_in_force(self.agents[name], waiting.definition)
             self._db.remember(f"unconfirmed:{name}", None)
+            self._workspace.engine.guards.lift(name, "", _REFUSED.guard)
         del self.unconfirmed[name]
 
     def _file_version(self, name: str) -> object:
@@ -105,6 +109,21 @@ class Roster:
         waiting = self.unconfirmed.get(name)
         token, changes = (waiting.token, waiting.changes) if waiting else (None, None)
         self._announce(name, "unconfirmed", token, token=token, changes=changes)
+        if name in self.agents:
+            self._hold_entries(name)
+
+    def _hold_entries(self, name: str) -> None:
+        """The stored settings guard what is open, but open nothing: they may be a misreading of the file.
+
+        They also fill in for what waits for Confirm, so a corrected file lifts the block only after that.
+        """
+        engine = self._workspace.engine
+        if name in self.problems:
+            with self._db.transaction():
+                engine.guards.block(name, "", _REFUSED)
+                engine.cancel_entries(name, _REFUSED.reason)
+        elif name not in self.unconfirmed:
+            engine.guards.lift(name, "", _REFUSED.guard)
 
     def _edit(self, agent: Agent, new: Definition) -> None:
         old = agent.definition

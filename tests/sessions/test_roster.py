@@ -1,11 +1,12 @@
 import pytest
 
-from engine.errors import UserError
+from engine.errors import Refusal, UserError
 from engine.home import Home
-from sessions.config import Defaults
+from sessions.config import AgentConfig, Defaults, Definition
+from sessions.loosening import RULES, loosened_keys
 from sessions.roster import Roster
 from sessions.workspace import Workspace
-from tests.bench import BTC, WHITELIST, Bench, ScriptedDecider, agent_text
+from tests.bench import BTC, ETH, WHITELIST, Bench, ScriptedDecider, agent_text
 
 
 class Office:
@@ -96,27 +97,136 @@ async def test_an_edit_alone_never_starts_live_trading(office):
     assert (office.config.mode, office.alpha.state) == ("live", "stopped")
 
 
-@pytest.mark.parametrize(
-    "looser",
-    [
-        {"position_cost": 101},
-        {"cooldown_minutes": 0},
-        {"channels": []},
-        {"require_source": False},
-        {"levels": "posted"},
-    ],
-)
-async def test_a_live_agents_looser_limit_waits_for_confirm_and_a_tighter_one_does_not(office, looser):
-    office.write(mode="live")
-    (key,) = looser
+TIGHT = {
+    "mode": "live",
+    "approval": True,
+    "symbols": ["BTC"],
+    "breakeven_after_pct": 2,
+    "trailing_stop_pct": 2,
+    "model_input_price": 1,
+    "model_output_price": 1,
+}
+LOOSER = {
+    "capital": 1001,
+    "position_cost": 101,
+    "max_open_positions": 6,
+    "daily_model_budget": 6,
+    "stop_loss_pct": 6,
+    "max_posted_stop_pct": 16,
+    "trailing_stop_pct": "off",
+    "breakeven_after_pct": 3,
+    "max_daily_loss": 51,
+    "max_drawdown_pct": 21,
+    "max_hold_hours": 169,
+    "cooldown_minutes": 29,
+    "max_signal_age_minutes": 241,
+    "max_entry_drift_pct": 3,
+    "approval": False,
+    "approval_minutes": 16,
+    "entry_poll_attempts": 11,
+    "entry_poll_seconds": 11,
+    "levels": "posted",
+    "require_source": False,
+    "grid_budget": 201,
+    "grid_range_pct": 6,
+    "grid_stop_pct": 4,
+    "grid_levels": 9,
+    "model_input_price": 0,
+    "model_output_price": 0,
+    "model": "claude-fable-5-1",
+    "decider": "rules",
+    "channels": ["@calls", "@more"],
+    "symbols": ["BTC", "ETH"],
+    "aliases": {"moon": "BTC"},
+}
+HARMLESS = {
+    "take_profit_pct": 11,
+    "heartbeat_minutes": 5,
+    "images": False,
+    "effort": "max",
+    "max_rounds": 9,
+    "tick_timeout_seconds": 121,
+    "mode": "paper",
+    "market": "futures",
+}
+
+
+def test_every_key_is_classed_and_tested():
+    assert set(AgentConfig.model_fields) == set(RULES) == {*LOOSER, *HARMLESS}
+
+
+def test_a_key_with_no_rule_counts_as_looser():
+    class Later(AgentConfig):
+        leverage: int = 1
+
+    before, after = (Definition("alpha", Later(leverage=leverage), "") for leverage in (1, 2))
+    assert (loosened_keys(before, after), loosened_keys(before, before)) == (["leverage"], [])
+
+
+@pytest.mark.parametrize(("key", "value"), [*LOOSER.items(), ("channels", [])])
+async def test_a_live_agents_looser_limit_waits_for_confirm(office, key, value):
+    office.write(**TIGHT)
     before = getattr(office.config, key)
-    office.write(mode="live", max_daily_loss=10, **looser)
+    office.write(**TIGHT | {key: value, "take_profit_pct": 7})
     office.restart()
-    assert (getattr(office.config, key), office.config.max_daily_loss) == (before, 10)
+    assert (getattr(office.config, key), office.config.take_profit_pct) == (before, 7)
     (asked,) = office.bench.events("unconfirmed")
     office.roster.confirm("alpha", asked.data["token"])
     office.restart()
     assert getattr(office.config, key) != before
+
+
+@pytest.mark.parametrize("key", sorted({*LOOSER} - {"model", "decider"}))
+async def test_a_tighter_limit_holds_at_once(office, key):
+    office.write(**TIGHT | {key: LOOSER[key]})
+    before = getattr(office.config, key)
+    office.write(**TIGHT)
+    assert getattr(office.config, key) != before and not office.roster.unconfirmed
+
+
+@pytest.mark.parametrize("key", HARMLESS)
+async def test_a_change_that_risks_no_more_needs_no_confirm(office, key):
+    office.write(**TIGHT)
+    office.write(**TIGHT | {key: HARMLESS[key]})
+    assert getattr(office.config, key) == HARMLESS[key]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({}, {"model_input_price": 0, "model_output_price": 0}),
+        ({"trailing_stop_pct": 2}, {"breakeven_after_pct": 9}),
+    ],
+)
+async def test_setting_a_key_for_the_first_time_can_be_looser(office, old, new):
+    office.write(mode="live", **old)
+    office.write(mode="live", **old, **new)
+    assert office.roster.unconfirmed["alpha"].changes.keys() == new.keys()
+
+
+async def test_a_refused_file_cancels_waiting_entries_and_blocks_new_ones_until_it_is_corrected(office):
+    office.write()
+    office.alpha.start()
+    await office.bench.open()
+    office.bench.queue(ETH)
+    office.write(position_cost="5%")
+    await office.bench.wait(seconds=1)
+    assert [trade.status for trade in office.bench.trades] == ["open", "cancelled"]
+    with pytest.raises(Refusal, match="not in force"):
+        office.bench.queue(ETH)
+    office.write(position_cost=50)
+    assert (await office.bench.open(ETH)).status == "open"
+
+
+async def test_misread_channels_back_no_entry_while_their_correction_waits_for_confirm(office):
+    office.write(mode="live", channels=["@whale", "@calls"])
+    office.alpha.start()
+    office.write(mode="live", channels="Whale Calls")
+    office.write(mode="live", channels="@whalecalls")
+    with pytest.raises(Refusal, match="not in force"):
+        office.bench.queue()
+    office.roster.confirm("alpha", office.roster.unconfirmed["alpha"].token)
+    assert (await office.bench.open()).status == "open"
 
 
 async def test_an_old_confirm_does_not_cover_a_later_edit(office):
