@@ -19,6 +19,10 @@ from sessions.model_prices import DEAREST, ModelPrice, Usage
 # Quotes inside a JSON string are escaped, so nobody's text can match these.
 _IMAGE = re.compile(rb'(?<="data":")[A-Za-z0-9+/]{200,}={0,2}(?=")')
 _IMAGE_REFERENCE = re.compile(rb'(?<="data":")\x00([0-9a-f]{64})(?=")')
+_MAX_TOKENS = re.compile(rb'"max_tokens":(\d+)')
+_BYTES_A_TOKEN = 3
+_IMAGE_TOKENS = 1600
+MAY_BE_BILLED = (504, 524)  # a gateway gave up, and the model may have gone on
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,20 +39,42 @@ class ModelCall:
 class ModelCalls:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._in_flight: set[int] = set()
 
-    def sent(self, agent: str, tick_id: int | None, model: str, request: bytes) -> int:
-        """Stored before it is sent. Each image is kept once, and put back on reading."""
+    def sent(
+        self, agent: str, tick_id: int | None, model: str, request: bytes, price: ModelPrice | None = None
+    ) -> int:
+        """Stored before it is sent. Each image is kept once, and put back on reading.
+
+        Until a reply says what was used, it is charged as if the reply had run to its limit.
+        """
+        charge = (price or DEAREST).cost(_most_usage(request))
         with self._db.transaction():
             stored = zlib.compress(_IMAGE.sub(self._set_image_aside, request), 1)
             now = self._db.clock.now()
             call_id = self._db.insert(
-                "model_calls", agent=agent, tick_id=tick_id, at=now, model=model, request=stored
+                "model_calls",
+                agent=agent,
+                tick_id=tick_id,
+                at=now,
+                model=model,
+                request=stored,
+                charge=charge,
             )
             digest = hashlib.sha256(request).hexdigest()
             self._db.record(
                 "model_request", agent, call_id=call_id, tick_id=tick_id, model=model, sha256=digest
             )
+        self._in_flight.add(call_id)
         return call_id
+
+    def never_left(self, call_id: int) -> None:
+        self._db.update("model_calls", call_id, charge=ZERO)
+
+    def ended(self, call_id: int) -> Decimal:
+        """Nobody waits for its reply any more. Returns its charge, which the budget counts from now."""
+        self._in_flight.discard(call_id)
+        return Decimal(self._db.value("SELECT charge FROM model_calls WHERE id = ?", call_id))
 
     def answered(
         self, agent: str, call_id: int, status: int, response: bytes, price: ModelPrice | None
@@ -56,11 +82,12 @@ class ModelCalls:
         # A server may echo the key in an error.
         response = scrub(response.decode("latin-1")).encode("latin-1")
         usage = _usage(response)
-        facts = {"status": status, "usage": usage, "cost": price.cost(usage) if price else None}
+        known = status not in MAY_BE_BILLED
+        facts = {"status": status, "usage": usage, "cost": price.cost(usage) if price and known else None}
+        charge = {"charge": (price or DEAREST).cost(usage)} if known else {}
+        self._in_flight.discard(call_id)
         with self._db.transaction():
-            self._db.update(
-                "model_calls", call_id, **facts, charge=(price or DEAREST).cost(usage), response=response
-            )
+            self._db.update("model_calls", call_id, **facts, **charge, response=response)
             digest = hashlib.sha256(response).hexdigest()
             self._db.record("model_reply", agent, call_id=call_id, **facts, sha256=digest)
 
@@ -90,8 +117,9 @@ class ModelCalls:
         return {"model": rows[0]["model"], "calls": len(rows), **tokens, "cost": cost}
 
     def spend(self, agent: str, since: datetime | None = None) -> Decimal:
-        rows = self._db.rows("SELECT charge FROM model_calls WHERE agent = ? AND at >= ?", agent, since or "")
-        return sum((Decimal(row["charge"]) for row in rows), ZERO)
+        sql = "SELECT id, charge FROM model_calls WHERE agent = ? AND at >= ?"
+        rows = self._db.rows(sql, agent, since or "")
+        return sum((Decimal(row["charge"]) for row in rows if row["id"] not in self._in_flight), ZERO)
 
     def spend_today(self, agent: str) -> Decimal:
         return self.spend(agent, start_of_day(self._db.clock.now()))
@@ -104,6 +132,13 @@ class ModelCalls:
 
     def _put_image_back(self, match: re.Match[bytes]) -> bytes:
         return base64.b64encode(self._db.blob(match[1].decode()))
+
+
+def _most_usage(request: bytes) -> Usage:
+    text, images = _IMAGE.subn(b"", request)
+    limit = _MAX_TOKENS.search(text)
+    prompt = len(text) // _BYTES_A_TOKEN + images * _IMAGE_TOKENS
+    return Usage(output_tokens=int(limit[1]) if limit else 0, cache_creation_input_tokens=prompt)
 
 
 def _usage(response: bytes) -> Usage:

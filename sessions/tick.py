@@ -86,7 +86,7 @@ class TickRun:
         assert self._tick is not None
         calls, db = self.toolbox.calls, self._workspace.db
         notes = [call.args["note"] for call in calls if call.ok and call.tool in COMMAND_TOOLS]
-        reasoning = "\n\n".join(filter(None, (*notes, outcome.text or outcome.thinking)))
+        reasoning = "\n\n".join(filter(None, (*notes, outcome.text, outcome.thinking)))
         with db.transaction():
             tick = self._workspace.ticks.end(
                 self._tick, decision=decision(calls), text=outcome.text, reasoning=reasoning
@@ -131,6 +131,11 @@ class TickRun:
                 )
                 where = {"channel": post.channel.label, "post_id": post.number, "version_id": post.version_id}
                 workspace.db.record("skip", tick.agent, **where, tick_id=tick.id, reason=reason)
+        acted = followed or any(call.tool in COMMAND_TOOLS for call in calls)
+        by_model = self._agent.definition.config.decider == "claude"
+        if acted and by_model and tick.text and not self._directives:
+            # A skip or a directive's answer carries the model's words. A trade's card has only its note.
+            workspace.db.record("tick_remark", tick.agent, tick_id=tick.id)
 
     async def _dump_again(self) -> Dump:
         """The get_status tool. Directives stand in the tick's first message only."""

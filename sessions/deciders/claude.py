@@ -2,23 +2,31 @@
 
 import asyncio
 import base64
-from contextvars import ContextVar
-from dataclasses import dataclass
+import re
+from datetime import datetime, timedelta
 from typing import Any
 
 import anthropic
 import httpx2
 
+from engine.clock import duration_text, steady
 from engine.dumps import Document, Picture
 from engine.errors import UserError
 from engine.secrets import describe
 from feeds.photos import media_type
+from sessions.config import AgentConfig
 from sessions.deciders import Briefing, DeciderError, Outcome, Tools
+from sessions.deciders.recording_client import NEVER_SENT, RecordingClient, asking, long_wait_seconds
 from sessions.deciders.reply_cache import ReplyCache
-from sessions.model_prices import price_of
+from sessions.model_calls import MAY_BE_BILLED
 from sessions.workspace import Workspace
 
-_MAX_TOKENS = 8000
+# Thinking counts toward the limit, and a reply that reaches it is paid for and lost.
+_MAX_TOKENS = {"low": 8000, "medium": 16_000, "high": 32_000, "xhigh": 64_000, "max": 64_000}
+# These think unasked, and show it only on request. Older ones would begin to think, or refuse the request.
+_THINKS = re.compile(r"claude-[a-z]+-(?:[5-9]|[1-9]\d)\b")
+_SHOWN_THINKING: Any = {"type": "adaptive", "display": "summarized"}
+_LONGEST_HOLD = timedelta(minutes=5)  # a limit can be raised meanwhile, and an exit may be waiting
 _CACHED: Any = {"type": "ephemeral"}
 _STOPS = {
     "max_tokens": "The model's reply was cut off at the token limit, so none of it was acted on",
@@ -33,52 +41,18 @@ _FIXES = {
 }
 
 
-@dataclass(slots=True)
-class _Exchange:
-    """Tells the HTTP hooks whose call they see. The SDK's own retries pass through them too."""
-
-    briefing: Briefing
-    call_id: int = 0
+def _max_tokens(config: AgentConfig) -> int:
+    return _MAX_TOKENS[config.effort or ("medium" if _THINKS.search(config.model) else "low")]
 
 
-_exchange: ContextVar[_Exchange] = ContextVar("exchange")
-
-
-class _CachingClient(anthropic.DefaultAsyncHttpxClient):
-    """A cached reply passes the same hooks, so the record and the agent's bill are as on the first run."""
-
-    def __init__(self, cache: ReplyCache, workspace: Workspace, hooks: Any) -> None:
-        super().__init__(event_hooks=hooks)
-        self._replies = cache
-        self._calls = workspace.model_calls
-
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        key = str(request.url).encode() + request.content
-        if (body := self._replies.find(key)) is not None:
-            headers = {"content-type": "application/json"}
-            response = httpx2.Response(200, headers=headers, content=body, request=request)
-            for stage, subject in (("request", request), ("response", response)):
-                for hook in self.event_hooks[stage]:
-                    await hook(subject)
-            return response
-        agent = _exchange.get().briefing.definition.name
-        before = self._calls.spend_today(agent)
-        response = await super().send(request, **options)
-        self._replies.spent += self._calls.spend_today(agent) - before
-        self._replies.keep(key, await response.aread())
-        return response
-
-
-def _refusal_text(error: anthropic.APIStatusError) -> str:
+def refusal_words(error: anthropic.APIStatusError) -> str:
     """The service's own sentence, without the status and JSON that the SDK wraps it in."""
     match error.body:
         case {"error": {"message": str(message)} | str(message)} | {"message": str(message)} | str(message):
             said = message
         case _:
             said = error.response.text
-    answered = f"The model's API answered {error.status_code}."
-    said = said.strip() and describe(ValueError(said))
-    return " ".join(filter(None, (answered, _FIXES.get(error.status_code), said)))
+    return said.strip() and describe(ValueError(said))
 
 
 class ClaudeDecider:
@@ -86,14 +60,12 @@ class ClaudeDecider:
         self, workspace: Workspace, api_key: str, base_url: str | None = None, cache: ReplyCache | None = None
     ) -> None:
         self._workspace = workspace
-        hooks: Any = {"request": [self._store_request], "response": [self._store_reply]}
+        self._held: dict[str, tuple[datetime, str]] = {}  # by model: until when, in steady time, and why
         self._client = anthropic.AsyncAnthropic(
             api_key=api_key,
             base_url=base_url,
             max_retries=1,
-            http_client=_CachingClient(cache, workspace, hooks)
-            if cache
-            else anthropic.DefaultAsyncHttpxClient(event_hooks=hooks),
+            http_client=RecordingClient(workspace.model_calls, cache),
         )
 
     async def close(self) -> None:
@@ -105,7 +77,7 @@ class ClaudeDecider:
             async with asyncio.timeout(float(seconds)):
                 return await self._converse(briefing, tools)
         except TimeoutError as error:
-            raise DeciderError(f"The model did not finish within {seconds} s") from error
+            raise DeciderError(f"The model did not finish within {seconds} s", billed=True) from error
 
     async def _converse(self, briefing: Briefing, tools: Tools) -> Outcome:
         config = briefing.definition.config
@@ -155,29 +127,43 @@ class ClaudeDecider:
             {"name": spec.name, "description": spec.description, "input_schema": spec.input_schema}
             for spec in tools.specs
         ]
-        _exchange.set(_Exchange(briefing))
+        if (held := self._held.get(config.model)) and steady(self._workspace.db.clock) < held[0]:
+            raise DeciderError(held[1])
+        asking.set(briefing)
         try:
             reply = await self._client.messages.create(
                 model=config.model,
-                max_tokens=_MAX_TOKENS,
+                max_tokens=_max_tokens(config),
                 system=[{"type": "text", "text": briefing.system_prompt, "cache_control": _CACHED}],
                 tools=offered,
                 messages=messages,
                 cache_control=_CACHED,
                 output_config={"effort": config.effort} if config.effort else anthropic.omit,
+                thinking=_SHOWN_THINKING if _THINKS.search(config.model) else anthropic.omit,
+                # The tick's deadline comes first. With no timeout, the SDK refuses a high max_tokens.
+                timeout=httpx2.Timeout(float(config.tick_timeout_seconds) + 1, connect=5),
             )
         except anthropic.APIStatusError as error:
-            raise DeciderError(_refusal_text(error)) from error
+            raise self._refusal(briefing, error) from error
         except (anthropic.APIError, ValueError) as error:
             if isinstance(error.__cause__, UserError):
                 raise error.__cause__ from None
             # The cause may be our own failure to store the request.
-            raise DeciderError(
-                f"The model could not be called: {describe(error.__cause__ or error)}"
-            ) from error
+            cause = error.__cause__ or error
+            cut_off = isinstance(cause, httpx2.TransportError) and not isinstance(cause, NEVER_SENT)
+            raise DeciderError(f"The model could not be called: {describe(cause)}", billed=cut_off) from error
         if not isinstance(reply, anthropic.types.Message) or not isinstance(reply.content, list):
             raise DeciderError("The model's reply is not a Messages API reply. Check ANTHROPIC_BASE_URL")
         return reply
+
+    def _refusal(self, briefing: Briefing, error: anthropic.APIStatusError) -> DeciderError:
+        status, seconds = error.status_code, long_wait_seconds(error.response, briefing)
+        wait = timedelta(seconds=seconds or 0)
+        fix = f"It asks for a wait of {duration_text(wait)}." if wait else _FIXES.get(status)
+        message = " ".join(filter(None, (f"The model's API answered {status}.", fix, refusal_words(error))))
+        until = steady(self._workspace.db.clock) + min(wait, _LONGEST_HOLD)
+        self._held[briefing.definition.config.model] = until, message
+        return DeciderError(message, billed=status in MAY_BE_BILLED)
 
     def _blocks(self, document: Document) -> list[dict[str, Any]]:
         return [
@@ -193,18 +179,3 @@ class ClaudeDecider:
             "data": base64.b64encode(content).decode(),
         }
         return {"type": "image", "source": source}
-
-    async def _store_request(self, request: httpx2.Request) -> None:
-        exchange = _exchange.get()
-        definition = exchange.briefing.definition
-        exchange.call_id = self._workspace.model_calls.sent(
-            definition.name, exchange.briefing.tick_id, definition.config.model, request.content
-        )
-
-    async def _store_reply(self, response: httpx2.Response) -> None:
-        exchange, body = _exchange.get(), await response.aread()
-        definition = exchange.briefing.definition
-        price = price_of(definition.config)
-        self._workspace.model_calls.answered(
-            definition.name, exchange.call_id, response.status_code, body, price
-        )

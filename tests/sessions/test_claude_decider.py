@@ -8,6 +8,7 @@ from aiohttp import web
 from engine.secrets import hide
 from sessions.deciders import DeciderError
 from sessions.deciders.claude import ClaudeDecider
+from sessions.model_calls import ModelCalls
 from tests.bench import BTC, FREE, AgentBench
 from tests.standins.bot_chats import picture
 from tests.standins.messages_api import MessagesApi, call, calls, failure, reply, say
@@ -172,3 +173,104 @@ async def test_a_failure_after_an_order_is_retried_without_a_second_order(bench,
     await bench.price(BTC, 100, 110)
     await bench.work()
     assert ([trade.status for trade in bench.trades], bench.skips) == (["closed"], {})
+
+
+async def test_calls_that_time_out_spend_the_budget_and_so_come_to_an_end(bench, api):
+    bench.agent.redefine(bench.define(tick_timeout_seconds="0.3", daily_model_budget="0.3"))
+    released = asyncio.Event()
+
+    async def slowly(body):
+        await released.wait()
+        return OPEN
+
+    api.default = slowly
+    for _ in range(2):
+        assert bench.agent.due() == "post"
+        with pytest.raises(DeciderError, match="did not finish") as failed:
+            await bench.tick()
+    released.set()
+    # 16,000 tokens at 10 USD a million, twice, and the prompts
+    assert Decimal("0.32") < bench.workspace.model_calls.spend_today("alpha") < Decimal("0.36")
+    assert (failed.value.billed, bench.agent.due()) == (True, None)
+
+
+async def test_a_call_in_flight_trips_no_budget_but_counts_if_the_desk_dies(bench, api):
+    seen = []
+
+    def look(body):
+        seen.extend(one.spend_today("alpha") for one in (bench.workspace.model_calls, ModelCalls(bench.db)))
+        return costing(say("Done."), output_tokens=100)
+
+    api.script(look)
+    await bench.tick()
+    assert seen[0] == 0 and seen[1] > Decimal("0.16")
+    assert bench.workspace.model_calls.spend_today("alpha") == Decimal("0.001")
+
+
+class Dropped(web.StreamResponse):
+    async def prepare(self, request):
+        request.transport.close()
+        raise ConnectionResetError
+
+
+@pytest.mark.parametrize(
+    ("answer", "billed"),
+    [
+        (lambda body: Dropped(), True),
+        (failure(504, retry_after=0.01), True),
+        (failure(529, retry_after=0.01), False),
+    ],
+)
+async def test_each_attempt_that_the_model_may_have_worked_on_is_charged(bench, api, answer, billed):
+    api.default = answer
+    with pytest.raises(DeciderError) as failed:
+        await bench.tick()
+    spent = bench.workspace.model_calls.spend_today("alpha")
+    assert (len(api.requests), failed.value.billed) == (2, billed)
+    assert spent > Decimal("0.32") if billed else spent == 0
+
+
+async def test_a_server_that_cannot_be_reached_costs_nothing(bench, api):
+    await api.__aexit__()
+    with pytest.raises(DeciderError, match="could not be called") as failed:
+        await bench.tick()
+    assert (failed.value.billed, bench.workspace.model_calls.spend_today("alpha")) == (False, 0)
+
+
+@pytest.mark.parametrize("hours", [-2, 2])
+async def test_a_long_retry_after_is_named_and_kept_whatever_the_clock_does(bench, api, hours):
+    bench.agent.redefine(bench.define(tick_timeout_seconds=3))
+    api.script(failure(429, "Rate limit reached.", retry_after=240))
+    for _ in range(2):
+        with pytest.raises(DeciderError, match=r"429\. It asks for a wait of 4m\. Rate limit") as failed:
+            await bench.tick()
+        bench.clock.step(hours=hours)
+    assert (len(api.requests), failed.value.billed) == (1, False)
+    await bench.wait(minutes=4)
+    await bench.tick()
+    assert (len(api.requests), bench.agent.due()) == (2, None)
+
+
+async def test_thinking_is_recorded_beside_the_reply(bench, api):
+    api.thought = "The chart is a day old."
+    api.script(OPEN, say("Followed post 1."))
+    await bench.tick()
+    tick = bench.workspace.ticks.get(1)
+    assert "The chart is a day old." in tick.reasoning and "Followed post 1." in tick.reasoning
+
+
+@pytest.mark.parametrize(
+    ("settings", "tokens", "asks_for_thinking"),
+    [
+        ({}, 16_000, True),
+        ({"effort": "low"}, 8000, True),
+        ({"effort": "max"}, 64_000, True),
+        ({"model": "claude-haiku-4-5-20251001"}, 8000, False),
+        ({"model": "claude-opus-4-8", "effort": "high"}, 32_000, False),
+    ],
+)
+async def test_the_request_suits_the_model_and_its_effort(bench, api, settings, tokens, asks_for_thinking):
+    bench.agent.redefine(bench.define(**settings))
+    await bench.tick()
+    (request,) = api.requests
+    assert (request["max_tokens"], "thinking" in request) == (tokens, asks_for_thinking)

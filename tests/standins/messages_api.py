@@ -8,6 +8,7 @@ import io
 import itertools
 import json
 import math
+import re
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -31,6 +32,11 @@ MAX_IMAGES = 600
 MAX_MARKERS = 4
 SHORTEST_CACHED_TOKENS = 512
 CACHE_LOOK_BACK_BLOCKS = 20
+NO_CREDIT = (
+    "Your credit balance is too low to access the Anthropic API. "
+    "Please go to Plans & Billing to upgrade or purchase credits."
+)
+NO_ADAPTIVE_THINKING = re.compile(r"claude-\w+-4-[0-5]\b")
 STRICT_KEYWORDS = {
     *("type", "properties", "required", "additionalProperties", "items", "enum", "const", "anyOf", "allOf"),
     *("$ref", "$defs", "description", "title", "default", "format"),
@@ -94,6 +100,8 @@ class MessagesApi:
         self.default = say("Nothing to do.")
         # Any other id that starts with "claude-" is active. None makes an id unknown.
         self.lifecycles = {}
+        self.has_credit = True  # without it, models are still listed
+        self.thought = ""  # shown only to a request that asks for it
         self._script = deque()
         self._cached = set()
         self._ids = itertools.count(1)
@@ -142,6 +150,8 @@ class MessagesApi:
         if denied := self._access_failure(request, body.get("model")) or _request_failure(body, len(raw)):
             self.refusals.append(denied.message)
             return _error(denied)
+        if not self.has_credit:
+            return _error(failure(400, NO_CREDIT))
         answer = self._script.popleft() if self._script else self.default
         if callable(answer):
             answer = answer(body)
@@ -155,7 +165,8 @@ class MessagesApi:
 
     def _message(self, body, answer):
         prefix = _prefix_hashes(body)
-        content = [{"type": "thinking", "thinking": "", "signature": prefix[-1]}]
+        shown = self.thought if body.get("thinking", {}).get("display") == "summarized" else ""
+        content = [{"type": "thinking", "thinking": shown, "signature": prefix[-1]}]
         for block in answer.blocks:
             fresh_id = {"id": f"toolu_{next(self._ids):06}"} if block["type"] == "tool_use" else {}
             content.append(fresh_id | block)
@@ -283,6 +294,10 @@ def _check_options(body):
         raise Refused("tool_choice: forced tool use is not supported for this model")
     if body.get("thinking", {}).get("type", "adaptive") != "adaptive":
         raise Refused("thinking: only adaptive thinking is supported for this model")
+    if "thinking" in body and NO_ADAPTIVE_THINKING.match(body["model"]):
+        raise Refused("adaptive thinking is not supported on this model")
+    if body["max_tokens"] > (64_000 if NO_ADAPTIVE_THINKING.match(body["model"]) else 128_000):
+        raise Refused("max_tokens: more than the maximum allowed number of output tokens for this model")
     if body.get("stream"):
         raise Refused("the stand-in does not stream")
 

@@ -28,6 +28,7 @@ from engine.secrets import scrub
 from sessions.agent_edits import edit_agent, with_setting, with_strategy
 from sessions.agent_file import FRONT_MATTER, read_agent_text
 from sessions.config import AgentConfig
+from sessions.model_prices import price_text
 
 feature = Feature("settings")
 _KEYS = [key for key in dict.fromkeys([*HELP, *AgentConfig.model_fields]) if key != "channels"]
@@ -83,11 +84,13 @@ async def list_settings(turn: Turn, name: str, tap: AgentTap) -> Screen:
 @feature.agent_tap("setting")
 async def open_setting(turn: Turn, name: str, tap: AgentTap) -> Screen:
     key, choices = tap.item, _choices(tap.item)
-    current = getattr(turn.desk.agent(name).definition.config, key)
+    config = turn.desk.agent(name).definition.config
+    current = getattr(config, key)
     turn.ask(Question("setting", name, key, wants_number=not choices and isinstance(current, Decimal | int)))
     text = paragraphs(
         f"{key} of {name}: {_value(turn, name, key)}",
         HELP.get(key),
+        price_text(config) if "model" in key else None,
         "Choose one." if choices else "Send the new value.",
     )
     buttons = [turn.offers.button(choice, "set", name, key=key, value=choice) for choice in choices]

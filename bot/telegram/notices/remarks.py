@@ -1,0 +1,16 @@
+"""What a model said at the end of a tick in which it also traded."""
+
+from bot.desk import Desk
+from bot.telegram.notices.kinds import Notice, Writers
+from bot.telegram.quoting import unquoted
+from bot.telegram.screens import excerpt, lines, paragraphs
+from engine.storage import Event
+
+writers = Writers()
+
+
+@writers.of("tick_remark")
+def remark(desk: Desk, event: Event) -> Notice:
+    tick = desk.workspace.ticks.get(event.data["tick_id"])
+    words = excerpt(unquoted(desk.workspace, tick.id, tick.text), 1500)
+    return Notice("updates", paragraphs(lines(f"💬 {tick.agent}", tick.decision), f"In its words: {words}"))
