@@ -8,7 +8,7 @@ from typing import Any
 from bot.settings import Settings, load_settings
 from bot.setup.account import open_account
 from bot.setup.bot_checks import check_admin, check_channel, check_token
-from bot.setup.exchange_checks import check_clock, check_exchange
+from bot.setup.exchange_checks import check_clock, check_exchange, check_keys
 from bot.setup.findings import CHECK_SECONDS, Finding, answered_within
 from bot.setup.local_checks import check_disk, check_permissions, check_viewer, read_agents
 from bot.setup.model_check import ModelRetiring, check_model
@@ -28,7 +28,8 @@ async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:
         return [Finding("settings", "fail", scrub(str(error))), rest]
     agents, files = read_agents(settings)
     doctor = _Doctor(settings, agents, seconds)
-    groups = await asyncio.gather(doctor.bot(), doctor.models(), doctor.exchange(), doctor.feeds())
+    keys = check_keys(settings, [agent.account() for agent in agents], seconds)
+    groups = await asyncio.gather(doctor.bot(), doctor.models(), doctor.exchange(), keys, doctor.feeds())
     return [
         Finding("settings", "ok", f"They are valid. The home is {settings.home.root}."),
         *check_viewer(settings),

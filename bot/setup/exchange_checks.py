@@ -1,15 +1,22 @@
-"""Asks Binance for its time and its symbols, which needs no key."""
+"""Asks Binance for its time and its symbols, and tries the owner's keys. Nothing here places an order."""
 
+import asyncio
 from collections.abc import Collection
+from contextlib import AsyncExitStack
 from datetime import timedelta
 
 from bot.settings import Settings
 from bot.setup.findings import Finding, answered_within
 from engine.binance.prices import BinancePrices
+from engine.binance.venues import VENUES
 from engine.clock import SystemClock
 from engine.errors import MarketDataError, UserError
+from engine.live.preflight import preflight
 from engine.prices import Market
+from engine.secrets import scrub
 from engine.symbols import resolve
+from engine.terms import Account, Mode
+from engine.venue import VenueError
 
 _NOTABLE_DRIFT = timedelta(seconds=1)
 _HARMFUL_DRIFT = timedelta(seconds=30)
@@ -31,6 +38,47 @@ async def check_exchange(
     missing = sorted(symbol for symbol in symbols if not resolve(symbol, prices.listed() or ()))
     lacks = f" Not listed there, so not traded: {', '.join(missing)}." if missing else ""
     return f"Binance answers, and serves prices to this region.{lacks}"
+
+
+async def check_keys(settings: Settings, accounts: Collection[Account], seconds: float) -> list[Finding]:
+    """A start's checks for each agent that sends orders. A pair of keys that none uses is only tried."""
+    users: list[tuple[str, Mode, Account | None]] = [
+        (f"keys of {account.agent}", account.mode, account) for account in accounts if account.mode != "paper"
+    ]
+    for mode in ("live", "demo"):
+        if all(settings.exchange_keys(mode) != settings.exchange_keys(used) for _, used, _ in users):
+            users.append((f"{mode} keys", mode, None))
+
+    async def finding(name: str, mode: Mode, account: Account | None) -> Finding:
+        try:
+            notes = await _try_keys(settings, mode, account, seconds)
+        except (MarketDataError, UserError, VenueError) as error:
+            message = f"{str(error).rstrip('.')}. Tried with {' and '.join(settings.exchange_keys(mode))}."
+            return Finding(name, "fail" if account else "warn", scrub(message))
+        risky = any(note.startswith("Warning") for note in notes)
+        return Finding(name, "warn" if risky else "ok", " ".join(["Binance accepts the keys.", *notes]))
+
+    return await asyncio.gather(
+        *(finding(*user) for user in users if all(settings.exchange_keys(user[1]).values()))
+    )
+
+
+async def _try_keys(settings: Settings, mode: Mode, account: Account | None, seconds: float) -> list[str]:
+    key, secret = settings.exchange_keys(mode).values()
+    market, clock = account.market if account else "spot", SystemClock()
+    url, demo = settings.exchange_url, mode == "demo"
+    prices = BinancePrices(market, clock, exchange_url=url, demo=demo)
+    venue = VENUES[market](key or "", secret or "", clock, exchange_url=url, demo=demo, gate=prices.gate)
+    async with AsyncExitStack() as opened:
+        opened.push_async_callback(prices.close)
+        opened.push_async_callback(venue.close)
+        async with answered_within(seconds, "Binance"):
+            if account is None:
+                withdraws = (await venue.account()).can_withdraw
+                return ["Warning: this key can withdraw funds. Turn withdrawals off."] if withdraws else []
+            await prices.load()
+            # The cash may be in open positions, so a low balance is shown and is no failure.
+            return await preflight(venue, account, prices.listed() or (), holding=True)
 
 
 async def check_clock(settings: Settings, market: Market, seconds: float) -> Finding:

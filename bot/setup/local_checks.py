@@ -12,6 +12,7 @@ from engine.errors import UserError
 from engine.home import LOW_DISK_BYTES, Home
 from sessions.agent_file import agent_in_home
 from sessions.config import Definition
+from sessions.model_prices import price_text
 
 _SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_HASH")
 
@@ -38,7 +39,8 @@ def _agent_finding(settings: Settings, agent: Definition) -> Finding:
         return Finding(name, "fail", f"`mode: {config.mode}` needs {', '.join(missing)}. Set that in .env.")
     if agent.require_source and not agent.channels:
         return Finding(name, "warn", "It follows no channel. Set `channels` in its agent.md.")
-    return Finding(name, "ok", f"{config.mode}, {config.market}, decided by `{config.decider}`.")
+    price = f" {price_text(config)}" if config.decider == "claude" else ""
+    return Finding(name, "ok", f"{config.mode}, {config.market}, decided by `{config.decider}`.{price}")
 
 
 def check_permissions(home: Home) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Asks the model's server whether it takes the key and has the model."""
+"""Asks the model's server whether it takes the key, has the model, and will answer."""
 
 import anthropic
 
@@ -6,6 +6,7 @@ from bot.settings import Settings, revealed
 from bot.setup.findings import answered_within
 from engine.errors import UserError
 from engine.secrets import describe
+from sessions.deciders.claude import refusal_words
 from sessions.deciders.pool import NO_MODEL_KEY
 
 _FIXES = {
@@ -33,12 +34,17 @@ async def check_model(settings: Settings, model: str, seconds: float) -> str:
     place = "ANTHROPIC_BASE_URL" if settings.anthropic_base_url else "this machine's network"
     try:
         async with client, answered_within(seconds, "The model's server"):
-            lifecycle = await _listed_lifecycle(client, model) or await _try_message(client, model)
+            lifecycle = await _listed_lifecycle(client, model)
+            if lifecycle != "retired":
+                await _try_message(client, model)  # the list of models is shown to a key with no credit too
     except anthropic.NotFoundError as error:
         also = ", or correct ANTHROPIC_BASE_URL" if settings.anthropic_base_url else ""
         raise ModelDoubt(f"The server has no model {model}. Set `model` in agent.md{also}.") from error
     except anthropic.APIStatusError as error:
-        fix = _FIXES.get(error.status_code) or f"{describe(error)}. Try again later, or check {place}."
+        said = refusal_words(error).rstrip(".") or "It gave no reason"
+        # Anthropic reports an empty account as a bad request.
+        fix = _FIXES.get(402 if "credit balance" in said.lower() else error.status_code)
+        fix = fix or f"{said}. Try again later, or check {place}."
         raise UserError(f"The model's server answered {error.status_code}. {fix}") from error
     except (anthropic.APIError, ValueError) as error:
         cause = describe(error.__cause__ or error)
@@ -58,10 +64,9 @@ async def _listed_lifecycle(client: anthropic.AsyncAnthropic, model: str) -> str
     return getattr(listed, "lifecycle", None)
 
 
-async def _try_message(client: anthropic.AsyncAnthropic, model: str) -> str:
+async def _try_message(client: anthropic.AsyncAnthropic, model: str) -> None:
     reply = await client.messages.create(
         model=model, max_tokens=_TRIAL_TOKENS, messages=[{"role": "user", "content": "Say OK."}]
     )
     if not isinstance(getattr(reply, "content", None), list):
         raise ValueError("its reply is not the Messages API's")
-    return "active"

@@ -9,6 +9,7 @@ from bot.setup.running_desk import desk_health
 from bot.setup.terminal import Dialogue
 from engine.errors import UserError
 from sessions.config import AgentConfig
+from sessions.model_prices import price_text
 from sessions.templates import create_agent
 
 FIRST_AGENT = "follower"
@@ -50,7 +51,8 @@ class Wizard:
         await self._agent_step()
         self._tell("\n5. You. Only paired accounts can use the bot.")
         await self._pairing_step(pair_again)
-        load_settings()  # a bad value that was left in place would keep the desk from starting
+        # A bad value that was left in place would keep the desk from starting.
+        await self._try_exchange_keys(load_settings())
         self._tell(f"\nDone. The settings are in {answers.path}.")
         if outside := answers.from_environment:
             self._tell(f"These come from the environment and were not saved there: {', '.join(outside)}.")
@@ -62,6 +64,17 @@ class Wizard:
             raise UserError("The running desk holds the login. Stop it, log in, and start it again.")
         await self._api_keys(optional=False)
         await self._log_in(phone, optional=False)
+
+    async def _try_exchange_keys(self, settings: Settings) -> None:
+        if not (settings.binance_api_key or settings.binance_demo_api_key):
+            return
+        from bot.setup.exchange_checks import check_keys
+        from bot.setup.local_checks import read_agents
+
+        accounts = [agent.account() for agent in read_agents(settings)[0]]
+        for found in await check_keys(settings, accounts, CHECK_SECONDS):
+            lead = "" if found.status == "ok" else "Warning: "
+            self._tell(f"\n{lead}Binance {found.name}: {found.message}")
 
     async def _desk_runs(self) -> bool:
         return await asyncio.to_thread(desk_health, self._answers.home, CHECK_SECONDS) is not None
@@ -177,6 +190,7 @@ async def _check_key(settings: Settings) -> str:
     if settings.anthropic_api_key == settings.telegram_bot_token:
         raise UserError("That is the bot's token, so it was not sent. Give the model's key.")
     try:
-        return await check_model(settings, AgentConfig().model, CHECK_SECONDS)
+        works = await check_model(settings, AgentConfig().model, CHECK_SECONDS)
     except ModelDoubt as doubt:
         return f"The key is kept. Warning: {doubt}"
+    return f"{works} {price_text(AgentConfig())}"

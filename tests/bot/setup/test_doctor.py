@@ -10,6 +10,7 @@ from bot.setup.doctor import examine
 from bot.setup.wizard import Wizard
 from tests.bot.setup.rig import OWNER, Person, write_env
 from tests.rigs import RunningDesk, home, write_agent
+from tests.standins.binance.exchange import KEY, SECRET
 from tests.standins.serving import serve
 
 
@@ -136,3 +137,33 @@ async def test_while_the_desk_runs_it_is_asked_and_the_login_is_left_alone(servi
         problems = await found("fail")
     assert "the login was ended" in problems["channel @calls"]
     assert services.bot.calls_to("getUpdates") == services.telegram.requests == []
+
+
+async def test_a_model_key_with_no_credit_fails(services):
+    services.model.has_credit = False
+    assert "has no credit" in (await found("fail"))["model of alpha"]
+
+
+@pytest.mark.parametrize("market", ["spot", "futures"])
+async def test_a_live_agents_keys_are_tried_and_nothing_is_written(services, monkeypatch, market):
+    write_agent(mode="live", market=market, symbols=["SOL"])
+    monkeypatch.setenv("SIGNALDESK_ALLOW_LIVE", "true")
+    monkeypatch.setenv("BINANCE_API_KEY", KEY)
+    monkeypatch.setenv("BINANCE_API_SECRET", SECRET)
+    methods = set()
+    services.exchange.hook = lambda request: methods.add(request.method)
+    assert "Free balance" in (await found("ok"))["keys of alpha"]
+    services.exchange.rights["enableWithdrawals"] = True
+    assert "can withdraw" in (await found("warn"))["keys of alpha"]
+    monkeypatch.setenv("BINANCE_API_SECRET", "a-mistyped-secret")
+    problem = (await found("fail"))["keys of alpha"]
+    assert "BINANCE_API_SECRET" in problem and "mistyped" not in problem
+    assert methods == {"GET"}
+
+
+async def test_keys_that_no_agent_uses_yet_are_tried_too(monkeypatch):
+    monkeypatch.setenv("BINANCE_API_KEY", KEY)
+    monkeypatch.setenv("BINANCE_API_SECRET", SECRET)
+    assert [name for name in await found("ok") if "keys" in name] == ["live keys"]
+    monkeypatch.setenv("BINANCE_API_KEY", "a-revoked-key")
+    assert (await found("warn", "fail")).keys() == {"live keys"}

@@ -31,7 +31,7 @@ async def test_a_new_owner_ends_with_private_settings_a_paper_agent_and_a_pairin
     assert (agent.config.mode, agent.config.decider, agent.channels) == ("paper", "claude", ("@calls",))
     assert (home().root / ".env").stat().st_mode & 0o777 == 0o600
     assert person.hidden == [services.bot.token, services.model.key]
-    assert services.model.requests == []  # the list of models is free to ask
+    assert [request["max_tokens"] for request in services.model.requests] == [16]
 
 
 async def test_each_refused_answer_is_asked_again_with_its_cause(services):
@@ -178,3 +178,13 @@ async def test_in_a_terminal_a_secret_is_not_echoed_and_the_end_of_input_stops(s
         os.close(ours)
         os.close(theirs)
     assert b"my-secret-typo" not in screen
+
+
+async def test_a_model_key_with_no_credit_is_not_saved_and_exchange_keys_are_tried(services):
+    keys = {"BINANCE_API_KEY": "a-revoked-key", "BINANCE_API_SECRET": "its-old-secret"}
+    write_env(TELEGRAM_BOT_TOKEN=services.bot.token, TELEGRAM_ADMIN_IDS=OWNER, **keys)
+    services.model.has_credit = False
+    person = Person(services.model.key, "")
+    await Wizard(person).init()
+    assert "has no credit" in person.screen and load_settings().anthropic_api_key is None
+    assert "Warning: Binance live keys" in person.screen
