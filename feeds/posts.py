@@ -1,5 +1,6 @@
 """Channels, the messages that sources deliver, and the posts made of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -71,6 +72,14 @@ class Post:
     @property
     def original_number(self) -> int:
         return self.number if self.repost_of is None else self.repost_of
+
+
+def thread_of(post: Post, parent_of: Callable[[Post], Post | None]) -> list[Post]:
+    """The post, and then those that it replies to. In an album a reply can lead back to itself."""
+    thread = {post.number: post}
+    while (parent := parent_of(post)) and parent.number not in thread:
+        thread[parent.number] = post = parent
+    return list(thread.values())
 
 
 def marked_id(bare_id: int) -> int:

@@ -10,7 +10,7 @@ from engine.storage import Database, Row, to_json
 from feeds.channels import Channels
 from feeds.errors import FeedError
 from feeds.photos import prepare_photo
-from feeds.posts import MAX_POST_CHARS, WINDOW, Change, Message, Post
+from feeds.posts import MAX_POST_CHARS, WINDOW, Change, Message, Post, thread_of
 
 # "BTC long" can be a new call an hour later. The same prices, digit for digit, are the same call all day.
 _REPOST_WITHOUT_PRICES = timedelta(minutes=10)
@@ -120,10 +120,7 @@ class PostStore:
 
     def above(self, post: Post) -> list[Post]:
         """The posts that this one replies to, nearest first, as far as they are stored."""
-        thread = {post.number: post}
-        while (parent := self.parent(post)) and parent.number not in thread:
-            thread[parent.number] = post = parent
-        return list(thread.values())[1:]
+        return thread_of(post, self.parent)[1:]
 
     def version(self, version_id: int) -> Post:
         channel_id = self._db.value("SELECT channel_id FROM post_versions WHERE id = ?", version_id)

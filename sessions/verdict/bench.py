@@ -11,6 +11,7 @@ from engine.clock import SimulatedClock, from_millis, to_millis
 from engine.errors import Refusal
 from engine.executors import Executor, Side
 from engine.gate import Backing, Engine
+from engine.levels import Quoted, refuse_strange_prices
 from engine.simulation import Costs
 from engine.storage import Database
 from engine.symbols import resolve
@@ -32,6 +33,8 @@ class Ticket:
     entry: tuple[Decimal, ...] = ()
     stop: Decimal | None = None
     targets: tuple[Decimal, ...] = ()
+    cancel_at: datetime | None = None  # ends it only if it has not filled
+    quoted: Quoted | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +76,12 @@ class Bench:
         index = series.first_opening_from(at)
         if index == len(series) or series.times[index] - at > series.interval_ms:
             return _NO_CANDLE_THEN
+        try:
+            if ticket.quoted and (price := self.last_close(symbol, ticket.at)):
+                refuse_strange_prices(ticket.quoted, symbol, price)
+        except Refusal as refusal:
+            return str(refusal)
+        ticket = replace(ticket, quoted=None)
         if not (ticket.entry or ticket.stop or ticket.targets):
             ticket = replace(ticket, at=from_millis(int(series.times[index])))  # when it fills
         if ticket not in self._known:
@@ -85,7 +94,7 @@ class Bench:
         return series.candle(closed - 1).close if series and closed else None
 
     def _play(self, ticket: Ticket, symbol: str) -> Traded | str:
-        if ticket.close_at and ticket.close_at <= ticket.at:
+        if any(end and end <= ticket.at for end in (ticket.close_at, ticket.cancel_at)):
             return "Cancelled before it filled"
         self._clock.rewind(ticket.at)
         account = Account(f"order {len(self._known)}", "paper", "futures", (symbol,), self._terms)
@@ -96,6 +105,9 @@ class Bench:
             )
         except Refusal as refusal:
             return str(refusal)
+        if ticket.cancel_at and not (ticket.close_at and ticket.close_at <= ticket.cancel_at):
+            self._broker.advance(ticket.cancel_at)
+            self._engine.cancel_entries(account.agent, "")
         if ticket.close_at:
             self._broker.advance(ticket.close_at)
             self._engine.request_close(entry.id, "")

@@ -11,12 +11,14 @@ from engine.clock import SimulatedClock, from_millis
 from engine.executors import Side
 from engine.storage import Database
 from engine.symbols import same_coin
-from feeds.posts import Post
-from feeds.reader import Call, Reading, read
+from feeds.posts import Post, thread_of
+from feeds.reader import Call, Reading
 from feeds.reader.label import label
 from feeds.reader.vocabulary import Role
 from feeds.store import PostStore
+from sessions.follow_ups import read_follow_up
 from sessions.replay import History
+from sessions.sources import quoted_in
 from sessions.verdict.bench import Ticket
 
 _CLAIMS_REACH_BACK = timedelta(days=30)
@@ -31,13 +33,20 @@ class Signal:
     claimed_win: bool = False
     edited: bool = False
     deleted: bool = False  # and not posted again
+    cancel_at: datetime | None = None
 
     def ticket(self, delay: timedelta, *, posted: bool = False, opposite: bool = False) -> Ticket:
         call = self.call
         side: Side = "long" if (call.side == "long") != opposite else "short"
         levels = (call.entry, call.stop, call.targets) if posted else ((), None, ())
         return Ticket(
-            call.symbol, side, self.post.seen_at + delay, self.exit_at and self.exit_at + delay, *levels
+            call.symbol,
+            side,
+            self.post.seen_at + delay,
+            self.exit_at and self.exit_at + delay,
+            *levels,
+            cancel_at=self.cancel_at and self.cancel_at + delay,
+            quoted=quoted_in(self.post.text, call),
         )
 
 
@@ -61,7 +70,6 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
     by_channel: dict[int, list[Signal]] = defaultdict(list)
     signals: list[Signal] = []
     for post in versions:
-        parent = latest.get((post.channel.id, post.reply_to or 0))
         previous, latest[post.channel.id, post.number] = latest.get((post.channel.id, post.number)), post
         if post.context or post.change == "deleted":
             continue
@@ -70,10 +78,11 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
             for signal in own:
                 signal.edited |= previous is not None and previous.text != post.text
             continue
-        reading = read(post.text, parent.text if parent else "" if post.reply_to else None, aliases)
+        thread = thread_of(post, lambda one: latest.get((one.channel.id, one.reply_to or 0)))
+        reading = read_follow_up(thread, aliases)
         if reading.kind == "noise":
             continue
-        answered = by_original[_original(parent)] if parent else []
+        answered = next(filter(None, (by_original[_original(above)] for above in thread[1:])), [])
         earlier = by_channel[post.channel.id]
         _note_exits(post, reading, answered, earlier)
         if reading.kind == "entry":
@@ -91,8 +100,12 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
 def _note_exits(post: Post, reading: Reading, answered: list[Signal], earlier: list[Signal]) -> None:
     """A reply closes only the call that it answers. Any other exit closes each call on its coin."""
     ended = [signal for signal in earlier if signal.call.side in reading.closes_all]
-    for order in reading.calls if reading.kind == "exit" else reading.closes:
-        ended += _calls_meant(order, answered) or _calls_meant(order, earlier)
+    cancelled = [signal for signal in earlier if signal.call.side in reading.cancels_all]
+    for order in reading.exits:
+        meant = _calls_meant(order, answered) or _calls_meant(order, earlier)
+        (cancelled if order.symbol in reading.cancels else ended).extend(meant)
+    for signal in cancelled:
+        signal.cancel_at = signal.cancel_at or post.seen_at
     for signal in ended:
         signal.exit_at = signal.exit_at or post.seen_at
 

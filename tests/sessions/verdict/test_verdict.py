@@ -179,3 +179,16 @@ async def test_the_calibration_s_shared_outcomes_equal_the_long_way():
     for long_way, shared in ((verdict.books["agent"], evidence.result), (verdict.lead, evidence.lead)):
         assert float(long_way.pnl) == pytest.approx(shared.total, abs=0.01)
         assert float(long_way.interval.low) == pytest.approx(shared.total - shared.margin, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("posts", "trades"),
+    [
+        ([(2, "BTC long"), (4, "cancel", 1)], 1),
+        ([(2, "BTC long"), (3, "nice", 1), (4, "close", 2)], 1),
+        ([(2, "BTC long 2570-2600")], 0),
+    ],
+)
+async def test_copying_every_call_follows_posts_as_the_agent_does(posts, trades):
+    books = (await verdict_on(channel(*posts), hourly("BTCUSDT", np.linspace(100, 108, 12)))).books
+    assert (books["copy_all"].trades, books["copy_all"].pnl) == (trades, books["agent"].pnl)
