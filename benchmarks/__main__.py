@@ -5,7 +5,7 @@ import asyncio
 import os
 import platform
 
-from benchmarks import crowd, latency, model_use, process, recording, year_replay
+from benchmarks import crowd, latency, model_use, process, recording, stalls, year_replay
 from tests.steady.scratch import scratch_home
 
 BENCHMARKS = {
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "commands": process.commands,
     "memory": process.memory,
     "crowd": crowd.burst,
+    "stalls": stalls.long_history,
 }
 
 

@@ -20,6 +20,7 @@ from bot.settings import Settings, revealed
 from engine.clock import Clock, SystemClock
 from engine.disk import make_room_to_start
 from engine.errors import UserError
+from engine.reading import keep_thread_turns_short
 from engine.storage import Database, Event
 from engine.storage.faults import is_damage
 
@@ -40,6 +41,7 @@ _LOGGED_EVENTS = (
 async def open_desk(settings: Settings, clock: Clock | None = None) -> AsyncIterator[Desk]:
     """The engine, the agents and the bridge, with no feed and no front end."""
     home = settings.home
+    keep_thread_turns_short()
     async with AsyncExitStack() as stack:
         try:
             home.create()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from itertools import cycle
@@ -22,6 +22,7 @@ _GROUND, _INK, _FAINT, _GRID = "#131722", "#e6e9f0", "#9aa3b5", "#262b3a"
 _UP, _DOWN, _ENTRY = "#26a69a", "#ef5350", "#5b9cf6"
 _BOOK_COLOURS = ("#5b9cf6", "#ffb74d", "#ba8cf5", "#4dd0c4", "#f48fb1", "#c5d86d")
 _LABEL_GAP = 0.06  # of the chart's height
+_ONE_AT_A_TIME = ThreadPoolExecutor(1, "chart")  # many taps must not take every core
 _Arguments = ParamSpec("_Arguments")
 
 
@@ -34,7 +35,7 @@ async def drawn(
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             return pool.submit(chart, *args, **kwargs).result()
 
-    return await asyncio.to_thread(draw)
+    return await asyncio.get_running_loop().run_in_executor(_ONE_AT_A_TIME, draw)
 
 
 def trade_chart(trade: Executor, candles: Sequence[Candle], heading: str, subheading: str) -> bytes:

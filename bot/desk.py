@@ -17,8 +17,7 @@ from engine.disk import RESERVE_BYTES, Disk
 from engine.errors import UserError
 from engine.executors import Executor
 from engine.guards import RiskState
-from engine.ledger import Ledger
-from engine.reading import read_in_thread
+from engine.reading import Found, each_trade, read_in_thread
 from engine.reports import Reports
 from engine.storage import Database, Event
 from sessions.agent import Agent
@@ -130,10 +129,13 @@ class Desk:
         return agent_summaries(self.db, self.roster.names(), self.roster.problems)
 
     async def status(self) -> dict[str, Any]:
-        executors = await read_in_thread(
-            self.home.database, self.db.clock, lambda db: Ledger(db).everything()
-        )
-        return {"agents": self.agents(), "positions": [self.engine.trade(one) for one in executors]}
+        stored = await self.read(lambda db: {one.id: one.as_trade() for one in each_trade(db)})
+        priced = {one.id: self.engine.trade(one) for one in self.engine.ledger.active()}
+        return {"agents": self.agents(), "positions": list((stored | priced).values())}
+
+    async def read(self, query: Callable[[Database], Found]) -> Found:
+        """For all that grows with history. `query` runs in a thread, so it must not touch the desk."""
+        return await read_in_thread(self.home.database, self.db.clock, query)
 
     def risk(self, name: str) -> RiskState:
         return self.engine.guards.state(self.agent(name).definition.account())

@@ -70,8 +70,7 @@ def books(db: Database, since: datetime | None = None) -> list[Book]:
     agents = db.rows("SELECT id, json_extract(config, '$.mode') AS mode FROM agents")
     found = []
     for mode in MODES:
-        closed = (point for agent in agents for point in closed_results(db, agent["id"], mode))
-        results = sorted(point for point in closed if since is None or point[0] >= since)
+        results = sorted(point for agent in agents for point in closed_results(db, agent["id"], mode, since))
         charges = _model_charges(db, mode, since)
         if results or charges or any(agent["mode"] == mode for agent in agents):
             found.append(Book(mode, results, charges))

@@ -11,10 +11,14 @@ from engine.terms import Mode
 Point = tuple[datetime, Decimal]
 
 
-def closed_results(db: Database, agent: str, mode: Mode) -> list[Point]:
+def closed_results(db: Database, agent: str, mode: Mode, since: datetime | None = None) -> list[Point]:
     """Each closed trade's time and net P&L, oldest first."""
-    sql = "SELECT closed_at, pnl FROM executors WHERE agent = ? AND mode = ? AND pnl NOT NULL ORDER BY 1"
-    return [(datetime.fromisoformat(row[0]), Decimal(row[1])) for row in db.rows(sql, agent, mode)]
+    rows = db.execute(
+        "SELECT closed_at, pnl FROM executors "
+        "WHERE agent = ? AND closed_at >= ? AND mode = ? AND pnl NOT NULL ORDER BY 1",
+        *(agent, since or "", mode),
+    )
+    return [(datetime.fromisoformat(at), Decimal(pnl)) for at, pnl in rows]
 
 
 def running_total(results: Iterable[Point], start: Decimal = ZERO) -> list[Point]:

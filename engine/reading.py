@@ -1,15 +1,32 @@
 """Reading the record beside whoever writes it."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from engine.clock import Clock
+from engine.executors import Executor
+from engine.ledger_rows import load_executor
 from engine.storage import Database
 
 Found = TypeVar("Found")
+# Not the loop's own threads, which look up the exchange's address.
+_READERS = ThreadPoolExecutor(3, "reader")
+_LONGEST_TURN_SECONDS = 0.0005
+
+
+def keep_thread_turns_short() -> None:
+    """The loop gives up the interpreter at every query, and a busy thread would then keep it for 5 ms."""
+    sys.setswitchinterval(_LONGEST_TURN_SECONDS)
+
+
+def each_trade(db: Database) -> Iterator[Executor]:
+    """Oldest first, and one at a time: collecting the garbage of them all would hold up every thread."""
+    return (load_executor(db, row) for row in db.execute("SELECT * FROM executors ORDER BY seq"))
 
 
 @contextmanager
@@ -27,4 +44,4 @@ async def read_in_thread(path: Path, clock: Clock, query: Callable[[Database], F
         with one_moment(path, clock) as db:
             return query(db)
 
-    return await asyncio.to_thread(read)
+    return await asyncio.get_running_loop().run_in_executor(_READERS, read)

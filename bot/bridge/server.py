@@ -1,5 +1,6 @@
 """Serves the bridge on loopback, to whoever can read the token file."""
 
+import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator
@@ -37,7 +38,9 @@ async def serve_bridge(desk: Desk) -> AsyncIterator[None]:
         if request.match_info["method"] not in routes:
             return _failure(404, "The running desk is older than this command. Restart it.")
         try:
-            return _answer(200, await routes[request.match_info["method"]](**await _params(request)))
+            result = await routes[request.match_info["method"]](**await _params(request))
+            # A status holds every trade there has been.
+            return web.json_response(text=await asyncio.to_thread(to_json, result))
         except ConfirmationNeeded as error:
             return _failure(428, str(error))
         except (UserError, FeedError) as error:
@@ -82,9 +85,5 @@ async def _params(request: web.Request) -> dict[str, object]:
     return params
 
 
-def _answer(status: int, body: object) -> web.Response:
-    return web.json_response(body, status=status, dumps=to_json)
-
-
 def _failure(status: int, message: str) -> web.Response:
-    return _answer(status, {"error": scrub(message)})
+    return web.json_response({"error": scrub(message)}, status=status, dumps=to_json)

@@ -72,6 +72,15 @@ def current_status() -> dict[str, Any]:
     return found
 
 
+def current_agents() -> list[dict[str, Any]]:
+    """Spares a running desk the listing of every trade."""
+    try:
+        found: list[dict[str, Any]] = call(find_home(), "agents")
+    except DeskDown:
+        found = current_status()["agents"]
+    return found
+
+
 def _stored_status() -> dict[str, Any]:
     from bot.lost_record import refuse_lost_record
     from bot.settings import load_settings

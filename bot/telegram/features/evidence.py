@@ -21,7 +21,8 @@ async def why(turn: Turn, trade: Executor) -> None:
     workspace = turn.desk.workspace
     dump_id = workspace.ticks.get(trade.tick_id).dump_id if trade.tick_id else None
     protected = bool(protected_posts(workspace, trade.tick_id))
-    story = story_text(trade_story(workspace.db, trade.id), quote_protected=False)
+    turn.step_aside()
+    story = await turn.desk.read(lambda db: story_text(trade_story(db, trade.id), quote_protected=False))
     text = paragraphs(story, WITHHELD if protected else None)
     await turn.send(Screen(text, [[trade_button("Back", "card", trade.id)]]))
     if dump_id and not protected:
@@ -32,6 +33,7 @@ async def why(turn: Turn, trade: Executor) -> None:
 
 @feature.trade_tap("chart")
 async def chart(turn: Turn, trade: Executor) -> None:
+    turn.step_aside()  # the next tap may be Stop
     await turn.toast("Drawing…")
     desk = turn.desk
     candles = kept_candles(desk.db, trade.id)

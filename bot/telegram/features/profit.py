@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TypeVar
+from decimal import Decimal
 
 from bot.channel_profit import ChannelBook, channel_books, edits_and_deletions
 from bot.charts import drawn, equity_chart
-from bot.desk import Desk
 from bot.profit import DAY, WEEK, Book, books, open_result
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
@@ -16,23 +15,26 @@ from bot.telegram.turn import Turn
 from engine.clock import duration_text
 from engine.money import signed
 from engine.performance import drawdowns
-from engine.reading import read_in_thread
+from engine.reading import Found
 from engine.storage import Database
 from engine.terms import MODES
+from feeds.channels import Channels
 
 feature = Feature("profit")
 _PERIODS = 7
-Found = TypeVar("Found")
 
 
 async def _read(turn: Turn, query: Callable[[Database], Found]) -> Found:
-    return await read_in_thread(turn.desk.home.database, turn.desk.db.clock, query)
+    """Sums and sorting grow with history as the reading does, so `query` does them too."""
+    turn.step_aside()  # the next tap may be Stop
+    return await turn.desk.read(query)
 
 
 @feature.menu("profit", "Profit by day, week and channel")
 async def totals(turn: Turn, _: MenuTap) -> Screen:
-    found = await _read(turn, books)
-    sections = [_summary(turn.desk, book) for book in found] or ["Nothing has traded yet."]
+    now, held = turn.desk.db.clock.now(), {mode: open_result(turn.desk.engine, mode) for mode in MODES}
+    found = await _read(turn, lambda db: [_summary(book, now, held[book.mode]) for book in books(db)])
+    sections = found or ["Nothing has traded yet."]
     views = {"By day": "days", "By week": "weeks", "By channel": "by_channel", "Equity chart": "equity"}
     buttons = [*in_rows([menu_button(label, do) for label, do in views.items()]), back_home()]
     return Screen(paragraphs("Profit, net of fees, funding and model cost", *sections), buttons)
@@ -41,10 +43,14 @@ async def totals(turn: Turn, _: MenuTap) -> Screen:
 @feature.menu("days")
 @feature.menu("weeks")
 async def by_period(turn: Turn, tap: MenuTap) -> Screen:
+    return await _read(turn, lambda db: _periods_screen(db, tap))
+
+
+def _periods_screen(db: Database, tap: MenuTap) -> Screen:
     span, heading = (
         (DAY, "Net profit by UTC day") if tap.do == "days" else (WEEK, "Net profit by week, from Monday")
     )
-    until, found = turn.desk.db.clock.now() - tap.page * _PERIODS * span, await _read(turn, books)
+    until, found = db.clock.now() - tap.page * _PERIODS * span, books(db)
     sections = [
         lines(book.mode.upper(), *(_period(*period) for period in book.periods(until, span, _PERIODS)))
         for book in found
@@ -57,20 +63,24 @@ async def by_period(turn: Turn, tap: MenuTap) -> Screen:
 
 @feature.menu("by_channel")
 async def by_channel(turn: Turn, tap: MenuTap) -> Screen:
-    rows = await _read(turn, lambda db: [row for mode in MODES for row in channel_books(db, mode).items()])
+    return await _read(turn, lambda db: _channels_screen(db, tap))
+
+
+def _channels_screen(db: Database, tap: MenuTap) -> Screen:
+    rows = [row for mode in MODES for row in channel_books(db, mode).items()]
     shown, turning = paged(rows, tap.page, menu_pages("by_channel"), 5)
-    sections = [_channel_summary(turn.desk, *row) for row in shown] or ["No trade has closed yet."]
+    sections = [_channel_summary(db, *row) for row in shown] or ["No trade has closed yet."]
     return Screen(paragraphs("Net profit by channel", *sections), [turning, [menu_button("Back", "profit")]])
 
 
 @feature.menu("equity")
 async def send_charts(turn: Turn, _: MenuTap) -> None:
-    traded = [book for book in await _read(turn, books) if book.results]
+    traded = await _read(turn, lambda db: [(book, book.curve()) for book in books(db) if book.results])
     await turn.toast("Drawing…" if traded else "No trade has closed yet, so there is nothing to draw.")
-    for book in traded:
-        heading = f"{book.mode.upper()} · {usdt(book.net)}"
+    for book, curve in traded:
+        heading = f"{book.mode.upper()} · {usdt(curve[-1][1])}"
         facts = f"Trades: {len(book.results)} · net of fees and model cost"
-        png = await drawn(equity_chart, book.curve(), turn.desk.db.clock.now(), heading, facts)
+        png = await drawn(equity_chart, curve, turn.desk.db.clock.now(), heading, facts)
         await turn.send_file(f"equity-{book.mode}.png", png, heading)
 
 
@@ -84,9 +94,8 @@ def _period(start: datetime, book: Book) -> str:
     return f"{start:%a %d %b}: {usdt(book.net) if book.results or book.model_charges else '–'}{trades}"
 
 
-def _summary(desk: Desk, book: Book) -> str:
-    today, week = (book.periods(desk.db.clock.now(), span, 1)[0][1] for span in (DAY, WEEK))
-    unrealised = open_result(desk.engine, book.mode)
+def _summary(book: Book, now: datetime, unrealised: Decimal | None) -> str:
+    today, week = (book.periods(now, span, 1)[0][1] for span in (DAY, WEEK))
     return lines(
         f"{book.mode.upper()}: {usdt(book.net)}",
         f"Today {signed(today.net)} · this week {signed(week.net)}",
@@ -96,12 +105,12 @@ def _summary(desk: Desk, book: Book) -> str:
     )
 
 
-def _channel_summary(desk: Desk, channel_id: int | None, row: ChannelBook) -> str:
+def _channel_summary(db: Database, channel_id: int | None, row: ChannelBook) -> str:
     book, delays = row.book, sorted(row.delays)
     if channel_id is None:
         return lines(f"{book.mode.upper()} · not from a post: {usdt(book.net)}", _record(book))
-    name = channel_name(desk.workspace.posts.channels.get(channel_id))
-    edited, deleted = edits_and_deletions(desk.db, channel_id)
+    name = channel_name(Channels(db).get(channel_id))
+    edited, deleted = edits_and_deletions(db, channel_id)
     return lines(
         f"{book.mode.upper()} · {name}: {usdt(book.net)}",
         _record(book),
