@@ -1,27 +1,39 @@
 """The candles that a replay or a verdict needs, and reading them from the owner's files."""
 
+import logging
 from collections import defaultdict
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from bot.history import Progress
 from engine.candles.files import find_candles, load_series
+from engine.candles.joining import Warn
 from engine.candles.series import CandleSeries
+from engine.clock import DAY_MS
 from sessions.config import Defaults
 from sessions.verdict.trial import BENCHMARK, LATER_DELAYS, Case
 from sessions.verdict.twins import LATEST
 
+log = logging.getLogger(__name__)
 Span = tuple[datetime, datetime]
 Wanted = dict[str, list[Span]]
 _DAY_BEFORE = timedelta(hours=25)  # a status shows the last 24 hours
 _LAST_CANDLES = timedelta(hours=1)
 
 
-def read_candles(folder: Path, progress: Progress) -> dict[str, CandleSeries]:
-    files, series = find_candles(folder), {}
+def read_candles(folder: Path, progress: Progress, warn: Warn = log.warning) -> dict[str, CandleSeries]:
+    notes: list[str] = []
+    files, series = find_candles(folder, notes.append), {}
     for symbol, paths in files.items():
-        series[symbol] = load_series(symbol, paths)
+        series[symbol] = load_series(symbol, paths, notes.append)
         progress("Reading candles", len(series) / len(files))
+    if coarse := [symbol for symbol, one in series.items() if one.interval_ms >= DAY_MS]:
+        notes.append(
+            f"The candles of {', '.join(coarse)} are a day or longer. An entry waits for the next one, "
+            "so results are rough. Five-minute candles are better."
+        )
+    for note in notes:
+        warn(note)
     return series
 
 

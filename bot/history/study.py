@@ -1,5 +1,6 @@
 """One replay or verdict, from its inputs to its result."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ from sessions.verdict.results import Verdict
 from sessions.verdict.trial import Case, judge
 from sessions.workspace import Workspace
 
+log = logging.getLogger(__name__)
 AGENT_NAME = "replay"
 
 
@@ -46,13 +48,14 @@ class Study:
     delay: timedelta = DEFAULT_DELAY
     allowance: Callable[[Forecast], Decimal] = lambda expected: ZERO  # how many USD the model may cost
     clock: Clock = field(default_factory=SystemClock)
+    warn: Callable[[str], None] = log.warning
     replies: ReplyCache | None = field(default=None, init=False)
 
     async def replay(
         self, definition: Definition, history: History | None, home: Home | None = None
     ) -> ReplayResult:
         if self.candles:
-            series = read_candles(self.candles, self.progress)
+            series = read_candles(self.candles, self.progress, self.warn)
         elif history:
             series = await self._series(history_case(definition, history, self.clock.now()), controls=False)
         else:
@@ -91,7 +94,7 @@ class Study:
 
     async def _series(self, case: Case, *, controls: bool) -> dict[str, CandleSeries]:
         if self.candles:
-            return read_candles(self.candles, self.progress)
+            return read_candles(self.candles, self.progress, self.warn)
         wanted = spans_needed(case, self.settings.defaults, self.delay, controls=controls)
         if not wanted:
             return {}

@@ -30,6 +30,10 @@ class _Terminal:
             self._stage, self._show = stage, self._bars.enter_context(progress_bar(stage))
         self._show(share)
 
+    def warn(self, note: str) -> None:
+        self._bars.close()
+        say(note, aside=True)
+
     def allowance(self, expected: Forecast) -> Decimal:
         self._bars.close()
         limit = max(UNASKED_LIMIT, _OVERRUN * expected.cost)
@@ -58,7 +62,9 @@ def study_at_terminal(candles: Path | None, delay_seconds: int, yes: bool) -> It
     with ExitStack() as bars:
         terminal = _Terminal(bars, yes)
         delay = timedelta(seconds=delay_seconds)
-        study = Study(load_settings(), terminal.progress, candles, delay, terminal.allowance)
+        study = Study(
+            load_settings(), terminal.progress, candles, delay, terminal.allowance, warn=terminal.warn
+        )
         try:
             yield study
         finally:

@@ -31,6 +31,7 @@ _DAY_FORMATS = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
 )
 _LONGEST_CELL = 60
+_SCALES = {"K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 NOT_A_TIME = "is not a time. Write Unix seconds or milliseconds, or a date such as 2025-01-31 09:00"
 
 
@@ -66,6 +67,14 @@ def parse_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]
             )
         values.append(float(plain))
     return np.array(values)
+
+
+def parse_volumes(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]:
+    """As numbers, or shortened as in 45.6K. One that is not given counts as 0."""
+    scales = np.array([_SCALES.get(cell[-1:].upper(), 1) for cell in cells])
+    bare = [cell[:-1] if scale > 1 else cell for cell, scale in zip(cells, scales, strict=True)]
+    numbers = parse_numbers(["0" if cell in ("", "-") else cell for cell in bare], mark)
+    return np.where(scales > 1, (numbers * scales).round(6), numbers)
 
 
 def is_time(cell: str) -> bool:

@@ -2,18 +2,21 @@
 
 import gzip
 import io
+import logging
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from engine.candles.joining import join
+from engine.candles.joining import Warn, join
 from engine.candles.names import coin_in, is_other_data, pair_in
 from engine.candles.series import CandleSeries
 from engine.candles.table import read_table
 from engine.errors import UserError
 from engine.symbols import QUOTE
 
+log = logging.getLogger(__name__)
 MAX_FILE_BYTES = 256 * 2**20  # unpacked
 _TEXT = (".csv", ".tsv")
 _READABLE = (*_TEXT, ".csv.gz", ".tsv.gz", ".zip")
@@ -22,7 +25,7 @@ _UNREADABLE = (".xlsx", ".xls", ".ods", ".feather", ".parquet")
 _NAMING = "Name each file after its symbol, as in BTCUSDT.csv or BTCUSDT-5m-2025-01.zip."
 
 
-def find_candles(folder: Path) -> dict[str, list[Path]]:
+def find_candles(folder: Path, warn: Warn = log.warning) -> dict[str, list[Path]]:
     """Each symbol's files, at any depth. Only names are looked at."""
     if not folder.exists():
         raise UserError(f"{folder} does not exist. Give the folder that holds the candle files.")
@@ -41,13 +44,25 @@ def find_candles(folder: Path) -> dict[str, list[Path]]:
             unreadable.setdefault(symbol, []).append(path)
     if not readable and not unreadable:
         raise UserError(f"{folder} has no candle files (.csv, .csv.gz or .zip). {_NAMING}")
-    return dict(sorted((unreadable | readable).items()))
+    return dict(sorted(_in_quote(unreadable | readable, warn).items()))
 
 
-def load_series(symbol: str, paths: Sequence[Path]) -> CandleSeries:
+def _in_quote(files: dict[str, list[Path]], warn: Warn) -> dict[str, list[Path]]:
+    """Calls trade USDT pairs. Dollar prices stand in for those where there are no others."""
+    for symbol in sorted(name for name in files if not name.endswith(QUOTE)):
+        pair, path = re.sub(r"USDC?$", QUOTE, symbol), files[symbol][0]
+        if pair in files:
+            warn(f"{path} backs no call: it is {symbol}, and calls trade {QUOTE} pairs.")
+        else:
+            warn(f"{path} is {symbol}. Its prices are used for {pair}.")
+            files[pair] = files.pop(symbol)
+    return files
+
+
+def load_series(symbol: str, paths: Sequence[Path], warn: Warn = log.warning) -> CandleSeries:
     tables = [read_table(name, text) for path in paths for name, text in _texts(symbol, path)]
     if filled := [table for table in tables if len(table.times)]:
-        return join(symbol, filled)
+        return join(symbol, filled, warn)
     files = ", ".join(map(str, paths[:3]))
     raise UserError(f"There are no candles of {symbol} in {files}. Download them again or remove the file.")
 

@@ -1,6 +1,7 @@
 """Joins the tables of one symbol into a series with one interval."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from engine.candles.table import Table, describe
 from engine.clock import from_millis
 from engine.errors import UserError
 
+log = logging.getLogger(__name__)
+Warn = Callable[[str], None]
 # So many equal steps in a row are another interval, and not candles that happen to be missing.
 _STEADY_STEPS = 12
 _ONE_INTERVAL = "Keep one interval for each symbol."
@@ -41,7 +44,8 @@ class _Rows:
         return f"{moment.isoformat(' ').removesuffix('000')} UTC"
 
 
-def join(symbol: str, tables: Sequence[Table]) -> CandleSeries:
+def join(symbol: str, tables: Sequence[Table], warn: Warn = log.warning) -> CandleSeries:
+    tables = _without_strays(tables, warn)
     stated = {interval: table for table in tables if (interval := _own_interval(table))}
     if len(stated) > 1:
         found = "; ".join(f"{table.name} has {_label(interval)}" for interval, table in stated.items())
@@ -62,6 +66,30 @@ def join(symbol: str, tables: Sequence[Table]) -> CandleSeries:
         kept = np.append(True, steps != 0)
         times, values = times[kept], values.compress(kept, axis=1)
     return CandleSeries(symbol, interval, times, *values)
+
+
+def _without_strays(tables: Sequence[Table], warn: Warn) -> Sequence[Table]:
+    """Binance's own files run off the minute for a while after an outage. Those rows become a gap."""
+    minute = UNIT_MS["m"]
+    strays = [table.times % minute != 0 for table in tables]
+    count = sum(int(off.sum()) for off in strays)
+    if not 0 < count * 3 <= sum(map(len, strays)):
+        return tables
+    for table, off in zip(tables, strays, strict=True):
+        closing_times = (table.times % minute >= minute - 1000).all()
+        times = np.sort(table.times)
+        step = interval_in(table.name) or _usual_step(times[1:] - times[:-1]) or minute
+        if off.any() and (closing_times or step < minute):
+            return tables  # not strays: the later checks judge them
+    first = next(
+        table.place(int(off.argmax())) for table, off in zip(tables, strays, strict=True) if off.any()
+    )
+    warn(f"Candles that do not open on a whole minute are left out: {count}, the first in {first}.")
+    return [
+        Table(table.name, table.lines[~off], table.times[~off], table.values[:, ~off])
+        for table, off in zip(tables, strays, strict=True)
+        if not off.all()
+    ]
 
 
 def _own_interval(table: Table) -> int | None:

@@ -60,8 +60,13 @@ def find_layout(name: str, lines: Sequence[str]) -> Layout:
             first = filled[0]
             values = tuple(range(first + 1, min(first + 1 + len(VALUES), filled[-1] + 1)))
             return Layout(separator, index, len(cells), (first,), values)
+        # yfinance names the time column a row or two below the others.
+        below = [split_cells(line, separator) for line in lines[index + 1 : index + 3]]
+        labels = [row[0] for row in below if row[0].lower() in ("ticker", "date", "datetime")]
+        stacked = cells[0].lower() == "price" and labels
+        header, start = (["date", *cells[1:]], index + 1 + len(labels)) if stacked else (cells, index + 1)
         try:
-            return _from_header(f"{name}, line {index + 1}", cells, separator, index + 1)
+            return _from_header(f"{name}, line {index + 1}", header, separator, start)
         except UserError as error:
             unknown = error  # a title, if a header follows
     first_line = next((line for line in lines[:_LINES_SEARCHED] if line.strip()), None)
@@ -75,6 +80,8 @@ def find_layout(name: str, lines: Sequence[str]) -> Layout:
 def _from_header(place: str, cells: Sequence[str], separator: str, start: int) -> Layout:
     keys = [re.sub(r"[\W_]", "", _UNIT.sub("", cell.lower())) for cell in cells]
     keys = ["volume" if key.startswith("volume") else key for key in keys]  # as in "Volume BTC"
+    if not set(_NAMES["close"]) & set(keys):  # Investing.com's close is "Price"
+        keys = ["close" if cell.lower() == "price" else key for cell, key in zip(cells, keys, strict=True)]
     columns: dict[str, int] = {}
     for meaning, names in _NAMES.items():
         key = next((name for name in names if name in keys), None)

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.candles.cells import BadCell, decimal_mark, is_time, parse_numbers, parse_times, stamps_to_millis
+from engine.candles.cells import (
+    BadCell,
+    decimal_mark,
+    is_time,
+    parse_numbers,
+    parse_times,
+    parse_volumes,
+    stamps_to_millis,
+)
 from engine.candles.layout import VALUES, Layout, find_layout, split_cells
 from engine.errors import UserError
 
@@ -71,8 +79,7 @@ def _read_by_cell(name: str, lines: Sequence[str], layout: Layout) -> Table:
         times = parse_times(cells)
         for index, column in enumerate(layout.values):
             label, cells = VALUES[index], [row[column] for row in rows]
-            if label != "volume" or any(cells):
-                values[index] = parse_numbers(cells, mark)
+            values[index] = (parse_volumes if label == "volume" else parse_numbers)(cells, mark)
     except BadCell as bad:
         raise UserError(
             f"{name}, line {numbers[bad.row]}: {label} {cells[bad.row][:60]!r} {bad.problem}."
@@ -96,6 +103,8 @@ def _rows(name: str, lines: Sequence[str], layout: Layout) -> tuple[list[int], l
                 f"{name}, line {number}: {line[:80]!r} has {len(cells)} cells, not {width}. "
                 "Correct or delete the row. A number with a comma in it needs quotes or semicolons around it."
             )
+        if all(cells[column] == "null" for column in layout.values):  # a day that Yahoo lacks
+            continue
         numbers.append(number)
         rows.append(cells)
     return numbers, rows

@@ -1,6 +1,7 @@
 """result.json: one chat or a whole account, in the old layout or the current one."""
 
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,13 @@ _OLD_CHANNEL_SHIFT = 2**33
 # Old exports say "never edited" with a date in 1970.
 _TELEGRAM_LAUNCH = datetime(2013, 1, 1, tzinfo=UTC)
 _PICTURE_TYPES = ("image/jpeg", "image/png", "image/webp")
+# Telegram writes a control character as \x0C, which is not JSON. An escaped backslash starts no escape.
+_ESCAPE = re.compile(r"\\(?:\\|x([0-9A-Fa-f]{2}))")
 
 
 def read_json(path: Path, text: str, times: LocalTimes, wanted: str | None) -> Export:
     try:
-        root = json.loads(text)
+        root = json.loads(_ESCAPE.sub(_as_json, text))
     except json.JSONDecodeError as error:
         raise FeedError(
             f"{path}, line {error.lineno}: the JSON is damaged or cut short ({error.msg}). "
@@ -45,6 +48,10 @@ def read_json(path: Path, text: str, times: LocalTimes, wanted: str | None) -> E
                 f"{path}, entry {place} of `messages`: {cause}. Export the chat again."
             ) from error
     return assemble(path, path.parent, channel, entries)
+
+
+def _as_json(escape: re.Match[str]) -> str:
+    return f"\\u00{escape[1]}" if escape[1] else escape[0]
 
 
 def _not_an_export(path: Path) -> FeedError:

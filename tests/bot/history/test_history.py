@@ -293,3 +293,11 @@ async def test_an_agent_s_record_keeps_what_the_channel_changed(monkeypatch, clo
     assert (conduct.deleted_calls, conduct.deleted_losers) == (1, 1)
     assert (verdict.basis, verdict.books["agent"].trades, verdict.books["agent"].pnl) == ("record", 3, real)
     assert verdict.books["copy_all"].win_rate == 0  # the edit to a short came too late to count
+
+
+async def test_dollar_candles_give_trades_and_a_word_on_standard_error(files):
+    (path,) = files[2].iterdir()
+    path.rename(path.with_name("1000PEPE-USD.csv"))
+    result = await command("replay", *files, "--json")
+    assert [trade["pnl"] for trade in json.loads(result.stdout)["trades"]] == ["9.79"]
+    assert "Its prices are used for 1000PEPEUSDT" in result.stderr

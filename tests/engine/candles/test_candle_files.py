@@ -65,6 +65,25 @@ SAME = {
     "volume with its coin": table(header="unix,open,high,low,close,Volume BTC"),
     "order": table(header="time,close,low,volume,high,open", prices="1501.125,1499,20,1502.25,1500.5"),
     "title": f"Candles, saved 2025-02-01\n\nsep=,\n{CLEAN}",
+    "yfinance": "Price,Open,High,Low,Close,Volume\nTicker"
+    + ",BTC-USD" * 5
+    + "\nDatetime,,,,,\n"
+    + body(dated("%Y-%m-%d %H:%M:%S+00:00")),
+    "yfinance, by ticker": "Ticker"
+    + ",BTC-USD" * 5
+    + "\nPrice,Close,High,Low,Open,Volume\nDate,,,,,\n"
+    + body(dated("%Y-%m-%d %H:%M"), "1501.125,1502.25,1499,1500.5,20"),
+    "Yahoo, with a row that it lacks": table(
+        prices="1500.5,1502.25,1499,1501.125,1400,20", header="Date,Open,High,Low,Close,Adj Close,Volume"
+    )
+    + body(prices=",".join(["null"] * 6), steps=[3]),
+    "Investing.com": table(
+        dated('"%m/%d/%Y %H:%M"'),
+        '"1,501.125","1,500.5","1,502.25","1,499.0","0.02K","-0.51%"',
+        steps=[2, 1, 0],
+        header='"Date","Price","Open","High","Low","Vol.","Change %"',
+    ),
+    "a row off the minute": CLEAN + body(lambda millis: millis + 14_789, steps=[3]),
     "wide title": f"BTC,Binance,spot,five,minutes,2025\n{CLEAN}",
     "empty lines": CLEAN.replace("\n", "\n\n"),
     "empty rows": CLEAN.replace("\n", "\n,,,,,\n"),
@@ -271,3 +290,31 @@ def test_real_kline_files_are_read(real_data):
         ("futures_um", "1000PEPEUSDT"): (288, STEP),
         ("futures_um", "NEARUSDT"): (1440, 60_000),
     }
+
+
+def test_rows_off_the_minute_are_left_out_with_a_word_but_closing_times_are_refused():
+    good, notes = write("BTCUSDT-5m-a.csv", table(steps=range(6))), []
+    strays = write("BTCUSDT-5m-b.csv", body(lambda millis: millis + 14_500, steps=[8, 9]))
+    assert len(load_series("BTCUSDT", [good, strays], notes.append)) == 6
+    assert notes == [
+        "Candles that do not open on a whole minute are left out: 2, the first in BTCUSDT-5m-b.csv, line 1."
+    ]
+    closing = write("BTCUSDT-5m-c.csv", body(lambda millis: millis - 1, steps=[8, 9]))
+    with pytest.raises(UserError, match="not on a whole minute"):
+        load_series("BTCUSDT", [good, closing])
+
+
+def test_dollar_prices_stand_in_only_where_the_pair_has_none():
+    for name in ("BTC-USD", "ETH-USD", "ETHUSDT", "SOL-EUR"):
+        write(f"in/{name}.csv", CLEAN)
+    notes = []
+    found = find_candles(Path("in"), notes.append)
+    assert (found["BTCUSDT"], found["ETHUSDT"]) == ([Path("in/BTC-USD.csv")], [Path("in/ETHUSDT.csv")])
+    assert ["backs no call" in note for note in notes] == [False, True, True]
+    assert "SOLUSDT" not in found
+
+
+def test_volumes_may_be_shortened_or_missing():
+    volumes = ("45.67K", "1.2M", "-", "", "7")
+    lines = (body(prices=f"1.5,2,1,1,{volume}", steps=[step]) for step, volume in enumerate(volumes))
+    assert list(load(f"{HEADER}\n{''.join(lines)}").volume) == [45_670, 1_200_000, 0, 0, 7]

@@ -324,3 +324,12 @@ def test_real_exports_are_read(real_data, name, posts, pictures, replies):
     assert len(messages) == posts
     assert sum(bool(each.photo_key) for each in messages) == pictures
     assert sum(bool(each.reply_to) for each in messages) == replies
+
+
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [(r"a\x0Cb\x00c\x1B", "a\x0cb\x00c\x1b"), (r"C:\\x0C", r"C:\x0C"), (r"a\\\x0Bb", "a\\\x0bb")],
+)
+def test_control_characters_are_read_as_telegram_writes_them(written, text):
+    path = write("result.json", json.dumps(chat(record(1, "HERE"))).replace("HERE", written))
+    assert read_export(path).messages[0].text == text
