@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from io import BytesIO
 
 from aiogram import Bot, types
 from aiogram.exceptions import AiogramError, TelegramBadRequest, TelegramForbiddenError
@@ -14,6 +13,7 @@ from aiohttp import ClientError
 
 from engine.clock.waiting import set_within
 from feeds.bot_content import is_post, picture_of, text_of
+from feeds.bot_files import download
 from feeds.posts import Channel, Message
 from feeds.references import channel_reference
 from feeds.store import PostStore
@@ -163,15 +163,13 @@ class BotFeed:
                     log.error("The picture of post %s could not be stored: %s", photo.number, error)
 
     async def _download(self, photo: _Photo, seconds: float) -> bytes | None:
-        content = BytesIO()
         try:
             async with asyncio.timeout(seconds):
-                await self._bot.download(photo.file_id, content, timeout=_SECOND_DOWNLOAD_SECONDS)
+                return await download(self._bot, photo.file_id, _SECOND_DOWNLOAD_SECONDS)
         except _CALL_ERRORS as error:
             # The error's own text can hold the file's URL, and so the bot's token.
             log.warning("The picture of post %s did not load: %s", photo.number, type(error).__name__)
             return None
-        return content.getvalue()
 
 
 def _photo_of(message: types.Message) -> _Photo | None:

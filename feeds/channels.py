@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
+from engine.clock import steady
 from engine.storage import Database
 from feeds.posts import Channel
 
@@ -25,6 +26,7 @@ class Channels:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._reports: dict[str, dict[str, FeedHealth]] = {}
+        self._read_at: dict[tuple[str, str], datetime] = {}  # in steady time
 
     def save(self, channel: Channel, reference: str | None = None) -> None:
         """Stores the channel, and pins `reference` and its own name to it unless they are pinned already."""
@@ -81,14 +83,17 @@ class Channels:
         reports = self._reports.setdefault(reference, {})
         last_good = reports[source].checked_at if source in reports else None
         reports[source] = FeedHealth(last_good if problem else self._db.clock.now(), problem)
+        if not problem:
+            self._read_at[reference, source] = steady(self._db.clock)
 
     def health(self, reference: str) -> FeedHealth:
         """Healthy while any one source is."""
         reports = self._reports.get(reference, {}).values()
         newest = max((report.checked_at for report in reports if report.checked_at), default=None)
-        now = self._db.clock.now()
-        for report in reports:
-            recent = report.checked_at and (now - report.checked_at).total_seconds() <= STALE_AFTER_SECONDS
+        now = steady(self._db.clock)
+        for source, report in self._reports.get(reference, {}).items():
+            read_at = self._read_at.get((reference, source))
+            recent = read_at and (now - read_at).total_seconds() <= STALE_AFTER_SECONDS
             if recent and not report.problem:
                 return FeedHealth(newest, None)
         problems = [report.problem for report in reports if report.problem]

@@ -21,6 +21,7 @@ from bot.telegram.screens import Screen, excerpt
 from bot.telegram.splitting import split_text
 from engine.errors import UserError
 from engine.secrets import describe, scrub
+from feeds.bot_files import download
 
 log = logging.getLogger(__name__)
 LATE = "This reached the desk late, after downtime, so nothing was done."
@@ -143,11 +144,10 @@ class Turn:
 
     async def download(self, file_id: str) -> bytes:
         try:
-            file = await self.bot.download(file_id)
+            return await download(self.bot, file_id)
         except Exception as error:
             # The error's own text can hold the file's URL, and so the bot's token.
             raise UserError(f"The file did not load ({type(error).__name__}). Send it again.") from None
-        return file.read() if file else b""
 
     async def toast(self, text: str = "") -> None:
         """Ends a tapped button's spinner. Call it before slow work."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from telethon import errors, functions, types, utils
@@ -13,6 +14,15 @@ from feeds.errors import FeedError
 from feeds.posts import marked_id
 
 _DIALOG_PATIENCE_SECONDS = 60
+# In units of `keep_seconds`, which is half a minute by default.
+_LONGEST_NAME_PAUSE = 2880
+
+
+@dataclass(frozen=True, slots=True)
+class _Lookup:
+    entity: Any
+    at: float
+    pause: float
 
 
 class Directory:
@@ -23,14 +33,16 @@ class Directory:
         self._joined: list[Any] = []
         self._joined_until = 0.0
         self._listing = asyncio.Lock()
+        self._names: dict[str, _Lookup] = {}
 
-    async def find(self, reference: str) -> RemoteChannel:
+    async def find(self, reference: str, *, sparing: bool = False) -> RemoteChannel:
+        """`sparing` is for a caller that asks again and again: a name is looked up ever more rarely."""
         if pinned := self._channels.find(reference):
-            entity = await self._by_id(pinned.id, pinned.username)
+            entity = await self._by_id(pinned.id, pinned.username, sparing)
         elif reference.startswith("@"):
-            entity = await self._by_name(reference[1:])
+            entity = await self._by_name(reference[1:], sparing)
         elif reference.startswith("-"):
-            entity = await self._by_id(int(reference), None)
+            entity = await self._by_id(int(reference), None, sparing)
         else:
             entity = await self._by_invite(reference.rpartition("+")[2])
         if not isinstance(entity, types.Channel):
@@ -56,14 +68,14 @@ class Directory:
                 self._joined, self._joined_until = joined, time.monotonic() + self._keep_seconds
             return self._joined
 
-    async def _by_id(self, channel_id: int, username: str | None) -> Any:
+    async def _by_id(self, channel_id: int, username: str | None, sparing: bool) -> Any:
         def wanted(entity: Any) -> bool:
             return isinstance(entity, types.Channel) and marked_id(entity.id) == channel_id
 
         if wanted(entity := await self._remembered(channel_id)):
             return entity
         # The name may have passed to someone else, so it counts only if the id agrees.
-        if username and wanted(entity := await self._by_name(username)):
+        if username and wanted(entity := await self._by_name(username, sparing)):
             return entity
         return next(filter(wanted, await self.joined()), None)
 
@@ -79,7 +91,18 @@ class Directory:
         except Unreadable:  # what the session holds may date from another account's login
             return None
 
-    async def _by_name(self, username: str) -> Any:
+    async def _by_name(self, username: str, sparing: bool) -> Any:
+        """Telegram rations these by the day, and too many would bar the right names too."""
+        last = self._names.get(username)
+        if sparing and last and time.monotonic() < last.at + last.pause:
+            return last.entity
+        entity = await self._resolve(username)
+        pause = 2 * last.pause if last else self._keep_seconds
+        longest = _LONGEST_NAME_PAUSE * self._keep_seconds
+        self._names[username] = _Lookup(entity, time.monotonic(), min(pause, longest))
+        return entity
+
+    async def _resolve(self, username: str) -> Any:
         answer = await self._look_up(functions.contacts.ResolveUsernameRequest(username))
         if answer is None or not isinstance(answer.peer, types.PeerChannel):
             return None

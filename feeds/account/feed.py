@@ -42,7 +42,7 @@ class AccountFeed:
         self._client = client
         self._store = store
         self._timing = Timing(poll_seconds, photo_grace_seconds)
-        self._link = Link(client, request_seconds)
+        self._link = Link(client, request_seconds, self._timing.budget)
         self._directory = Directory(self._link, store.channels, self._timing.recheck)
         self._outages = Outages(db, store.channels)
         self._followed: frozenset[str] = frozenset()
@@ -149,9 +149,9 @@ class AccountFeed:
 
     async def _search(self, reference: str) -> None:
         for delay in self._timing.retries():
-            await self._timing.urgent.turn()
+            await self._timing.lookups.turn()
             try:
-                self._found[reference] = await self._directory.find(reference)
+                self._found[reference] = await self._directory.find(reference, sparing=True)
             except Exception as error:
                 self._outages.channel_read(reference, error)
                 await asyncio.sleep(max(delay, self._timing.poll))

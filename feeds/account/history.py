@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from datetime import datetime
 
+from feeds.account.budget import Share
 from feeds.account.link import FloodWait, LoggedOut, Pacer, Unreachable
 from feeds.account.messages import Raw, as_posts, picture_of, to_message
 from feeds.account.remote import RemoteChannel
@@ -19,13 +20,16 @@ _PATIENCE_SECONDS = 600
 async def read_back(
     remote: RemoteChannel,
     limit: int,
-    pacer: Pacer,
+    pacer: Pacer | Share,
     *,
     since: datetime | None = None,
     patience: float = 0,
     progress: Progress | None = None,
 ) -> tuple[list[list[Raw]], int]:
-    """The newest whole posts, oldest first, and the number of the newest message of any kind."""
+    """The newest whole posts, oldest first, and the number of the newest message of any kind.
+
+    The caller has taken the first page's turn.
+    """
     raws: list[Raw] = []
     posts: list[list[Raw]] = []
     # Only the start of one more post shows that the last album is whole.
@@ -45,11 +49,12 @@ async def read_back(
 async def read_history(
     remote: RemoteChannel,
     limit: int,
-    pacer: Pacer,
+    pacer: Pacer | Share,
     since: datetime | None,
     photos: bool,
     progress: Progress | None,
 ) -> list[Message]:
+    await pacer.turn()
     posts, _ = await read_back(
         remote, limit, pacer, since=since, patience=_PATIENCE_SECONDS, progress=None if photos else progress
     )

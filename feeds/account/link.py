@@ -10,6 +10,7 @@ from typing import Any
 from telethon import TelegramClient, errors, functions
 
 from engine.clock import duration_text
+from feeds.account.budget import Budget
 from feeds.errors import FeedError
 
 REQUEST_SECONDS = 20.0
@@ -62,8 +63,11 @@ class Pacer:
 
 
 class Link:
-    def __init__(self, client: TelegramClient, request_seconds: float = REQUEST_SECONDS) -> None:
+    def __init__(
+        self, client: TelegramClient, request_seconds: float = REQUEST_SECONDS, budget: Budget | None = None
+    ) -> None:
         self.client = client
+        self._budget = budget
         self._request_seconds = request_seconds
         self._barred_until: dict[str, float] = {}
         self._in_doubt = False
@@ -110,6 +114,8 @@ class Link:
                 return await self._translated(action)
             except FloodWait as flood:
                 self._barred_until[kind] = time.monotonic() + flood.seconds
+                if self._budget and kind == functions.messages.GetHistoryRequest.__name__:
+                    self._budget.flooded(flood.seconds)
             except (Unreachable, LoggedOut):
                 self._in_doubt = True
                 raise

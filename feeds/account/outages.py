@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
+from engine.clock import steady
 from engine.storage import Database
 from feeds.account.link import LoggedOut, Unreadable
 from feeds.channels import Channels
@@ -50,7 +51,7 @@ class Outages:
         self._failed(None, problem, needs_owner=isinstance(error, LoggedOut))
 
     def _failed(self, reference: str | None, problem: str, needs_owner: bool) -> None:
-        now = self._db.clock.now()
+        now = steady(self._db.clock)
         if reference not in self._failing_since:
             log.warning("%s cannot be read: %s", reference or "Telegram", problem)
         since = self._failing_since.setdefault(reference, now)

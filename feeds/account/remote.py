@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from telethon import functions, types, utils
+from telethon import errors, functions, types, utils
 
 from feeds.account.link import Link
 from feeds.account.messages import Picture, Raw, as_posts, picture_of, to_channel
@@ -34,7 +34,13 @@ class RemoteChannel:
         for start in range(0, len(ordered), PAGE):
             ids = [types.InputMessageID(number) for number in ordered[start : start + PAGE]]
             request = functions.channels.GetMessagesRequest(self._peer, ids)
-            answers += (await self._link.call(request, patience=patience)).messages
+            try:
+                answers += (await self._link.call(request, patience=patience)).messages
+            except FeedError as error:
+                # Telegram's answer when none of them exists.
+                if not isinstance(error.__cause__, errors.MessageIdsEmptyError):
+                    raise
+                answers += [types.MessageEmpty(one.id, None) for one in ids]
         gone = [raw.id for raw in answers if isinstance(raw, types.MessageEmpty)]
         return [raw for raw in answers if not isinstance(raw, types.MessageEmpty)], gone
 

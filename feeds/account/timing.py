@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from engine.clock.waiting import back_off
+from feeds.account.budget import Budget, Share
 from feeds.account.link import Pacer
 
 
@@ -12,9 +13,11 @@ class Timing:
         self.photo_grace = photo_grace
         self.recheck = poll_seconds * 6
         # Shared by all channels, so that more channels mean slower rounds and not more requests.
-        self.routine = Pacer(poll_seconds / 5)
-        self.urgent = Pacer(min(poll_seconds, 5) / 25)
-        self.history = Pacer(poll_seconds / 5)
+        self.budget = Budget(min(poll_seconds, 5) * 6)
+        self.urgent = Share(self.budget, "urgent")
+        self.routine = Share(self.budget, "routine")
+        self.history = Share(self.budget, "past")
+        self.lookups = Pacer(min(poll_seconds, 5) / 25)
 
     def retries(self, longest_polls: float = 60) -> Iterator[float]:
         return back_off(self.poll / 5, self.poll * longest_polls)

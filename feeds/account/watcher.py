@@ -58,6 +58,8 @@ class Watcher:
         async with self._tasks:
             self._tasks.create_task(self._listen())
             self._tasks.create_task(self._close_gaps())
+            # Behind the searches under way, so that one poll answers for all of the channel's names.
+            await self._timing.lookups.turn()
             await self._timing.urgent.turn()
             delays = self._timing.retries()
             while True:
@@ -65,7 +67,7 @@ class Watcher:
                     await asyncio.sleep(next(delays))
                 else:
                     delays = self._timing.retries()
-                await asyncio.sleep(self._timing.poll)
+                await asyncio.sleep(self._timing.poll * self._timing.budget.slowdown)
                 await self._timing.routine.turn()
 
     async def _listen(self) -> None:
@@ -110,11 +112,11 @@ class Watcher:
         page = await self._remote.before(None, _REREAD_MESSAGES)
         first = page[0].id if page else 0
         while (cursor := self._cursor()) is not None and cursor + 1 < first:
+            await self._timing.urgent.turn()
             missed = await self._remote.after(cursor)
             if not missed:
                 break
             await self._take(missed, through=missed[-1].id)
-            await self._timing.urgent.turn()
         shown = {raw.id for post in as_posts(page)[-WINDOW:] for raw in post}
         cursor = self._cursor() or 0
         wanted = [raw for raw in page if raw.id > cursor or raw.id in shown or self._is_stored(raw.id)]

@@ -56,6 +56,7 @@ class BotApi:
         self.taps = {}
         self.files = {}
         self.downloads = []
+        self.local_folder = None  # set, it is a server run with --local, which serves no file
         self.webhook = ""
         self.revoked = False
         self.down = False
@@ -346,6 +347,11 @@ class BotApi:
         file_id = form["file_id"]
         if file_id not in self.files:
             raise bad_request("invalid file_id")
+        if self.local_folder:
+            path = self.local_folder / self.token / "photos" / file_id
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self.files[file_id])
+            return {"file_id": file_id, "file_unique_id": f"unique-{file_id}", "file_path": str(path)}
         if len(self.files[file_id]) > 20 * 2**20:
             raise bad_request("file is too big")
         return {"file_id": file_id, "file_unique_id": f"unique-{file_id}", "file_path": f"files/{file_id}"}

@@ -10,6 +10,7 @@ import math
 import os
 import socket
 import time
+from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,6 +40,10 @@ class FakeTelegram:
         self.files = {}
         self.requests = []
         self.page_size = 100
+        # Telegram gives about 10 pages of history in 30 s. Tests poll faster, so each sets its own window.
+        self.history_window_seconds = 0
+        self.flood_waits = 0
+        self._history_times = deque(maxlen=10)
         self.refused_connections = 0
         self._faults = []
         self._flooded_until = {}
@@ -211,6 +216,11 @@ class FakeTelegram:
         raise Refusal(400, "INVITE_HASH_EXPIRED")
 
     def _on_GetHistory(self, request):
+        times, now = self._history_times, time.monotonic()
+        if len(times) == times.maxlen and (wait := times[0] + self.history_window_seconds - now) > 0:
+            self.flood_waits += 1
+            raise Refusal(420, f"FLOOD_WAIT_{math.ceil(wait)}")
+        times.append(now)
         channel = self._readable(request.peer)
         newest_first = sorted(channel.messages, reverse=True)
         newer = sum(number >= request.offset_id for number in newest_first) if request.offset_id else 0
@@ -222,7 +232,7 @@ class FakeTelegram:
 
     def _on_GetMessages(self, request):
         channel = self._readable(request.channel)
-        if not request.id:
+        if not any(item.id in channel.messages for item in request.id):
             raise Refusal(400, "MESSAGE_IDS_EMPTY")
         found = [
             channel.messages.get(item.id) or types.MessageEmpty(item.id, channel.peer) for item in request.id

@@ -133,11 +133,11 @@ async def test_two_references_share_one_poll_and_the_followed_set_can_change(des
     assert desk.news(channel) == []
 
 
-async def test_fifty_channels_share_five_polls_in_each_interval(desk, telegram):
+async def test_fifty_channels_share_one_budget(desk, telegram):
     channels = [telegram.add_channel(f"calls{index}") for index in range(50)]
     desk.start(*(f"@{channel.username}" for channel in channels), poll_seconds=0.05)
     await eventually(lambda: not any(desk.health(f"@{channel.username}").stale for channel in channels))
     asked, began = len(telegram.requests), time.monotonic()
     await eventually(lambda: len(telegram.requests) >= asked + 30)
 
-    assert len(telegram.requests) - asked <= (time.monotonic() - began) / 0.01 + 5
+    assert len(telegram.requests) - asked <= (time.monotonic() - began) / 0.035 + 5
