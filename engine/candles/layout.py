@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from engine.candles.cells import is_time
 from engine.errors import UserError
@@ -60,13 +61,11 @@ def find_layout(name: str, lines: Sequence[str]) -> Layout:
             first = filled[0]
             values = tuple(range(first + 1, min(first + 1 + len(VALUES), filled[-1] + 1)))
             return Layout(separator, index, len(cells), (first,), values)
-        # yfinance names the time column a row or two below the others.
-        below = [split_cells(line, separator) for line in lines[index + 1 : index + 3]]
-        labels = [row[0] for row in below if row[0].lower() in ("ticker", "date", "datetime")]
-        stacked = cells[0].lower() == "price" and labels
-        header, start = (["date", *cells[1:]], index + 1 + len(labels)) if stacked else (cells, index + 1)
+        below = lines[index + 1 : _LINES_SEARCHED]
+        stacked = _stacked_rows(below, separator) if cells[0].lower() == "price" else 0
+        header = ["date", *cells[1:]] if stacked else cells
         try:
-            return _from_header(f"{name}, line {index + 1}", header, separator, start)
+            return _from_header(f"{name}, line {index + 1}", header, separator, index + 1 + stacked)
         except UserError as error:
             unknown = error  # a title, if a header follows
     first_line = next((line for line in lines[:_LINES_SEARCHED] if line.strip()), None)
@@ -75,6 +74,13 @@ def find_layout(name: str, lines: Sequence[str]) -> Layout:
     raise unknown or UserError(
         f"{name} is not a table of candles: it starts {first_line[:60]!r}. {_EXPECTED}"
     )
+
+
+def _stacked_rows(below: Sequence[str], separator: str) -> int:
+    """How many more lines a header takes: yfinance names the time column under the others."""
+    firsts = (split_cells(line, separator)[0].lower() for line in below)
+    labels = list(takewhile(lambda cell: cell in ("ticker", "date", "datetime", ""), firsts))
+    return len(labels) if any(labels) else 0
 
 
 def _from_header(place: str, cells: Sequence[str], separator: str, start: int) -> Layout:

@@ -71,7 +71,7 @@ SAME = {
     + body(dated("%Y-%m-%d %H:%M:%S+00:00")),
     "yfinance, by ticker": "Ticker"
     + ",BTC-USD" * 5
-    + "\nPrice,Close,High,Low,Open,Volume\nDate,,,,,\n"
+    + "\nPrice,Close,High,Low,Open,Volume\n,,,,,\nDate,,,,,\n"
     + body(dated("%Y-%m-%d %H:%M"), "1501.125,1502.25,1499,1500.5,20"),
     "Yahoo, with a row that it lacks": table(
         prices="1500.5,1502.25,1499,1501.125,1400,20", header="Date,Open,High,Low,Close,Adj Close,Volume"
