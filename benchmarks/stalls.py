@@ -13,7 +13,6 @@ import aiohttp
 import pytest
 
 from benchmarks.figures import Figure, at_most
-from bot.telegram.notices.digest import digest
 from bot.web.access import Access
 from bot.web.server import serve_viewer
 from engine.clock import SimulatedClock, start_of_day
@@ -44,6 +43,7 @@ async def long_history(patch: pytest.MonkeyPatch) -> list[Figure]:
     clock = SimulatedClock(datetime(2026, 3, 2, 12, tzinfo=UTC))
     async with open_phone(patch, clock) as phone:
         await trade_many_times(phone, TRADES)
+        await _digest(phone)  # yesterday's
         gc.freeze()  # as `signaldesk run` does after its imports
         async with (
             serve_viewer(phone.desk.home, Access(port=0), clock) as url,
@@ -76,11 +76,12 @@ async def _longest_stall(db: Database, work: Work) -> float:
     """Each statement gives up the interpreter's lock, and must win it back from any busy thread."""
     longest, job = 0.0, asyncio.ensure_future(work())
     while not job.done():
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         await asyncio.sleep(_PAUSE_SECONDS)
         for _ in range(_STATEMENTS_OF_AN_EXIT):
             db.head()
-        longest = max(longest, time.perf_counter() - began - _PAUSE_SECONDS)
+        # At most what this process computed meanwhile, so that other programs' load does not count.
+        longest = max(longest, min(time.perf_counter() - began - _PAUSE_SECONDS, time.process_time() - used))
     await job
     return longest
 
@@ -107,7 +108,8 @@ async def _bridge_status() -> None:
 async def _digest(phone: Phone) -> None:
     db = phone.desk.db
     day = start_of_day(db.clock.now()).isoformat()
-    digest(phone.desk, db.record("day_ended", day=day))
+    db.record("day_ended", day=day)
+    await phone.settled()
 
 
 async def _rewrite_reports(phone: Phone) -> None:

@@ -13,6 +13,7 @@ async def trade_many_times(phone, count):
     phone.desk.close_trade("T1")
     await eventually(lambda: phone.rig.trades("closed"))
     await phone.settled()
+    phone.desk.supervisor.cancel("charts")  # or it would fetch candles for every copy
     db = phone.desk.db
     tables = ("ticks", "tool_calls", "executors", "orders", "fills")
     originals = [(table, dict(row)) for table in tables for row in db.rows(f"SELECT * FROM {table}")]
