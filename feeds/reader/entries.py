@@ -159,12 +159,17 @@ def _calls_a_side(token: Token) -> bool:
 
 
 def _shows_a_target_met(block: list[Token], levels: Levels) -> bool:
-    """One target and no other level, with a check mark or a gain beside it, is a report in any language."""
+    """A numbered target alone, with a check mark or a gain beside it, is a report in any language."""
     if len(levels.targets) != 1 or levels.count != 1:
         return False
-    marks = (Role.CHECK, Role.PERCENT)
-    lined = ({token.role for token in line} for line in lines(block))
-    return any(Role.TARGET in roles and not roles.isdisjoint(marks) for roles in lined)
+    return any(
+        any(
+            word.role is Role.TARGET and len(count.text) == 1 and count.text.isdigit()
+            for word, count in pairwise(line)
+        )
+        and any(token.role in (Role.CHECK, Role.PERCENT) for token in line)
+        for line in lines(block)
+    )
 
 
 def _compares_with_now(block: list[Token], levels: Levels) -> bool:

@@ -1,10 +1,16 @@
 """Decides whether a block closes or cancels a trade in full."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
 from typing import Literal
 
 from feeds.reader.blocks import is_heading
+from feeds.reader.cancels import (
+    clause_around,
+    is_for_holders,
+    is_for_the_unfilled,
+    only_withdraws,
+    says_leave,
+)
 from feeds.reader.tokens import Clause, Sign, Token, at, says
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, Role, Side, word_set
 
@@ -40,66 +46,41 @@ def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
         if not (was_stopped and token.role is Role.CLOSED) and _is_exit(block, index, is_reply=is_reply):
             words = [word for word in block if word.clause is clause]
             order = Exit(_symbols(block, words), _side(words), token.role is Role.CLOSED and not clause.prose)
-            verbs = [i for i, word in enumerate(block) if word.role in (*CLOSES, Role.SELL)][:_REACH]
-            leaving = next((block[i] for i in verbs if _leaves(block, i)), None)
-            order = replace(order, cancels=_only_withdraws(token) and leaving is None)
-            verb = leaving if leaving and _only_withdraws(token) else token
-            if order.symbols or not (_cancels_everything if order.cancels else _closes_everything)(
-                block, verb
-            ):
+            if only_withdraws(block, index):
+                leaving = next((i for i in range(len(block)) if _leaves(block, i)), None)
+                order = replace(order, cancels=leaving is None)
+                token = token if leaving is None else block[leaving]
+                words = [word for word in block if word.clause is token.clause]
+            if order.symbols:
                 return order
-            is_wide = says(verb.clause.tokens, "trades") or (order.cancels and says(words, "orders"))
-            return replace(order, scope="all trades" if is_wide else "all")
+            if order.cancels and _cancels_everything(block, words):
+                return replace(order, scope="all trades" if says(words, "orders") else "all")
+            if not order.cancels and _closes_everything(block, token):
+                return replace(order, scope="all trades" if says(words, "trades") else "all")
+            return order
     return None
-
-
-def _only_withdraws(verb: Token) -> bool:
-    """As "cancel" does, and "close the pending orders"."""
-    if verb.cancels:
-        return True
-    start = next(index for index, word in enumerate(verb.clause.tokens) if word is verb)
-    words = verb.clause.tokens[max(start - 1, 0) if verb.is_han else start : start + _REACH]
-    own = list(takewhile(lambda word: word is verb or not word.cancels, words))
-    held = [word for word in own if says([word], "trades") or says([word], "held")]
-    is_limit = any(says([word], "limit") and noun.role is Role.HOLDING for word, noun in pairwise(own))
-    return not held and (is_limit or says(own, "unfilled"))
 
 
 def _leaves(block: list[Token], index: int) -> bool:
     """Whether this word, beside a cancel, tells those who hold the position to get out."""
-    verb, clause = block[index], block[index].clause
+    verb, clause, before = block[index], block[index].clause, at(block, index - 1)
     if verb.role is Role.SELL:
         # In "cancel the sell" it is what is cancelled.
-        before = at(block, index - 1)
         if not (before.role is Role.JOINER or before.clause is not clause) or Role.NUMBER in clause.roles:
             return False
-    elif verb.role not in CLOSES or _only_withdraws(verb):
-        return False
-    if clause.roles & _NOT_IN_AN_EXIT or _closes_a_share(block, index):
+    elif verb.role not in CLOSES:
+        return says_leave(block, index)
+    if only_withdraws(block, index) or clause.roles & _NOT_IN_AN_EXIT or _closes_a_share(block, index):
         return False
     if verb.role is Role.CLOSE and any(token.role is Role.NUMBER for token in block[index + 1 : index + 3]):
-        return says(clause.tokens, "present")  # "close at 160" is a target
-    if not _is_put_off(block, index):
-        return (
-            verb.role is Role.SELL
-            or _is_exit(block, index, is_reply=True)
-            or (index > 0 and at(block, index - 1).role is Role.JOINER)
-        )
-    return _is_for_holders(block, index)
+        return says(clause_around(block, index), "present")  # "close at 160" is a target
+    if _is_put_off(block, index):
+        return is_for_holders(block, index)
+    return verb.role is Role.SELL or before.role is Role.JOINER or _is_exit(block, index, is_reply=True)
 
 
-def _is_for_holders(block: list[Token], index: int) -> bool:
-    """ "If you are in, close" holds for whoever has something to close."""
-    clause = block[index].clause
-    near = block[max(index - _REACH, 0) : index + _REACH]
-    condition = [word for token in near if token.role is Role.CONDITION for word in token.clause.tokens]
-    doubts = (Role.NUMBER, Role.NEGATION, Role.HEDGE, Role.GAIN, Role.TARGET, Role.STOP)
-    return says(condition, "inside") and not any(word.role in doubts for word in (*condition, *clause.tokens))
-
-
-def _cancels_everything(block: list[Token], verb: Token) -> bool:
-    words = verb.clause.tokens
-    if not says(words, "all") or not verb.clause.roles.isdisjoint((Role.NUMBER, Role.AMOUNT, Role.PAST)):
+def _cancels_everything(block: list[Token], words: list[Token]) -> bool:
+    if not says(words, "all") or any(word.role in (Role.NUMBER, Role.AMOUNT, Role.PAST) for word in words):
         return False
     return not any(map(_is_strange, words)) and not _is_narrowed(block)
 
@@ -137,14 +118,21 @@ def _is_narrowed(block: list[Token]) -> bool:
 def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
     token = block[index]
     clause = token.clause
-    if clause.roles & _NOT_IN_AN_EXIT or _closes_a_share(block, index):
-        return False
-    if _is_put_off(block, index) and not (
-        token.cancels and not clause.doubted and _is_for_holders(block, index)
+    words = clause_around(block, index)
+    if (
+        token.cancels
+        and clause.roles & _NOT_IN_AN_EXIT <= {Role.NEGATION}
+        and is_for_the_unfilled(block, index)
+    ):
+        return True
+    if (
+        clause.roles & _NOT_IN_AN_EXIT
+        or _closes_a_share(block, index)
+        or any(word.is_unread for word in words)
     ):
         return False
-    if any(word.is_unread for word in clause.tokens):
-        return False
+    if _is_put_off(block, index):  # in "cancel, if you are in close" the condition is the next verb's
+        return token.cancels and not clause.doubted and is_for_holders(block, index)
     if token.is_han:
         return clause.prose <= 2.5
     before, after = at(block, index - 1), at(block, index + 1)
@@ -153,7 +141,7 @@ def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
         return False
     if before.role is Role.COIN and Role.HOLDING not in clause.roles:
         return not clause.prose
-    if not any(word.role is Role.PROSE or _is_strange(word) for word in clause.tokens):
+    if clause.prose <= 2 and not any(map(_is_strange, words)):
         return True
     nearby = block[max(index - 3, 0) : index + 2]
     if any(word.role is Role.WORD and word.clause is clause for word in nearby):
@@ -191,11 +179,12 @@ def _symbols(block: list[Token], words: list[Token]) -> tuple[str, ...]:
     headings = (token for i, token in enumerate(block) if token.sign >= Sign.KNOWN and is_heading(block, i))
     heading = next((token for token in headings if Role.REASON not in token.clause.roles), None)
     if any(token.sign >= Sign.KNOWN for token in beside):
-        named = [token for token in beside if token.sign >= Sign.KNOWN]
+        is_list = any(word.role is Role.JOINER for word in words)
+        named = [token for token in beside if is_list or token.sign >= Sign.KNOWN]
     elif heading:
-        named = listed_coins(heading.clause.tokens) or [heading]
+        named = listed_coins([token for token in block if token.clause is heading.clause]) or [heading]
     else:
-        named = beside or listed_coins(block[0].clause.tokens)
+        named = beside or listed_coins([token for token in block if token.clause is block[0].clause])
     return tuple(dict.fromkeys(token.symbol for token in named))
 
 

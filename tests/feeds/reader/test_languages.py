@@ -67,3 +67,8 @@ def test_a_chinese_ticker_is_closed_by_name_and_a_chinese_hashtag_hides_no_coin(
     assert read("我的小狐 平仓", held=["我的小狐USDT"]).exits == (Call("我的小狐USDT", None),)
     assert [call.symbol for call in read(f"#每日分享\nSOL long\n{LEVELS}").entries] == ["SOLUSDT"]
     assert [call.symbol for call in read(f"比特币/USDT long\n{LEVELS}").entries] == ["BTCUSDT"]
+
+
+@pytest.mark.parametrize("text", ["SOL long, TP 160 (+6%)", f"SOL long\n{LEVELS}\nPosted by Dan, 9 am EST"])
+def test_an_english_call_is_not_held_to_the_stricter_rule(text):
+    assert read(text).kind == "entry"

@@ -1,0 +1,65 @@
+"""Tells withdrawing an order from leaving a position."""
+
+from itertools import pairwise, takewhile
+
+from feeds.reader.tokens import Token, at, says
+from feeds.reader.vocabulary import Role
+
+_REACH = 12  # tokens looked at on either side of the verb
+_FURTHER_TERMS = (Role.NUMBER, Role.AMOUNT, Role.HEDGE, Role.GAIN, Role.TARGET, Role.STOP)
+
+
+def clause_around(block: list[Token], index: int) -> list[Token]:
+    return [token for token in _near(block, index) if token.clause is block[index].clause]
+
+
+def only_withdraws(block: list[Token], index: int) -> bool:
+    """As "cancel" does, and "close the pending orders"."""
+    verb = block[index]
+    if verb.cancels or (at(block, index + 1).role, at(block, index + 2).role) == (Role.ENTRY, Role.NUMBER):
+        return True
+    words = block[max(index - verb.is_han, 0) : index + _REACH]
+    own = [word for word in takewhile(lambda word: not word.cancels, words) if word.clause is verb.clause]
+    if says(own, "trades") or says(own, "held"):
+        return False
+    is_limit = any(says([word], "limit") and noun.role is Role.HOLDING for word, noun in pairwise(own))
+    return is_limit or says(own, "unfilled") or says(own, "orders")
+
+
+def says_leave(block: list[Token], index: int) -> bool:
+    """A bare "leave". With more after it, it is mostly "leave it open"."""
+    if not says([block[index]], "leave") or block[index].clause.doubted:
+        return False
+    rest = [word for word in block[index + 1 : index + _REACH] if word.clause is block[index].clause]
+    is_bare = all(word.role in (Role.MARK, Role.BREAK) or says([word], "present") for word in rest)
+    return is_bare and Role.NEGATION not in block[index].clause.roles
+
+
+def is_for_holders(block: list[Token], index: int) -> bool:
+    """As in "if you are in, close", which holds for whoever has something to close."""
+    words = _condition(block, index)
+    is_denied = any(word.role is Role.NEGATION for word in words)
+    return says(words, "inside") and not is_denied and not block[index].clause.roles & {*_FURTHER_TERMS}
+
+
+def is_for_the_unfilled(block: list[Token], index: int) -> bool:
+    """As in "cancel if not filled", which is what any cancel means."""
+    words = _condition(block, index)
+    denials = [word for word in _near(block, index) if word.role is Role.NEGATION]
+    if any(word.role is Role.WORD and not says([word], "unfilled") for word in words):
+        return False
+    if not denials:
+        return says(words, "unfilled")
+    return len(denials) == 1 and any(a is denials[0] and says([b], "inside") for a, b in pairwise(words))
+
+
+def _condition(block: list[Token], index: int) -> list[Token]:
+    """The words of the "if" beside a verb. None where it sets a price, a time or any further term."""
+    near = _near(block, index)
+    clause = next((token.clause for token in near if token.role is Role.CONDITION), None)
+    words = [token for token in near if token.clause is clause]
+    return [] if any(word.role in _FURTHER_TERMS for word in words) else words
+
+
+def _near(block: list[Token], index: int) -> list[Token]:
+    return block[max(index - _REACH, 0) : index + _REACH]
