@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 
+from bot.clock_watch import ClockWatch
 from bot.settings import Settings
 from bot.supervisor import Supervisor
 from engine.binance.prices import BinancePrices
 from engine.binance.venues import VENUES
 from engine.broker import Broker
-from engine.errors import UserError
+from engine.errors import MarketDataError, UserError
 from engine.gate import Engine
 from engine.live.broker import LiveBroker
 from engine.live.preflight import preflight
@@ -28,6 +30,12 @@ class Markets:
         self._db = db
         self._supervisor = supervisor
         self._brokers: dict[tuple[Mode, Market], Broker] = {}
+        supervisor.start("clock", ClockWatch(db, self._exchange_time).run)
+
+    async def _exchange_time(self) -> datetime:
+        if not self.streams:
+            raise MarketDataError("No market is in use")
+        return await next(iter(self.streams.values())).server_time()
 
     def prices(self, mode: Mode, market: Market) -> BinancePrices:
         key = (market, mode == "demo")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from operator import attrgetter
 
 from engine.broker import Brokers
 from engine.clock import minute_text, start_of_day
@@ -15,6 +16,7 @@ from engine.symbols import resolve
 from engine.terms import Account, Terms
 
 _SAVE_MARK_EVERY = timedelta(minutes=1)
+_cost = attrgetter("cost")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +67,13 @@ class Guards:
         marks = self.observe(account)
         blocks = (*self._stored(account), *self._cooldowns(account), *self._current(account))
         capital = account.terms.capital
+        # An entry behind a close starts only once that has ended, so a symbol counts once.
+        costs = {one.symbol: one.cost for one in sorted(self._ledger.active(account.agent), key=_cost)}
         return RiskState(
             equity=capital + marks.last,
             daily_pnl=marks.last - marks.day_start,
             drawdown_pct=round((marks.peak - marks.last) / max(capital + marks.peak, capital / 100) * 100, 2),
-            total_exposure=sum((executor.cost for executor in self._ledger.active(account.agent)), ZERO),
+            total_exposure=sum(costs.values(), ZERO),
             is_blocked=any(block.symbol is None for block in blocks),
             blocks=blocks,
         )
@@ -95,7 +99,7 @@ class Guards:
             # After downtime the last value seen stands in for midnight, so losses since then still count.
             marks.day_start = pnl if now - start_of_day(now) < _SAVE_MARK_EVERY else before.last
         flat = not self._ledger.active(account.agent)
-        moved = pnl != before.last and (flat or now - before.at >= _SAVE_MARK_EVERY)
+        moved = pnl != before.last and (flat or abs(now - before.at) >= _SAVE_MARK_EVERY)
         if not stored or new_day or moved or marks.peak != before.peak:
             self._db.remember(key, [now, marks.last, marks.day_start, marks.peak])
         self._trip(account, marks)
@@ -185,7 +189,8 @@ class Guards:
         pause = timedelta(minutes=float(account.terms.cooldown_minutes))
         rows = self._db.rows(
             "SELECT symbol, max(closed_at) AS at FROM executors "
-            "WHERE agent = ? AND closed_at > ? AND mode = ? AND close_reason = 'stop_loss' GROUP BY symbol",
+            "WHERE agent = ? AND closed_at > ? AND mode = ? AND close_reason = 'stop_loss' "
+            "AND CAST(pnl AS REAL) < 0 GROUP BY symbol",
             *(account.agent, self._db.clock.now() - pause, account.mode),
         )
         ends = {row["symbol"]: datetime.fromisoformat(row["at"]) + pause for row in rows}

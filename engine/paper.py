@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from engine.broker import COMMAND_EVENTS
+from engine.clock import steady
 from engine.errors import MarketDataError
 from engine.executors import Executor
 from engine.ledger import Ledger
@@ -13,6 +14,7 @@ from engine.prices import STALE_PRICE_AFTER, Candle, Market, PriceStream, Quote
 from engine.secrets import describe
 from engine.simulation import Costs, Simulation
 from engine.storage import Event
+from engine.write_off import advice
 
 _SAVE_PROGRESS_EVERY = timedelta(seconds=10)
 _CATCH_UP_ATTEMPTS = 4
@@ -28,7 +30,7 @@ class PaperBroker:
         self._key = f"paper_checked:{market}"
         stored = self._db.recall(self._key, {})
         self._checked = {symbol: datetime.fromisoformat(at) for symbol, at in stored.items()}
-        self._saved_at = self._db.clock.now()
+        self._saved_at = steady(self._db.clock)
         # Symbols whose missed candles must be settled before any new price counts.
         self._behind = {executor.symbol for executor in self._executors()}
         self._settling: set[str] = set()
@@ -118,26 +120,45 @@ class PaperBroker:
                 return
             candle = replace(candle, closes_at=min(candle.closes_at, now))
             began = executor.opened_at or executor.created_at
-            if candle.opens_at < began or candle is candles[0]:
-                if candle.closes_at > began and _untouched_at_open(executor, candle):
-                    self._simulation.over_range(executor, candle)
+            if candle.opens_at < began:
+                if candle.closes_at > began and (start := executor.grid_centre or executor.entry_price):
+                    # Its wicks may have come before the entry. Only its close is sure to have come after.
+                    low, high = sorted((start, candle.close))
+                    self._play_seen(executor, replace(candle, open=start, low=low, high=high))
+            elif candle is candles[0]:
+                self._play_seen(executor, candle)
             elif executor.closing:
                 # It may have been asked for after this candle, so it waits for a current price.
                 self._simulation.over_range(executor, candle)
             else:
                 self._apply(executor, candle)
 
+    def _play_seen(self, executor: Executor, candle: Candle) -> None:
+        if _untouched_at_open(executor, candle):
+            self._simulation.over_range(executor, candle)
+
     async def _keep_house(self) -> None:
         while True:
             await asyncio.sleep(1)
             for executor in filter(self._overdue, self._executors()):
                 self._drop(executor)
-            if self._db.clock.now() - self._saved_at >= _SAVE_PROGRESS_EVERY and self._executors():
+            if steady(self._db.clock) - self._saved_at >= _SAVE_PROGRESS_EVERY and self._executors():
                 self._save_progress()
+                self._announce_delisted()
+
+    def _announce_delisted(self) -> None:
+        listed = self.prices.listed()
+        for trade in self._executors():
+            key = f"announced:{trade.id}:delisted"
+            if listed and trade.symbol not in listed and trade.status == "open" and not self._db.recall(key):
+                reason = f"{trade.symbol} (paper): its market is halted or delisted. {advice(trade.id)}"
+                with self._db.transaction():
+                    self._db.remember(key, True)
+                    self._db.record("alert", trade.agent, reason=reason, trade_id=trade.id)
 
     def _overdue(self, executor: Executor) -> bool:
         queued_at = executor.queued_at if executor.status == "queued" else None
-        return queued_at is not None and self._db.clock.now() - queued_at > STALE_PRICE_AFTER
+        return queued_at is not None and abs(self._db.clock.now() - queued_at) > STALE_PRICE_AFTER
 
     def _drop(self, executor: Executor) -> None:
         self._ledger.abandon(executor.id, "failed", "No fresh price came within 30 s of the decision")
@@ -145,11 +166,11 @@ class PaperBroker:
     def _save_progress(self) -> None:
         held = {executor.symbol for executor in self._executors()}
         self._db.remember(self._key, {symbol: at for symbol, at in self._checked.items() if symbol in held})
-        self._saved_at = self._db.clock.now()
+        self._saved_at = steady(self._db.clock)
 
 
 def _untouched_at_open(executor: Executor, candle: Candle) -> bool:
-    """Part of this candle was seen already, or came before the entry. Its range counts unless that shows."""
+    """Part of this candle was seen already. Its range counts unless that shows."""
     stop, entry = executor.stop_loss, executor.entry_price
     if executor.type == "grid":
         return stop is not None and candle.low <= stop < candle.open  # only its stop is sure to be new

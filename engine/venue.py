@@ -7,16 +7,18 @@ A read that fails raises a `VenueError`, which says nothing about any order.
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from engine.money import ZERO
-from engine.orders import OrderSide
+from engine.orders import OrderSide, OrderType
 from engine.prices import Market
+from engine.symbols import QUOTE
 
 Role = Literal["order", "stop", "target"]
 OrderStatus = Literal["open", "filled", "cancelled", "expired", "rejected"]
 Reason = Literal[
     "rate_limit",
+    "busy",  # the venue was too loaded to look at it
     "unreachable",  # a read that had to come first failed, so nothing was sent
     "clock",
     "key",
@@ -52,7 +54,7 @@ class Rejected(VenueError):
     @property
     def passing(self) -> bool:
         """The request itself was never judged, so the same one may succeed later."""
-        return self.reason in ("rate_limit", "unreachable", "clock")
+        return self.reason in ("rate_limit", "busy", "unreachable", "clock")
 
 
 class Unknown(VenueError):
@@ -75,6 +77,13 @@ class SymbolRules:
     band_covers_triggers: bool  # otherwise it binds limit prices alone
     market_stop: bool
     max_brackets: int  # per symbol, the owner's own included; 0 if the symbol offers none
+    delisted_at: datetime | None = None  # set once a delisting is announced
+
+    @classmethod
+    def unlisted(cls, symbol: str) -> "SymbolRules":
+        """For a symbol that the venue no longer knows. It takes no order, and nothing is rounded."""
+        base = symbol.removesuffix(QUOTE)
+        return cls(symbol, base, QUOTE, False, ZERO, ZERO, ZERO, None, ZERO, None, None, False, False, 0)
 
     def round_quantity(self, quantity: Decimal) -> Decimal:
         """Always down, and to zero if need be."""
@@ -122,6 +131,20 @@ class VenueOrder:
     filled: Decimal
     order_id: str | None  # the id on its fills; None while a futures leg has not triggered
     triggered: bool = False  # a stop or futures target that has fired; if still open, it guards nothing
+    withdrawn: bool = False  # it was still open when our cancel reached it
+
+
+@dataclass(frozen=True, slots=True)
+class FoundOrder:
+    """An order as the venue lists it, whoever placed it."""
+
+    symbol: str
+    client_id: str  # the one that it was placed under, where that can be told
+    venue_id: str
+    side: OrderSide
+    type: OrderType
+    quantity: Decimal
+    price: Decimal | None  # the limit, or the trigger
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +216,7 @@ class AccountFacts:
     ip_restricted: bool | None
     hedge_mode: bool
     cash: Decimal  # free USDT
+    problem: str | None = None  # a setting of the account that would fail every entry, with its fix
 
 
 class Venue(Protocol):
@@ -253,3 +277,12 @@ class Venue(Protocol):
         """Sleeps in real time, or returns early with the symbols whose orders changed since the last wait."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class OrderHistory(Protocol):
+    """A venue that can show orders of ours that the ledger lacks, as after a backup is restored."""
+
+    async def open_orders(self, symbol: str | None = None) -> list[FoundOrder]: ...
+
+    async def order_behind(self, symbol: str, fill: VenueFill) -> FoundOrder: ...

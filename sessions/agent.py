@@ -118,7 +118,10 @@ class Agent:
         last = self.workspace.ticks.last_done(self.name)
         if not follows and (last is None or last.session != session.number):
             return session.started_at
-        return (last or session).started_at + timedelta(minutes=float(config.heartbeat_minutes))
+        began = (last or session).started_at
+        if began > self._db.clock.now():
+            return self._db.clock.now()  # the clock was set back, and a beat now starts the count again
+        return began + timedelta(minutes=float(config.heartbeat_minutes))
 
     def within_budget(self) -> bool:
         """Once it is not, entries are blocked and the owner is told."""

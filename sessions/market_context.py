@@ -55,7 +55,9 @@ class MarketContext:
             now, listed = self._clock.now(), prices.listed() or ()
             known = {symbol: self._fetched.get((prices, symbol)) for symbol in symbols if symbol in listed}
             due = [
-                symbol for symbol, last in known.items() if last is None or now - last.at >= _REFRESH_AFTER
+                symbol
+                for symbol, last in known.items()
+                if last is None or abs(now - last.at) >= _REFRESH_AFTER
             ]
             for start in range(0, len(due), _AT_ONCE):
                 if not all(
@@ -84,7 +86,7 @@ class MarketContext:
 
     def _context(self, prices: Prices, symbol: str) -> SymbolContext:
         now, quote, fetched = self._clock.now(), prices.quote(symbol), self._fetched.get((prices, symbol))
-        if fetched is None or now - fetched.at > _TOO_OLD:
+        if fetched is None or abs(now - fetched.at) > _TOO_OLD:
             fetched = _Fetched(now)
 
         def change(known: Decimal | None, earlier: Decimal | None) -> Decimal | None:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import UserError
 from engine.secrets import describe
@@ -109,7 +110,7 @@ class Runner:
                 seconds = _FIRST_BACKOFF_SECONDS if isolated else _AFTER_BILLED_ATTEMPTS_SECONDS
         if self._news:
             seconds = _FIRST_BACKOFF_SECONDS
-        self._not_before = self._db.clock.now() + timedelta(seconds=seconds)
+        self._not_before = steady(self._db.clock) + timedelta(seconds=seconds)
 
     def _isolate_refused_post(self) -> bool:
         """Shows the unread posts one by one, and withholds the one that is refused on its own."""
@@ -127,10 +128,11 @@ class Runner:
         """Waits out a back-off, and the rest of an album that is still arriving."""
         now = self._db.clock.now()
         unread = self.agent.inbox.unread_versions()
-        albums = [post.seen_at + _ALBUM_GAP for post in unread if post.album]
+        albums = [post.seen_at + _ALBUM_GAP for post in unread if post.album and post.seen_at <= now]
         # Capped, so that a stream of albums cannot hold the agent up.
         settled = min(max(albums), unread[0].seen_at + 3 * _ALBUM_GAP) if albums else now
-        return (max(settled, self._not_before or now) - now).total_seconds()
+        backing_off = self._not_before - steady(self._db.clock) if self._not_before else timedelta()
+        return max(settled - now, backing_off).total_seconds()
 
     def _idle_seconds(self) -> float:
         heartbeat = self.agent.next_heartbeat()

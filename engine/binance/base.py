@@ -12,10 +12,11 @@ from engine.binance.client import RECV_WINDOW, BinanceClient, number, readable, 
 from engine.binance.failures import NoSuchRoute, RateGate
 from engine.binance.listings import load_rules
 from engine.binance.user_stream import UserStream
-from engine.clock import Clock, from_millis, to_millis
-from engine.orders import OrderSide
+from engine.clock import Clock, from_millis, steady, to_millis
+from engine.orders import OrderSide, OrderType
 from engine.prices import Market
 from engine.venue import (
+    FoundOrder,
     OrderRef,
     OrderStatus,
     Rejected,
@@ -76,10 +77,11 @@ class BinanceVenue(ABC):
         self._rules: dict[str, tuple[datetime, SymbolRules]] = {}
 
     async def rules(self, symbol: str, *, fresh: bool = False) -> SymbolRules:
-        now = self._clock.now()
+        now = steady(self._clock)
         if fresh or symbol not in self._rules or now - self._rules[symbol][0] > _RULES_LAST:
             loaded = await load_rules(self._client, self.market, symbol)
             if symbol not in loaded:
+                self._rules.pop(symbol, None)
                 raise Rejected(f"Binance {self.market} does not list {symbol}", "market_closed")
             self._rules |= {name: (now, rules) for name, rules in loaded.items()}
         return self._rules[symbol][1]
@@ -117,7 +119,7 @@ class BinanceVenue(ABC):
 
     async def cancel(self, ref: OrderRef) -> VenueOrder:
         try:
-            return await self._cancel(ref)
+            return replace(await self._cancel(ref), withdrawn=True)
         except Rejected as refusal:
             if refusal.reason != "not_found":
                 raise
@@ -151,6 +153,16 @@ class BinanceVenue(ABC):
             if page:
                 return page + await self._trades_from(symbol, int(page[-1].trade_id) + 1)
 
+    async def open_orders(self, symbol: str | None = None) -> list[FoundOrder]:
+        reply = await self._client.signed("GET", "openOrders", symbol=symbol)
+        return [await self._found(row) for row in rows(reply)]
+
+    async def order_behind(self, symbol: str, fill: VenueFill) -> FoundOrder:
+        row = await self._lookup("order", symbol=symbol, orderId=fill.order_id)
+        if row is None:
+            raise Unknown("Binance shows a trade, but not yet its order")
+        return await self._found(row)
+
     async def wait(self, seconds: float) -> set[str]:
         return await self.stream.wait(seconds)
 
@@ -167,15 +179,45 @@ class BinanceVenue(ABC):
     @abstractmethod
     async def _reference_price(self, symbol: str) -> Decimal: ...
 
+    async def _placed_as(self, row: Any) -> str:
+        return str(row["clientOrderId"])
+
+    async def _found(self, row: Any) -> FoundOrder:
+        with readable():
+            kind: OrderType = "limit"
+            if row["type"].startswith("STOP"):
+                kind = "stop"
+            elif row["type"] == "MARKET" or row.get("timeInForce") == "IOC":
+                kind = "market"
+            return FoundOrder(
+                symbol=row["symbol"],
+                client_id=await self._placed_as(row),
+                venue_id=str(row["orderId"]),
+                side="buy" if row["side"] == "BUY" else "sell",
+                type=kind,
+                quantity=number(row["origQty"]),
+                price=number(row["stopPrice" if kind == "stop" else "price"]) or None,
+            )
+
     async def _submit(self, path: str, symbol: str, side: OrderSide, quantity: Decimal, **params: Any) -> Any:
+        heard = self.stream.heard
         try:
-            return await self._client.signed(
+            reply = await self._client.signed(
                 "POST", path, symbol=symbol, side=side.upper(), quantity=quantity, **params
             )
         except Rejected as refusal:
             if refusal.reason in ("filter", "market_closed"):
                 self._rules.pop(symbol, None)
             raise
+        self.stream.expect_echo(symbol, heard)
+        return reply
+
+    async def _offered(self, path: str, **params: Any) -> list[Any]:
+        """The rows of a route that only adds to what we know. Empty where a proxy does not forward it."""
+        try:
+            return rows(await self._client.signed("GET", path, **params))
+        except NoSuchRoute:
+            return []
 
     async def _lookup(self, path: str, **params: Any) -> Any:
         """None if Binance knows no such order."""
@@ -184,6 +226,8 @@ class BinanceVenue(ABC):
         except Rejected as refusal:
             if refusal.reason == "not_found":
                 return None
+            if refusal.reason == "market_closed":
+                self._rules.pop(params.get("symbol", ""), None)
             raise
 
     async def _key_rights(self) -> dict[str, bool]:
@@ -218,10 +262,10 @@ def order_key(ref: OrderRef) -> dict[str, Any]:
 def parse_order(ref: OrderRef, row: Any) -> VenueOrder:
     with readable():
         order_id, filled = str(int(row["orderId"])), number(row["executedQty"])
-        triggered = ref.role == "stop" and bool(filled or row.get("isWorking"))
-        return VenueOrder(
-            replace(ref, venue_id=order_id), STATUSES[row["status"]], filled, order_id, triggered
-        )
+        status = STATUSES[row["status"]]
+        # A stop that ended unfilled may show `isWorking` without ever having fired.
+        triggered = ref.role == "stop" and bool(filled or (status == "open" and row.get("isWorking")))
+        return VenueOrder(replace(ref, venue_id=order_id), status, filled, order_id, triggered)
 
 
 def _parse_fill(row: dict[str, Any]) -> VenueFill:

@@ -15,7 +15,7 @@ import aiohttp
 import ccxt.pro
 
 from engine.binance.failures import CLOCK_DRIFT, HttpFailure, NoSuchRoute, RateGate, outcome
-from engine.clock import Clock, from_millis, to_millis
+from engine.clock import Clock, from_millis, steady, to_millis
 from engine.money import exact
 from engine.prices import Market
 from engine.secrets import describe, hide
@@ -25,6 +25,8 @@ RECV_WINDOW = timedelta(seconds=5)
 _RESYNC_AFTER = timedelta(minutes=30)
 # Longer than Binance's own ten seconds, so that its verdict arrives.
 _TIMEOUT_MILLIS = 15_000
+_DEMO_FUTURES_SOCKET = "wss://demo-fstream.binance.com/ws"  # ccxt still names the old testnet's
+_FUTURES_EVENTS = "ORDER_TRADE_UPDATE/ALGO_UPDATE/ACCOUNT_UPDATE/listenKeyExpired"
 _QUERY = re.compile(r"\?\S+")
 
 # At DEBUG, ccxt logs the API key.
@@ -98,7 +100,7 @@ class BinanceClient:
         self.gate = gate or RateGate(clock)
         self._clock = clock
         self._spot = market == "spot"
-        self._offset = timedelta()
+        self._offset = clock.now() - steady(clock)
         self._synced_at: datetime | None = None
         self._exchange = _Ccxt(
             {
@@ -117,19 +119,20 @@ class BinanceClient:
         self._exchange.receivers = {}
         if demo:
             self._exchange.enable_demo_trading(True)
+            self._exchange.urls["api"]["ws"]["linear"] = _DEMO_FUTURES_SOCKET
         if exchange_url:
             self._exchange.urls["api"] = _repointed(self._exchange.urls["api"], exchange_url)
 
     def now(self) -> datetime:
         """Binance's time, as last measured."""
-        return self._clock.now() + self._offset
+        return steady(self._clock) + self._offset
 
     async def sync_time(self) -> datetime:
         reply = await self.public("time")
         with readable():
             server_time = from_millis(int(reply["serverTime"]))
         # Measured on arrival, so our stamps err late: Binance allows 5 s behind and only 1 s ahead.
-        self._synced_at = self._clock.now()
+        self._synced_at = steady(self._clock)
         self._offset = server_time - self._synced_at
         return server_time
 
@@ -146,7 +149,7 @@ class BinanceClient:
 
     async def signed(self, method: str, path: str, *, api: str | None = None, **params: object) -> Any:
         api = api or ("private" if self._spot else "fapiPrivate")
-        if self._synced_at is None or self._clock.now() - self._synced_at > _RESYNC_AFTER:
+        if self._synced_at is None or steady(self._clock) - self._synced_at > _RESYNC_AFTER:
             await self._sync_before_sending()
         try:
             return await self._send(api, method, path, params)
@@ -163,7 +166,7 @@ class BinanceClient:
     async def user_socket(self, receiver: Callable[[Any], None]) -> Socket:
         if not self._spot:
             url = self._exchange.get_private_ws_url("linear", await self.renew_listen_key())
-            return Socket(self._exchange, url, receiver)
+            return Socket(self._exchange, f"{url}&events={_FUTURES_EVENTS}", receiver)
         await self.sync_time()
         params = self._exchange.sign_params({})
         socket = Socket(self._exchange, self._exchange.urls["api"]["ws"]["ws-api"]["spot"], receiver)
@@ -198,7 +201,7 @@ class BinanceClient:
             reply = await self._exchange.request(path, [api], method, sent)
         except HttpFailure as failure:
             self.gate.note(failure)
-            error = outcome(failure, self.gate.closed_until)
+            error = outcome(failure, self.gate.closed_until, spot=self._spot)
         except ccxt.AuthenticationError:
             error = Rejected("Set BINANCE_API_KEY and BINANCE_API_SECRET", "key")
         except Exception as failure:

@@ -2,18 +2,35 @@
 
 from datetime import datetime, timedelta
 
-from engine.clock import Clock
+from engine.clock import Clock, steady
 from engine.secrets import describe
 from engine.venue import Reason, Rejected, Unknown
 
 CLOCK_DRIFT = -1021
 _MAY_HAVE_EXECUTED = {-1000, -1001, -1006, -1007}
-_DEFAULT_HOLD_SECONDS = {429: 10, 418: 120}
+_DEFAULT_HOLD_SECONDS = {429: 10, 418: 120, 403: 120}  # 403 is the firewall's, and can mean a rate limit
+_OVERLOADED = -1008
+MULTI_ASSETS = (
+    "The futures account is in Multi-Assets Mode, which has no isolated margin. "
+    "In Binance's futures preferences, set Asset Mode to Single-Asset Mode."
+)
+CREDITS = (
+    "The futures account trades with credits (BNFCR), which have no isolated margin. Set `market: spot`."
+)
+_ADVICE = {
+    **dict.fromkeys(
+        (-4047, -4067), "Cancel your own orders on this symbol, so that it can be made isolated."
+    ),
+    -4168: MULTI_ASSETS,
+    -4175: CREDITS,
+    -4411: "Binance wants its TradFi perpetuals agreement signed first. Only you can do that, in its app.",
+}
 _REGION_BLOCK = (
     "Binance does not serve this server's region (HTTP 451). Run the desk from a region that Binance serves."
 )
 _CODES: dict[Reason, set[int]] = {
     "rate_limit": {-1003, -1015},
+    "busy": {_OVERLOADED},
     "clock": {CLOCK_DRIFT, -5028},
     "key": {-1002, -1022, -2008, -2014, -2015},
     "balance": {-2018, -2019},
@@ -44,6 +61,8 @@ class HttpFailure(Exception):
             (value for name, value in headers.items() if name.lower() == "retry-after"), ""
         )
         detail = f"{fields.get('msg', '')} (code {self.code})" if self.code else "no details"
+        if self.code in _ADVICE:
+            detail += f". {_ADVICE[self.code]}"
         super().__init__(_REGION_BLOCK if status == 451 else f"Binance answered HTTP {status}: {detail}")
 
 
@@ -56,11 +75,12 @@ class RateGate:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._until = clock.now()
+        self._until = steady(clock)
 
     @property
     def closed_until(self) -> datetime | None:
-        return self._until if self._clock.now() < self._until else None
+        left = self._until - steady(self._clock)
+        return self._clock.now() + left if left > timedelta() else None
 
     def check(self) -> None:
         if until := self.closed_until:
@@ -71,12 +91,14 @@ class RateGate:
     def note(self, failure: HttpFailure) -> None:
         given = failure.retry_after
         if seconds := int(given) if given.isdecimal() else _DEFAULT_HOLD_SECONDS.get(failure.status):
-            self._until = max(self._until, self._clock.now() + timedelta(seconds=seconds))
+            self._until = max(self._until, steady(self._clock) + timedelta(seconds=seconds))
 
 
-def outcome(failure: HttpFailure, retry_at: datetime | None) -> Rejected | Unknown:
+def outcome(failure: HttpFailure, retry_at: datetime | None, *, spot: bool = True) -> Rejected | Unknown:
     message, code = describe(failure), failure.code
-    if failure.status < 500 and code is not None and code < 0 and code not in _MAY_HAVE_EXECUTED:
+    # Only the futures docs promise that an overloaded server has executed nothing.
+    judged = failure.status < 500 or (code == _OVERLOADED and not spot)
+    if judged and code is not None and code < 0 and code not in _MAY_HAVE_EXECUTED:
         return Rejected(message, _reason(code, message.lower()), code, retry_at=retry_at)
     return NoSuchRoute(message) if failure.status == 404 else Unknown(message, retry_at=retry_at)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from engine.binance.base import PAGE, STATUSES, BinanceVenue, order_key, parse_order
 from engine.binance.client import number, readable, rows
+from engine.binance.failures import CREDITS, MULTI_ASSETS
 from engine.clock import from_millis, to_millis
 from engine.money import ZERO
 from engine.orders import OrderSide
@@ -16,6 +17,7 @@ from engine.venue import (
     AccountFacts,
     Bracket,
     BracketRequest,
+    FoundOrder,
     FundingPayment,
     Holding,
     OrderRef,
@@ -25,6 +27,7 @@ from engine.venue import (
 )
 
 _ALREADY_ISOLATED = -4046
+_ALGO_ORDERS_AN_ACCOUNT = 200
 _FIRED = ("TRIGGERING", "TRIGGERED", "FINISHED")
 
 
@@ -45,19 +48,25 @@ class BinanceFutures(BinanceVenue):
             return Bracket(stop, target_error=error)
 
     async def free_brackets(self, symbol: str) -> int:
-        legs = len(rows(await self._client.signed("GET", "openAlgoOrders", symbol=symbol)))
-        return (await self.rules(symbol)).max_brackets - (legs + 1) // 2
+        legs = await self._open_legs()
+        here = sum(leg.symbol == symbol for leg in legs)
+        in_all = (_ALGO_ORDERS_AN_ACCOUNT - len(legs)) // 2
+        return min(in_all, (await self.rules(symbol)).max_brackets - (here + 1) // 2)
+
+    async def open_orders(self, symbol: str | None = None) -> list[FoundOrder]:
+        return await super().open_orders(symbol) + await self._open_legs(symbol)
 
     async def find(self, ref: OrderRef) -> VenueOrder | None:
         if ref.role == "order":
             row = await self._lookup("order", symbol=ref.symbol, **order_key(ref))
             return None if row is None else parse_order(ref, row)
-        row = await self._lookup("algoOrder", symbol=ref.symbol, **_algo_key(ref))
+        row = await self._lookup("algoOrder", symbol=ref.symbol, **_algo_key(ref)) or await self._listed(ref)
         if row is None:
             return None
         leg = _parse_leg(ref, row)
         # Only the real order says what a fired leg traded. Until it shows, the leg counts as open.
-        if leg.order_id and (real := await self._lookup("order", symbol=ref.symbol, orderId=leg.order_id)):
+        key = {"orderId": leg.order_id} if leg.order_id else {"origClientOrderId": ref.client_id}
+        if leg.triggered and (real := await self._lookup("order", symbol=ref.symbol, **key)):
             return replace(parse_order(ref, real), ref=leg.ref, triggered=True)
         return leg
 
@@ -91,15 +100,22 @@ class BinanceFutures(BinanceVenue):
             start = to_millis(found[-1].at) + 1
 
     async def prepare(self, symbol: str) -> None:
+        # With any order open, Binance can refuse even a write that changes nothing.
+        listed = await self._offered("symbolConfig", symbol=symbol)
+        with readable():
+            now: dict[str, Any] = next((row for row in listed if row["symbol"] == symbol), {})
+            isolated, leverage = now.get("marginType", "").upper() == "ISOLATED", int(now.get("leverage", 0))
         try:
-            await self._client.signed("POST", "marginType", symbol=symbol, marginType="ISOLATED")
+            if not isolated:
+                await self._client.signed("POST", "marginType", symbol=symbol, marginType="ISOLATED")
         except Rejected as refusal:
             if refusal.code != _ALREADY_ISOLATED:
                 raise
-        reply = await self._client.signed("POST", "leverage", symbol=symbol, leverage=1)
-        with readable():
-            if int(reply["leverage"]) != 1:
-                raise Unknown(f"Binance left {symbol} at {reply['leverage']}x leverage")
+        if leverage != 1:
+            reply = await self._client.signed("POST", "leverage", symbol=symbol, leverage=1)
+            with readable():
+                if int(reply["leverage"]) != 1:
+                    raise Unknown(f"Binance left {symbol} at {reply['leverage']}x leverage")
 
     async def account(self) -> AccountFacts:
         rights = await self._key_rights()
@@ -113,12 +129,42 @@ class BinanceFutures(BinanceVenue):
         if not facts.can_trade:
             return facts
         mode = await self._client.signed("GET", "positionSide/dual")
+        asset_mode = await self._offered("multiAssetsMargin")
         account = await self._client.signed("GET", "account", api="fapiPrivateV3")
         with readable():
+            if any(row["asset"] == "BNFCR" and _funded(row) for row in account["assets"]):
+                facts = replace(facts, problem=CREDITS)
+            elif any(row["multiAssetsMargin"] for row in asset_mode):
+                facts = replace(facts, problem=MULTI_ASSETS)
             cash = sum(
                 (number(row["availableBalance"]) for row in account["assets"] if row["asset"] == QUOTE), ZERO
             )
             return replace(facts, hedge_mode=bool(mode["dualSidePosition"]), cash=cash)
+
+    async def _listed(self, ref: OrderRef) -> Any:
+        """An accepted leg can be missing from the single lookup and still show in a list."""
+        for path in ("openAlgoOrders", "allAlgoOrders") if ref.venue_id else ():
+            listed = await self._offered(path, symbol=ref.symbol)
+            with readable():
+                if row := next((row for row in listed if str(row["algoId"]) == ref.venue_id), None):
+                    return row
+        return None
+
+    async def _open_legs(self, symbol: str | None = None) -> list[FoundOrder]:
+        reply = await self._client.signed("GET", "openAlgoOrders", symbol=symbol)
+        with readable():
+            return [
+                FoundOrder(
+                    symbol=row["symbol"],
+                    client_id=row["clientAlgoId"],
+                    venue_id=str(row["algoId"]),
+                    side="buy" if row["side"] == "BUY" else "sell",
+                    type="stop" if row["orderType"].startswith("STOP") else "limit",
+                    quantity=number(row.get("quantity") or 0),
+                    price=number(row.get("triggerPrice") or 0),
+                )
+                for row in rows(reply)
+            ]
 
     async def _place_leg(
         self, request: BracketRequest, ref: OrderRef, kind: str, trigger: Decimal
@@ -149,6 +195,10 @@ class BinanceFutures(BinanceVenue):
 
     async def _reference_price(self, symbol: str) -> Decimal:
         return number(rows(await self._client.public("premiumIndex", symbol=symbol))[0]["markPrice"])
+
+
+def _funded(asset: Any) -> bool:
+    return bool(number(asset["walletBalance"]) or number(asset["availableBalance"]))
 
 
 def _algo_key(ref: OrderRef) -> dict[str, Any]:

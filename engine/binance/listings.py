@@ -4,11 +4,14 @@ from decimal import Decimal
 from typing import Any
 
 from engine.binance.client import BinanceClient, number, readable
+from engine.clock import from_millis
 from engine.prices import Market
 from engine.symbols import QUOTE
 from engine.venue import SymbolRules
 
+# Futures no longer lists its ten a symbol. Keeping to them is safe whether or not they still bind.
 _DEFAULT_STOPS = {"spot": 5, "futures": 10}
+_NEVER_DELIVERED = 4_102_444_800_000  # a perpetual's date lies in 2100 until it is to be delisted
 
 
 async def load_rules(
@@ -40,11 +43,15 @@ def parse_rules(entry: dict[str, Any], market: Market) -> SymbolRules:
     stops = value("MAX_NUM_ALGO_ORDERS", "maxNumAlgoOrders" if spot else "limit") or _DEFAULT_STOPS[market]
     # A spot target rests as a limit order. A futures target counts against the same allowance as its stop.
     brackets = min(stops, value("MAX_NUM_ORDER_LISTS", "maxNumOrderLists") or stops) if spot else stops // 2
+    delivery = int(entry.get("deliveryDate") or _NEVER_DELIVERED)
+    offered = entry.get("isSpotTradingAllowed", True) and "PERPETUAL" in entry.get(
+        "contractType", "PERPETUAL"
+    )
     return SymbolRules(
         symbol=entry["symbol"],
         base=entry.get("baseAsset", entry["symbol"].removesuffix(QUOTE)),
         quote=QUOTE,
-        trading=entry.get("status", "TRADING") == "TRADING" and entry.get("isSpotTradingAllowed", True),
+        trading=entry.get("status", "TRADING") == "TRADING" and offered,
         tick=value("PRICE_FILTER", "tickSize"),
         step=value("LOT_SIZE", "stepSize"),
         min_quantity=max(value(lot, "minQty") for lot in lots),
@@ -56,4 +63,5 @@ def parse_rules(entry: dict[str, Any], market: Market) -> SymbolRules:
         band_covers_triggers=spot,
         market_stop=not spot or "STOP_LOSS" in entry.get("orderTypes", ()),
         max_brackets=int(brackets) if entry.get("ocoAllowed", True) else 0,
+        delisted_at=from_millis(delivery) if delivery < _NEVER_DELIVERED else None,
     )

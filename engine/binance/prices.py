@@ -12,11 +12,11 @@ from typing import Any
 
 from engine.binance.client import BinanceClient, Socket, number, readable, rows
 from engine.binance.listings import load_rules
-from engine.clock import Clock, from_millis, to_millis
+from engine.clock import Clock, from_millis, steady, to_millis
 from engine.clock.waiting import back_off, set_within
 from engine.errors import MarketDataError
 from engine.prices import INTERVALS, STALE_PRICE_AFTER, Candle, Market, Quote
-from engine.venue import VenueError
+from engine.venue import Rejected, VenueError
 
 log = logging.getLogger(__name__)
 Levels = list[tuple[Decimal, Decimal]]
@@ -44,6 +44,7 @@ class BinancePrices:
         self._watched: set[str] = set()
         self._requested: set[str] = set()
         self._quotes: dict[str, Quote] = {}
+        self._quoted_at: dict[str, datetime] = {}  # in steady time
         self._heard: dict[str, float] = {}
         self._listeners: list[Callable[[Quote], None]] = []
         self._poll_now = asyncio.Event()
@@ -57,8 +58,11 @@ class BinancePrices:
         return self._quotes.get(symbol)
 
     def stale(self, symbol: str) -> bool:
-        quote = self.quote(symbol)
-        return quote is None or self._clock.now() - quote.at > STALE_PRICE_AFTER
+        if (quote := self.quote(symbol)) is None:
+            return True
+        # The clock can be set back, and steady time stands still while the machine sleeps.
+        ages = (self._clock.now() - quote.at, steady(self._clock) - self._quoted_at[symbol])
+        return max(ages) > STALE_PRICE_AFTER
 
     def watch(self, symbols: Collection[str]) -> None:
         if set(symbols) != self._watched:
@@ -240,7 +244,12 @@ class BinancePrices:
         elif self.market == "spot" and len(symbols) <= _SYMBOLS_PER_MESSAGE:
             params["symbols"] = json.dumps(sorted(symbols), separators=(",", ":"), ensure_ascii=False)
         with _market_data():
-            prices = await self._client.last_prices(**params)
+            try:
+                prices = await self._client.last_prices(**params)
+            except Rejected as refusal:
+                if refusal.reason == "market_closed":
+                    await self.load()  # one delisted symbol fails the request for all
+                raise
         for symbol in sorted(symbols & prices.keys()):
             # A streamed price that overtook this answer is the newer one.
             if self._heard.get(symbol, 0) <= started:
@@ -253,6 +262,7 @@ class BinancePrices:
             return
         self.problem = None
         self._quotes[quote.symbol] = quote
+        self._quoted_at[quote.symbol] = steady(self._clock)
         self._heard[quote.symbol] = time.monotonic()
         for listener in self._listeners:
             try:

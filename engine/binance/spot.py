@@ -1,6 +1,5 @@
 """Binance spot. A bracket is one OCO list, or a lone stop order where there is no target."""
 
-import hashlib
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -9,6 +8,7 @@ from engine.binance.base import BinanceVenue, order_key, parse_order
 from engine.binance.client import number, readable, rows
 from engine.binance.failures import NoSuchRoute
 from engine.money import ZERO
+from engine.order_ids import leg_id
 from engine.orders import OrderSide
 from engine.prices import Market
 from engine.symbols import QUOTE
@@ -30,6 +30,8 @@ _STOP_LIMIT_OFFSET = Decimal("0.95")
 # The reference price moves between our reading it and Binance's check.
 _BAND_MARGIN = Decimal("1.005")
 _NO_REFERENCE_PRICE = -2043
+# A cancel renames the order, so we choose a name that still tells which it was.
+_CANCELLED = "c-"
 
 
 class BinanceSpot(BinanceVenue):
@@ -126,6 +128,15 @@ class BinanceSpot(BinanceVenue):
         )
         return _reported(ref, reply)
 
+    async def _placed_as(self, row: Any) -> str:
+        name = str(row["clientOrderId"])
+        if row.get("orderListId", -1) == -1 or row["status"] != "CANCELED":
+            return name.removeprefix(_CANCELLED)
+        found = await self._lookup("orderList", orderListId=row["orderListId"])
+        if found is None:
+            raise Unknown("Binance shows an order, but not yet its list")
+        return leg_id(found["listClientOrderId"], "stop" if row["type"].startswith("STOP") else "target")
+
     async def _find_in_list(self, ref: OrderRef) -> Any:
         """A cancel renames both legs, but their list keeps our id and names them."""
         if ref.bracket_id is None:
@@ -170,8 +181,7 @@ class BinanceSpot(BinanceVenue):
 
 
 def _cancelled_id(ref: OrderRef) -> str:
-    """A cancel renames the order, so we choose a name that can be worked out again after a crash."""
-    return "c" + hashlib.sha256(ref.client_id.encode()).hexdigest()[:31]
+    return _CANCELLED + ref.client_id
 
 
 def _plays_role(ref: OrderRef, row: Any) -> bool:

@@ -18,6 +18,8 @@ class UserStream:
     retry_after = 2.0
     longest_retry = 300.0
     renew_after = 1200.0  # a futures listen key lasts an hour
+    echo_within = 3.0
+    poll_while_deaf = 3.0
 
     def __init__(self, client: BinanceClient, market: Market) -> None:
         self._client = client
@@ -27,12 +29,30 @@ class UserStream:
         self._ended = asyncio.Event()
         self._failures = 0
         self._task: asyncio.Task[None] | None = None
+        self.heard = 0  # how many events have come
+        self._unechoed: set[str] = set()  # symbols of our orders that the stream kept quiet about
+
+    def expect_echo(self, symbol: str, heard_before: int) -> None:
+        """An order of ours was accepted. A stream that says nothing of it is deaf, however open it looks."""
+
+        def check() -> None:
+            if self.heard == heard_before:
+                log.info("The %s account stream missed an order, and is opened again", self._market)
+                self._unechoed.add(symbol)
+                self._symbols.add(symbol)
+                self._changed.set()
+                self._ended.set()
+
+        if self._task:
+            asyncio.get_running_loop().call_later(self.echo_within, check)
 
     async def wait(self, seconds: float) -> set[str]:
         self._task = self._task or asyncio.create_task(self._listen())
         symbols = self._symbols
-        if not await set_within(self._changed, seconds):
-            return set()
+        # Spot's reads weigh too much to be polled this often.
+        deaf = bool(self._unechoed) and self._market == "futures"
+        if not await set_within(self._changed, min(seconds, self.poll_while_deaf) if deaf else seconds):
+            return set(self._unechoed) if deaf else set()
         if self._symbols is symbols:
             self._symbols = set()
             self._changed.clear()
@@ -71,6 +91,8 @@ class UserStream:
             self._ended.set()
         elif kind:
             self._failures = 0
+            self.heard += 1
+            self._unechoed.clear()
             # Futures nests the order under "o", where spot has the order's type.
             order = event["o"] if isinstance(event.get("o"), dict) else event
             if "s" in order:

@@ -58,6 +58,20 @@ def steady(clock: Clock) -> datetime:
     return moment
 
 
+class Stopwatches:
+    """How long ago stored moments were, in steady time from when each is first asked about."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._started: dict[str, datetime] = {}
+
+    def since(self, name: str, moment: datetime) -> timedelta:
+        if name not in self._started:
+            # A moment in the future was stored before the clock was set back.
+            self._started[name] = steady(self._clock) - max(self._clock.now() - moment, timedelta())
+        return steady(self._clock) - self._started[name]
+
+
 def to_millis(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
 

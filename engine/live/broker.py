@@ -9,12 +9,13 @@ from decimal import Decimal
 from typing import Protocol
 
 from engine.broker import COMMAND_EVENTS
+from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import Refusal
 from engine.executors import Executor, ExecutorType
 from engine.guards import Block, Guards
 from engine.ledger import Ledger
-from engine.live import funding
+from engine.live import funding, recovery
 from engine.live.grid import GridPolicy
 from engine.live.orders import Orders
 from engine.live.position import PositionPolicy
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 UNKNOWN_ORDER_GUARD = "unknown_order"
 _ALERT_AFTER = timedelta(seconds=30)
 _LONGEST_RETRY_SECONDS = 10.0
+_CHORES_EVERY_SECONDS = 5.0
 # A price that stays past a level would otherwise cost a turn's calls each time it is heard.
 _WOKEN_BY_PRICE_EVERY = timedelta(seconds=5)
 
@@ -80,6 +82,9 @@ class LiveBroker:
         # Executors on one symbol share a balance, so they take turns. No other symbol waits for them.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unreconciled = {executor.id for executor in self._executors() if executor.orders}
+        # The record may be an older copy, so these may have orders that it lacks.
+        self._inherited = {executor.id for executor in self._executors()} if has_keys else set()
+        self._surveyed = not has_keys
         self._arrivals = asyncio.Event()
         prices.subscribe(self._on_quote)
         self._db.subscribe(self._on_event)
@@ -123,13 +128,39 @@ class LiveBroker:
             )
             if self._has_keys or not executor.orders:
                 with turn.carrying_on():
-                    await self.orders.refresh(executor_id)
-                with turn.carrying_on():
+                    await self._catch_up(turn)
+                    with turn.carrying_on():
+                        await self.orders.refresh(executor_id)
                     await self.policies[executor.type].step(turn)
         if turn.failure is None or _is_refusal(turn.failure):
             self._unreconciled.discard(executor_id)
         self._block_while_in_doubt(turn)
         return self._pause_after(turn, watch)
+
+    async def _catch_up(self, turn: Turn) -> None:
+        """For every executor on the symbol, since what one may sell depends on what the others hold."""
+        for other in turn.neighbours:
+            if other.id in self._inherited:
+                await recovery.catch_up(turn, other)
+                self._inherited.discard(other.id)
+
+    async def do_chores(self) -> None:
+        """What concerns the whole account, and must not hold up any executor's turn."""
+        if not self._surveyed and not any(one.id in self._inherited for one in self._executors()):
+            await recovery.announce_strays(self._ledger, self.venue, self._mode)
+            self._surveyed = True
+        await self.orders.fees.book_owed()
+
+    async def _keep_doing_chores(self) -> None:
+        failures = 0
+        while True:
+            try:
+                await self.do_chores()
+                failures = 0
+            except VenueError as error:
+                failures += 1
+                log.warning("The %s %s account could not be read: %s", self._mode, self.venue.market, error)
+            await asyncio.sleep(_CHORES_EVERY_SECONDS * 2 ** min(failures, 7))
 
     async def run(self) -> None:
         try:
@@ -142,6 +173,7 @@ class LiveBroker:
         following: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._hear_account())
+            tasks.create_task(self._keep_doing_chores())
             while True:
                 self._arrivals.clear()
                 following = {name: task for name, task in following.items() if not task.done()}
@@ -166,6 +198,8 @@ class LiveBroker:
             await asyncio.sleep(self.shortest_pause)
             await set_within(watch.wake, pause - self.shortest_pause)
         del self._watches[executor_id]
+        self._unreconciled.discard(executor_id)
+        self.orders.release(executor_id)
 
     async def _hear_account(self) -> None:
         while True:
@@ -184,7 +218,7 @@ class LiveBroker:
         for executor in self._executors(quote.symbol):
             policy = self.policies[executor.type]
             if policy.on_price(self._ledger, executor, quote.price, armed=not self.forbidden):
-                watch, now = self._watches[executor.id], self._db.clock.now()
+                watch, now = self._watches[executor.id], steady(self._db.clock)
                 urgent = executor.status != "open" or self._ledger.get(executor.id).closing
                 if urgent or not watch.woken_by_price or now - watch.woken_by_price >= _WOKEN_BY_PRICE_EVERY:
                     watch.woken_by_price = now
@@ -222,9 +256,11 @@ class LiveBroker:
 
     def _block_while_in_doubt(self, turn: Turn) -> None:
         executor = turn.executor
+        if self.orders.overdue(executor):
+            turn.again_in(4 * SOON)
         if doubted := self.orders.in_doubt(executor):
             turn.again_in(2 * SOON)
-            if turn.now > doubted[0].created_at + timedelta(seconds=SOON):
+            if turn.age(doubted[0]) > timedelta(seconds=SOON):
                 self._guards.block(executor.agent, self._mode, _unknown_order(executor.symbol))
         elif not any(self.orders.in_doubt(other) for other in self._ledger.active(executor.agent)):
             self._guards.lift(executor.agent, self._mode, UNKNOWN_ORDER_GUARD)
@@ -237,16 +273,18 @@ class LiveBroker:
             watch.failing_since, watch.alerted = None, False
             return turn.pause
         log.info("%s %s: %s", executor.id, executor.symbol, describe(error))
-        watch.failing_since = watch.failing_since or turn.now
-        failing_for = turn.now - watch.failing_since
-        until = error.retry_at or turn.now
-        lasting = until - watch.failing_since >= _ALERT_AFTER or _is_refusal(error)
+        if isinstance(error, Rejected) and error.reason == "market_closed":
+            return turn.pause  # `halts` says what that means for the trade
+        watch.failing_since = watch.failing_since or turn.steady
+        failing_for = turn.steady - watch.failing_since
+        held_for = error.retry_at - turn.now if error.retry_at else timedelta()
+        lasting = failing_for + held_for >= _ALERT_AFTER or _is_refusal(error)
         if lasting and executor.orders and not watch.alerted:
             watch.alerted = True
             text = f"calls to the exchange keep failing. {_standing(executor)} {describe(error)}"
             alert(self._ledger, executor, text)
         backoff = min(SOON + failing_for.total_seconds() / 4, _LONGEST_RETRY_SECONDS)
-        return max(backoff, (until - turn.now).total_seconds())
+        return max(backoff, held_for.total_seconds())
 
 
 def _is_refusal(error: VenueError) -> bool:

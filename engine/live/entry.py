@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.clock import duration_text
+from engine.clock import duration_text, minute_text
 from engine.errors import MarketDataError
 from engine.executors import Executor, Status
 from engine.levels import passed_level, zone_outcome
-from engine.live import outside, sizing
+from engine.live import outside, recovery, sizing
 from engine.live.orders import CANCEL_ASKED, SOUGHT_FOR, unsent
 from engine.live.turn import PROTECTION_GUARD, SOON, Turn
-from engine.money import ZERO
+from engine.money import ZERO, short
 from engine.orders import Order
 from engine.prices import STALE_PRICE_AFTER, Candle
 from engine.secrets import describe
@@ -53,13 +53,14 @@ async def _watch_zone(turn: Turn) -> None:
     quote = turn.prices.quote(entry.symbol)
     if quote is None or turn.prices.stale(entry.symbol):
         return
-    if turn.now - turn.timers.get("zone", entry.created_at) > STALE_PRICE_AFTER:
+    unwatched = turn.waited("zone") if "zone" in turn.timers else turn.since("created", entry.created_at)
+    if unwatched > STALE_PRICE_AFTER:
         if ended := await _ended_unseen(turn):
             _give_up(turn, "cancelled", ended)
-        turn.timers["zone"] = turn.now
+        turn.timers["zone"] = turn.steady
         turn.again_in(0)
         return
-    turn.timers["zone"] = turn.now
+    turn.timers["zone"] = turn.steady
     if turn.ledger.behind_a_close(entry) or (entry.expires_at and entry.expires_at <= turn.now):
         return
     outcome = zone_outcome(entry, Candle.flat(quote.price, quote.at))
@@ -109,7 +110,7 @@ def _too_late(turn: Turn) -> bool:
         other.symbol == entry.symbol for other in turn.ledger.ended(entry.agent, since=queued_at)
     )
     limit = _START_BEHIND_A_CLOSE_WITHIN if followed_a_close else START_WITHIN
-    return len(entry.orders) >= _ATTEMPTS or turn.now - queued_at > limit
+    return len(entry.orders) >= _ATTEMPTS or turn.since("queued", queued_at) > limit
 
 
 def may_start(turn: Turn) -> bool:
@@ -155,6 +156,13 @@ async def send_limit(turn: Turn, rules: SymbolRules) -> str | None:
 
 async def _prepare(turn: Turn, rules: SymbolRules) -> str | None:
     symbol = turn.executor.symbol
+    if rules.delisted_at:
+        return f"The exchange delists {symbol} at {minute_text(rules.delisted_at)}"
+    if await recovery.strays(turn.ledger, turn.venue, symbol):
+        return (
+            f"The exchange has orders on {symbol} of a trade that is not in the record, as after a restored "
+            "backup. Let them run, or end that trade in the exchange's app"
+        )
     if await turn.room(rules) < 1:
         return f"The exchange has no room for another stop and target on {symbol}"
     if turn.executor.market == "futures":
@@ -171,8 +179,8 @@ def _patience(entry: Executor) -> timedelta:
 async def _end_resting_limit(turn: Turn) -> None:
     entry = turn.executor
     for order in turn.working:
-        if order.type == "limit" and order.status == "open":
-            left = order.created_at + _patience(entry) - turn.now
+        if (order.role, order.type, order.status) == ("entry", "limit", "open"):
+            left = _patience(entry) - turn.age(order)
             if order.filled or order.detail or left <= timedelta() or not _wanted(turn):
                 await turn.orders.cancel(entry.id, order.id)
             else:
@@ -191,7 +199,7 @@ def _may_top_up(turn: Turn) -> bool:
     top_ups = [order for order in entry.orders if order.type == "market"]
     if top_ups and (entry.quantity or len(top_ups) >= _ATTEMPTS or not unsent(top_ups[-1])):
         return False
-    return turn.now - limit.created_at <= _patience(entry) + START_WITHIN
+    return turn.age(limit) <= _patience(entry) + START_WITHIN
 
 
 async def _top_up(turn: Turn) -> None:
@@ -221,7 +229,7 @@ async def _conclude(turn: Turn) -> None:
             await _open(turn)
     elif turn.working:
         # A limit that was priced to fill has often filled before its trades show.
-        if turn.working[0].type == "market" or turn.now - turn.working[0].created_at < _PARTIAL_WAITS:
+        if turn.working[0].type == "market" or turn.age(turn.working[0]) < _PARTIAL_WAITS:
             turn.again_in(SOON)
     elif turn.unseen_entries:
         turn.alert_once(
@@ -246,15 +254,25 @@ async def _conclude(turn: Turn) -> None:
 
 async def _open(turn: Turn) -> None:
     entry = turn.executor
-    rules = await turn.venue.rules(entry.symbol)
+    rules = await turn.rules()
     stop, targets = sizing.levels(entry, rules, entry.entry_price or ZERO)
+    recovered = (order.price for order in entry.orders if order.type == "stop" and order.price)
+    stop = max([stop, *recovered], key=lambda level: entry.direction * level)
     room = 1
     if len(targets) > 1:
         with turn.carrying_on():
             # A futures stop moves by placing the new one first, which takes room.
             room = await turn.room(rules) - (entry.market == "futures")
     opened_at = min(turn.now, max(entry.orders[0].created_at, entry.entry_fills[0].at))
-    turn.ledger.open(entry.id, opened_at, stop, sizing.merged(entry, rules, stop, targets, room))
+    kept = sizing.merged(entry, rules, stop, targets, room)
+    with turn.ledger.db.transaction():
+        turn.ledger.open(entry.id, opened_at, stop, kept)
+        if len(kept) < len(targets):
+            cause = (
+                "The exchange has room for no more" if len(kept) == room else "Each part would be too small"
+            )
+            levels = ", ".join(map(short, kept))
+            turn.alert_once("merged", f"its {len(targets)} targets are merged into {levels}. {cause}.")
 
 
 def _give_up(turn: Turn, status: Status, why: str) -> None:

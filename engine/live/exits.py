@@ -27,12 +27,10 @@ async def sell_out(turn: Turn, rules: SymbolRules) -> None:
         turn.again_in(SOON)
         return
     if position.market == "spot" or not rules.trading:
-        rules = await turn.venue.rules(position.symbol, fresh=True)
+        rules = await turn.rules(fresh=True)
     if not rules.trading:
-        turn.alert_once(
-            "exit halted", "the market is halted. Its stop stays, and it closes when trading resumes."
-        )
-    elif position.market == "spot":
+        return
+    if position.market == "spot":
         await _sell_spot(turn, rules)
     else:
         await _sell_futures(turn, rules)
@@ -96,7 +94,7 @@ def sale_failed_lately(turn: Turn) -> bool:
             f"it could not be sold, and the desk keeps trying. Check the account. {failed[-1].detail}",
         )
     pause = timedelta(seconds=min(2 ** len(failed), _LONGEST_PAUSE_SECONDS))
-    left = (failed[-1].created_at + pause - turn.now).total_seconds()
+    left = (pause - turn.age(failed[-1])).total_seconds()
     if left > 0:
         turn.again_in(left)
     return left > 0

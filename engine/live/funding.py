@@ -5,6 +5,7 @@ from datetime import timedelta
 from engine.live.turn import Turn
 from engine.storage import Database
 from engine.terms import Mode
+from engine.venue import Rejected
 
 _READ_EVERY = timedelta(minutes=10)
 
@@ -15,7 +16,13 @@ async def book(turn: Turn) -> None:
         return
     began = min(fill.at for fill in position.entry_fills)
     ended = None if position.held else max(fill.at for fill in position.exit_fills)
-    for payment in await turn.venue.funding(position.symbol, began):
+    try:
+        payments = await turn.venue.funding(position.symbol, began)
+    except Rejected as refusal:
+        if refusal.reason == "market_closed":
+            return  # a symbol that is gone has no history left to read
+        raise
+    for payment in payments:
         if began < payment.at <= (ended or payment.at):
             turn.ledger.add_funding(position.id, payment.payment_id, payment.amount, payment.at)
 
@@ -40,7 +47,7 @@ def look_again(turn: Turn) -> None:
 
 async def book_after_close(turn: Turn) -> None:
     position, db = turn.executor, turn.ledger.db
-    if position.closed_at and turn.now - position.closed_at >= turn.venue.settles_within:
+    if position.closed_at and turn.since("closed", position.closed_at) >= turn.venue.settles_within:
         await book(turn)
         others = [one for one in awaited(db, position.mode) if one != position.id]
         db.remember(f"funding_awaited:{position.mode}", others)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from engine.executors import Executor
 from engine.grid import grid_lines, grid_stop
 from engine.ledger import Ledger
-from engine.live import entry, exits, grid_bids, grid_offers, outside, sizing
+from engine.live import entry, exits, grid_bids, grid_offers, halts, outside, sizing
 from engine.live.turn import Turn
 from engine.money import ZERO, short
 from engine.orders import average_price
@@ -91,14 +91,17 @@ async def _run(turn: Turn) -> None:
         turn.must_exit(reason)
     if grid_bids.halted(turn):
         await grid_bids.withdraw(turn)
-    rules = await turn.venue.rules(turn.executor.symbol)
+    rules = await turn.rules()
     with turn.carrying_on():
         await outside.reconcile(turn, rules)
     if not turn.executor.closing and not turn.forbidden:
         with turn.carrying_on():
             await _trade(turn, rules)
     if turn.executor.closing:
-        await _wind_up(turn, rules)
+        with turn.carrying_on():
+            await _wind_up(turn, rules)
+    if turn.executor.active:
+        halts.announce(turn, await turn.rules())
 
 
 async def _trade(turn: Turn, rules: SymbolRules) -> None:

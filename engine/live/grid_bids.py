@@ -98,7 +98,7 @@ def _may_bid(turn: Turn) -> bool:
 def _pausing(turn: Turn) -> bool:
     """Bids that the exchange refuses, or keeps ending, are not sent again on every turn."""
     for bid in reversed(turn.executor.orders):
-        age = turn.now - bid.created_at
+        age = turn.age(bid)
         if bid.role == "entry" and bid.status == "rejected" and age < _PAUSE_AFTER_REFUSAL:
             turn.alert_once("bid refused", f"a bid was refused, and is tried again later. {bid.detail}")
             return True

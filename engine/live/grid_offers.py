@@ -66,7 +66,7 @@ class _Offer:
         if any(one.status == "pending" or one.type == "market" or one.detail == TRIGGERED for one in working):
             self.turn.again_in(4 * SOON)
             return False
-        if not self.rules.trading or not needs_stop(self.turn.executor, self.rules, self.cell):
+        if not needs_stop(self.turn.executor, self.rules, self.cell) or not (await self.turn.rules()).trading:
             return False
         if not working:
             return await self._offer()

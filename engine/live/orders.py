@@ -4,17 +4,19 @@ An order stops being `working` only once every one of its fills is booked. So th
 an executor holds, and its working orders say what may still change.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from engine.clock import Stopwatches, steady
 from engine.executors import Executor
 from engine.ledger import Ledger
-from engine.money import ZERO
+from engine.live.fees import Fees
+from engine.order_ids import OrderId, bracket_id, leg_id
 from engine.orders import Fill, Order, OrderRole, OrderSide, OrderStatus, OrderType
-from engine.prices import STALE_PRICE_AFTER
-from engine.symbols import QUOTE
 from engine.venue import (
     BracketRequest,
     OrderRef,
@@ -34,6 +36,8 @@ TRIGGERED = "Triggered"
 UNSEEN = "The exchange does not show it"
 NEVER_ARRIVED = "It never arrived"
 SURFACED = "The exchange showed it late"
+VANISHED = "The exchange took it, and no longer shows it"
+MARKET_GONE = "The exchange no longer lists its market"
 
 _FINAL: dict[str, OrderStatus] = {
     "filled": "filled",
@@ -56,7 +60,10 @@ class Orders:
         self._ledger = ledger
         self._clock = ledger.db.clock
         self._venue = venue
-        self._fee_rates: dict[str, tuple[datetime, Decimal]] = {}
+        self.fees = Fees(ledger, venue)
+        self._inherited = {executor.id for executor in ledger.active()}
+        self._run = f"r{secrets.token_hex(2)}"
+        self._stopwatches: dict[str, Stopwatches] = defaultdict(lambda: Stopwatches(self._clock))
         # Losing these in a restart only lengthens a wait.
         self._sending: set[str] = set()
         self._doubted_at: dict[str, datetime] = {}
@@ -65,6 +72,19 @@ class Orders:
     def in_doubt(self, executor: Executor) -> list[Order]:
         """The orders that may or may not have reached the venue."""
         return [one for one in executor.orders if one.status == "pending" and one.id not in self._sending]
+
+    def overdue(self, executor: Executor) -> bool:
+        """Whether the venue owes an answer about one of its orders."""
+        return any(order.id in self._doubted_at for order in executor.orders)
+
+    def since(self, executor_id: str, name: str, moment: datetime) -> timedelta:
+        return self._stopwatches[executor_id].since(name, moment)
+
+    def age(self, executor_id: str, order: Order) -> timedelta:
+        return self.since(executor_id, order.id, order.created_at)
+
+    def release(self, executor_id: str) -> None:
+        self._stopwatches.pop(executor_id, None)
 
     def store(
         self,
@@ -76,9 +96,11 @@ class Orders:
         price: Decimal | None = None,
         tranche: str | None = None,
     ) -> Order:
-        order_id = self._ledger.get(executor_id).next_order_id(role)
+        run = self._run if executor_id in self._inherited else ""
+        order_id = str(OrderId(executor_id, role[0], len(self._ledger.get(executor_id).orders), run))
         order = Order(order_id, role, side, type, quantity, self._clock.now(), price, tranche=tranche)
         self._ledger.add_order(executor_id, order)
+        self.age(executor_id, order)  # starts its stopwatch
         return order
 
     async def place(
@@ -119,7 +141,7 @@ class Orders:
                 legs.append(self.store(executor_id, "target", side, "limit", quantity, target, tranche))
         target_id = None if target is None else legs[1].id
         request = BracketRequest(
-            executor.symbol, side, quantity, _bracket_id(legs[0]), legs[0].id, stop, target_id, target
+            executor.symbol, side, quantity, bracket_id(legs[0].id), legs[0].id, stop, target_id, target
         )
         placed = None
         with self._send(executor_id, *legs):
@@ -134,11 +156,15 @@ class Orders:
         """Asks about every working or unseen order. One that cannot be read does not hold up the others."""
         failure = None
         for stored in self._ledger.get(executor_id).orders:
-            if stored.working or unseen(stored):
-                try:
-                    await (self._ask if stored.working else self._seek)(executor_id, stored.id)
-                except VenueError as error:
-                    failure = failure or error
+            try:
+                if stored.working:
+                    await self._ask(executor_id, stored.id)
+                elif unseen(stored):
+                    await self._seek(executor_id, stored.id)
+                elif stored.detail == VANISHED:
+                    await self._withdraw_vanished(executor_id, stored.id)
+            except VenueError as error:
+                failure = failure or error
         if failure:
             raise failure
 
@@ -150,22 +176,7 @@ class Orders:
             await self._book(executor_id, await self._venue.cancel(_ref(executor, order)))
 
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
-        """The fill with its fee in USDT. A fee in a third coin, such as BNB, takes that coin's price now."""
-        in_base = fill.fee_asset + QUOTE == symbol
-        if fill.fee_asset == QUOTE or not fill.fee:
-            fee = fill.fee
-        else:
-            rate = fill.price if in_base else await self._fee_rate(fill.fee_asset)
-            fee = fill.fee * rate
-        withheld = fill.fee if in_base and self._venue.market == "spot" else ZERO
-        return Fill(fill.trade_id, fill.at, fill.price, fill.quantity, fee, withheld)
-
-    async def _fee_rate(self, asset: str) -> Decimal:
-        """Kept briefly, so that an entry of many fills does not hold up its stop."""
-        now = self._clock.now()
-        if asset not in self._fee_rates or now - self._fee_rates[asset][0] > STALE_PRICE_AFTER:
-            self._fee_rates[asset] = (now, (await self._venue.ticker(asset + QUOTE)).last)
-        return self._fee_rates[asset][1]
+        return await self.fees.valued(symbol, fill)
 
     @contextmanager
     def _send(self, executor_id: str, *orders: Order) -> Iterator[None]:
@@ -180,7 +191,7 @@ class Orders:
 
     def _failed(self, executor_id: str, error: Rejected | Unknown, *orders: Order) -> None:
         if isinstance(error, Unknown) or error.reason == "duplicate":
-            self._doubted_at |= {order.id: self._clock.now() for order in orders}
+            self._doubted_at |= {order.id: steady(self._clock) for order in orders}
             return
         with self._ledger.db.transaction():
             for order in orders:
@@ -193,31 +204,81 @@ class Orders:
         executor, order = self._find(executor_id, order_id)
         if not order.working:
             return
-        asked_at = self._clock.now()
-        seen = await self._venue.find(_ref(executor, order))
+        asked_at = steady(self._clock)
+        try:
+            seen = await self._venue.find(_ref(executor, order))
+        except Rejected as refusal:
+            if refusal.reason != "market_closed":
+                raise
+            self._end(executor_id, order_id, "cancelled", MARKET_GONE)
+            return
         if seen is None and order_id in self._missed:
             seen = await self._find_renamed(executor, order)
-        if seen:
+        if seen and not (seen.triggered and seen.order_id is None):
             await self._book(executor_id, seen)
-        elif order.status == "open" and asked_at - order.created_at < _ARCHIVED_AFTER:
+            return
+        age = self.age(executor_id, order)
+        if seen:
+            self._ledger.update_order(
+                executor_id, order_id, "open", venue_id=seen.ref.venue_id, detail=TRIGGERED
+            )
+        elif order.status == "open" and not _is_leg(order) and age < _ARCHIVED_AFTER:
             return  # the venue accepted it, so its reads lag
-        elif order_id in self._missed:
-            arrived = order.status == "open"
-            status: OrderStatus = "cancelled" if arrived else "lost"
-            detail = ENDED_OUTSIDE if arrived else UNSEEN
-            self._ledger.update_order(executor_id, order_id, status, detail=detail)
-            self._forget(order_id)
-        else:
+        if order_id not in self._missed:
             since = self._doubted_at.setdefault(order_id, asked_at)
             if order.status == "pending":
-                since = min(since, order.created_at + _SENT_WITHIN)
+                since = min(since, asked_at - age + _SENT_WITHIN)
             if asked_at >= since + self._venue.settles_within:
                 self._missed.add(order_id)
+        elif order.status == "pending" and not seen:
+            self._end(executor_id, order_id, "lost", UNSEEN)
+        elif _is_leg(order):
+            await self._settle_by_trades(executor_id, order_id)
+        else:
+            self._end(executor_id, order_id, "cancelled", ENDED_OUTSIDE)
+
+    async def _settle_by_trades(self, executor_id: str, order_id: str) -> None:
+        """For a leg that the venue took and no longer shows, or that fired and names no order."""
+        executor, order = self._find(executor_id, order_id)
+        if executor.market == "spot":
+            # It may still lock the coins, and a second stop would then take the owner's.
+            with suppress(Unknown):
+                await self.cancel(executor_id, order_id)
+            if not self._find(executor_id, order_id)[1].working:
+                return
+        since = min((fill.at for fill in executor.entry_fills), default=order.created_at)
+        by_order: dict[str, list[VenueFill]] = defaultdict(list)
+        for trade in await self._venue.trades(executor.symbol, since):
+            by_order[trade.order_id].append(trade)
+        executor, order = self._find(executor_id, order_id)
+        own = by_order.get(order.venue_id or "", []) if executor.market == "spot" else []
+        if executor.market == "futures" and not order.fills:
+            own = _unclaimed(executor, order, by_order.values())
+        await self._add_fills(executor, order, own)
+        if own:
+            self._end(executor_id, order_id, "filled", TRIGGERED if order.role == "stop" else None)
+        else:
+            self._end(executor_id, order_id, "cancelled", None if order.detail == TRIGGERED else VANISHED)
+
+    async def _withdraw_vanished(self, executor_id: str, order_id: str) -> None:
+        """Another has taken its place, and it may stand all the same."""
+        executor, order = self._find(executor_id, order_id)
+        with suppress(Unknown):  # what the venue answers for as long as it does not show it
+            seen = await self._venue.cancel(_ref(executor, order))
+            await self._add_fills(executor, order, await self._venue.fills(seen))
+            if self._find(executor_id, order_id)[1].filled >= seen.filled:
+                self._end(executor_id, order_id, "filled" if seen.filled else "cancelled", SURFACED)
 
     async def _seek(self, executor_id: str, order_id: str) -> None:
         executor, order = self._find(executor_id, order_id)
-        is_last_look = self._clock.now() - order.created_at >= SOUGHT_FOR
-        seen = await self._venue.find(_ref(executor, order))
+        is_last_look = self.age(executor_id, order) >= SOUGHT_FOR
+        try:
+            seen = await self._venue.find(_ref(executor, order))
+        except Rejected as refusal:
+            if refusal.reason != "market_closed":
+                raise
+            self._end(executor_id, order_id, "lost", NEVER_ARRIVED)
+            return
         if seen is None and is_last_look:
             seen = await self._find_renamed(executor, order)
         if seen:
@@ -230,10 +291,11 @@ class Orders:
         """A limit can fill in part and be cancelled by hand before we have learnt its id at the venue."""
         if order.venue_id or order.price is None or order.type == "market" or _is_leg(order):
             return None
-        terms = (order.side, order.quantity, order.price, order.created_at)
+        sent_at = self._clock.now() - self.age(executor.id, order)
+        terms = (order.side, order.quantity, order.price, sent_at)
         alike = await self._venue.find_alike(_ref(executor, order), *terms)
         near = self._ledger.active(symbol=executor.symbol)
-        near += self._ledger.ended(executor.agent, since=order.created_at - _SENT_WITHIN)
+        near += self._ledger.ended(executor.agent, since=min(sent_at, order.created_at) - _SENT_WITHIN)
         known = {other.venue_id for one in near for other in one.orders}
         return next((seen for seen in alike if seen.ref.venue_id not in known), None)
 
@@ -244,22 +306,30 @@ class Orders:
         self._forget(order.id)
         detail = TRIGGERED if seen.triggered else order.detail
         self._ledger.update_order(executor_id, order.id, "open", venue_id=seen.ref.venue_id, detail=detail)
-        if executor.market == "spot" and (seen.filled or seen.triggered or seen.status == "cancelled"):
+        if executor.market == "spot" and (seen.filled or seen.triggered or seen.withdrawn):
             self._end_other_leg(executor, order)
         if seen.filled > order.filled:
-            for fill in await self._venue.fills(seen):
-                self._ledger.add_fill(executor_id, order.id, await self.valued(executor.symbol, fill))
+            await self._add_fills(executor, order, await self._venue.fills(seen))
         if seen.status != "open" and self._find(executor_id, order.id)[1].filled >= seen.filled:
             unfilled = "The market could not fill it" if order.type == "market" else ENDED_OUTSIDE
             detail = detail or (None if seen.status == "filled" else unfilled)
             self._ledger.update_order(executor_id, order.id, _FINAL[seen.status], detail=detail)
 
+    async def _add_fills(self, executor: Executor, order: Order, fills: list[VenueFill]) -> None:
+        booked = {fill.id for fill in order.fills}
+        for fill in fills:
+            if fill.trade_id not in booked:
+                self._ledger.add_fill(executor.id, order.id, await self.valued(executor.symbol, fill))
+
+    def _end(self, executor_id: str, order_id: str, status: OrderStatus, detail: str | None) -> None:
+        self._ledger.update_order(executor_id, order_id, status, detail=detail)
+        self._forget(order_id)
+
     def _end_other_leg(self, executor: Executor, leg: Order) -> None:
         """A spot leg that traded, or was still there to cancel, proves that its partner never traded."""
         for other in _legs(executor, leg):
             if other.id != leg.id and other.working:
-                self._ledger.update_order(executor.id, other.id, "cancelled", detail="Its other leg ended")
-                self._forget(other.id)
+                self._end(executor.id, other.id, "cancelled", "Its other leg ended")
 
     def _forget(self, order_id: str) -> None:
         self._doubted_at.pop(order_id, None)
@@ -285,20 +355,29 @@ def _is_leg(order: Order) -> bool:
 
 
 def _legs(executor: Executor, order: Order) -> list[Order]:
-    """The bracket that the order belongs to. A target is stored straight after its stop."""
-    if not _is_leg(order):
-        return []
-    first = [one.id for one in executor.orders].index(order.id) - (order.role == "target")
-    stop, *following = executor.orders[first : first + 2]
-    return [stop, *(one for one in following if one.role == "target" and _is_leg(one))]
+    """The bracket that the order belongs to, its stop first."""
+    legs = [one for one in executor.orders if _is_leg(one) and one.tranche == order.tranche]
+    for stop in legs:
+        names = (stop.id, leg_id(bracket_id(stop.id), "target"))
+        if stop.role == "stop" and order.id in names:
+            return [one for one in legs if one.id in names]
+    return [order]
 
 
-def _bracket_id(stop: Order) -> str:
-    return f"{stop.id}b"
+def _unclaimed(executor: Executor, leg: Order, sales: Iterable[list[VenueFill]]) -> list[VenueFill]:
+    """The first order of the leg's side and size that nothing in the record accounts for."""
+    claimed = {fill.id for order in executor.orders for fill in order.fills}
+    ours = {order.venue_id for order in executor.orders}
+    for fills in sales:
+        first, size = fills[0], sum(fill.quantity for fill in fills)
+        free = first.order_id not in ours and not any(fill.trade_id in claimed for fill in fills)
+        if free and (first.side, size) == (leg.side, leg.quantity):
+            return fills
+    return []
 
 
 def _ref(executor: Executor, order: Order) -> OrderRef:
     if not _is_leg(order):
         return OrderRef(executor.symbol, order.id, venue_id=order.venue_id)
     role: Role = "stop" if order.role == "stop" else "target"
-    return OrderRef(executor.symbol, order.id, role, _bracket_id(_legs(executor, order)[0]), order.venue_id)
+    return OrderRef(executor.symbol, order.id, role, bracket_id(_legs(executor, order)[0].id), order.venue_id)

@@ -30,7 +30,7 @@ async def reconcile(turn: Turn, rules: SymbolRules) -> bool:
     if rules.round_quantity(missing) <= 0:
         turn.timers.pop("missing", None)
         if not turn.failure and not any(turn.orders.in_doubt(other) for other in turn.neighbours):
-            turn.timers["covered"] = turn.now
+            turn.timers["covered"] = turn.steady
         return False
     if turn.waited("missing") < 2 * turn.venue.settles_within:
         turn.again_in(2 * SOON)
@@ -76,7 +76,7 @@ async def _explain(turn: Turn, missing: Decimal, surplus: Decimal, *, gone: bool
     since -= turn.venue.settles_within if position.market == "spot" else timedelta()
     locked = await _only_locked(turn)
     if locked and "covered" in turn.timers:
-        since = max(since, turn.timers["covered"] - turn.venue.settles_within)
+        since = max(since, turn.now - turn.waited("covered") - turn.venue.settles_within)
     trades = await turn.venue.trades(position.symbol, since)
     overdue = turn.waited("missing") >= _UNEXPLAINED_AFTER and not locked
     if gone and (overdue or _our_part(turn, trades, missing, surplus)):

@@ -6,7 +6,7 @@ from decimal import Decimal
 from engine.executors import Executor
 from engine.ledger import Ledger
 from engine.levels import managed_stop
-from engine.live import entry, exits, funding, outside, protection, sizing
+from engine.live import entry, exits, funding, halts, outside, protection, sizing
 from engine.live.turn import Turn
 from engine.venue import SymbolRules
 
@@ -40,18 +40,20 @@ class PositionPolicy:
 
     async def _hold(self, turn: Turn) -> None:
         await turn.cancel([order for order in turn.working if order.role == "entry"])
-        rules = await turn.venue.rules(turn.executor.symbol)
+        rules = await turn.rules()
         gone = False
         # A new position may not show in the account yet, and its stop must not wait for that.
-        if turn.now - (turn.executor.opened_at or turn.now) > _NEW_FOR or turn.executor.exit_fills:
+        if turn.since("opened", turn.executor.opened_at or turn.now) > _NEW_FOR or turn.executor.exit_fills:
             with turn.carrying_on():
                 gone = await outside.reconcile(turn, rules)
         if sizing.sellable(turn.executor, rules) and not gone and not turn.forbidden:
-            await self._guard_or_exit(turn, rules)
+            with turn.carrying_on():
+                await self._guard_or_exit(turn, rules)
         if turn.executor.active and not sizing.sellable(turn.executor, rules):
             await exits.finish(turn, rules)
         elif turn.executor.active:
             _announce_reductions(turn)
+            halts.announce(turn, await turn.rules())
             await funding.book_when_due(turn)
 
     async def _guard_or_exit(self, turn: Turn, rules: SymbolRules) -> None:

@@ -35,6 +35,8 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
             "The futures account is in Hedge Mode. In Binance's futures preferences, "
             "set Position Mode to One-way Mode."
         )
+    if facts.problem:
+        raise UserError(facts.problem)
     if facts.cash < account.terms.position_cost and not holding:
         raise UserError(
             f"The {account.market} wallet's free balance is {facts.cash:.2f} USDT, and one position costs "

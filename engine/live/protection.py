@@ -8,7 +8,7 @@ from engine.executors import Executor
 from engine.guards import Block
 from engine.live import sizing
 from engine.live.exits import last_reason, sale_failed_lately, warn_not_free
-from engine.live.orders import ENDED_OUTSIDE, TRIGGERED
+from engine.live.orders import ENDED_OUTSIDE, TRIGGERED, VANISHED
 from engine.live.turn import PROTECTION_GUARD, SOON, Turn
 from engine.money import ZERO, short
 from engine.orders import Order
@@ -71,7 +71,10 @@ class _Tranche:
         if strays := [leg for leg in legs if leg not in kept]:
             await self.turn.orders.cancel(self.position.id, strays[0].id)
             return True
-        if not self.share or self._matches(kept, self.share, self.stop, self.target) or not self._trading():
+        if not self.share or self._matches(kept, self.share, self.stop, self.target):
+            return False
+        # Read again, since a refusal earlier in this turn may have shown that the market has stopped.
+        if not (await self.turn.rules()).trading:
             return False
         ticker = await self.turn.venue.ticker(self.position.symbol)
         if self.position.beyond(self.position.stop_loss or ZERO, ticker.last):
@@ -87,11 +90,6 @@ class _Tranche:
             and legs[0].quantity == quantity
             and self.position.beyond(legs[0].price or ZERO, stop)
         )
-
-    def _trading(self) -> bool:
-        if not self.rules.trading:
-            self.turn.alert_once("halted", "the market is halted, so its orders cannot be changed for now.")
-        return self.rules.trading
 
     def _reached(self, ticker: Ticker, clearance: Decimal = ZERO) -> bool:
         level = self.target * (1 - self.position.direction * clearance)
@@ -143,8 +141,8 @@ class _Tranche:
 
     async def _replace(self, kept: list[Order], ticker: Ticker) -> bool:
         turn, position = self.turn, self.position
-        if kept[0].quantity >= self.share and turn.now - kept[0].created_at < _STANDS_AT_LEAST:
-            turn.again_in((kept[0].created_at + _STANDS_AT_LEAST - turn.now).total_seconds())
+        if kept[0].quantity >= self.share and turn.age(kept[0]) < _STANDS_AT_LEAST:
+            turn.again_in((_STANDS_AT_LEAST - turn.age(kept[0])).total_seconds())
             return False
         if failure := keeps_failing(turn, self.orders):
             turn.alert_once("unmoved", f"its stop could not be moved, so the earlier one stands. {failure}")
@@ -164,7 +162,7 @@ class _Tranche:
         return True
 
     async def _would_be_accepted(self, quantity: Decimal, stop: Decimal, ticker: Ticker) -> bool:
-        rules = await self.turn.venue.rules(self.position.symbol, fresh=True)
+        rules = await self.turn.rules(fresh=True)
         lowest, _ = sizing.level_range(self.position, rules, ticker)
         return (
             rules == self.rules
@@ -199,12 +197,12 @@ class _Tranche:
 
 def _recent(turn: Turn, orders: list[Order]) -> list[Order]:
     """Since the last try at an exit, so that a failed exit is followed by a fresh try at a stop."""
-    since, recent = turn.now - _FAILURES_COUNT_FOR, list[Order]()
+    recent: list[Order] = []
     ours = {order.id for order in orders}
     for order in turn.executor.orders:
         if order.role == "exit":
             recent.clear()
-        elif order.id in ours and order.created_at > since:
+        elif order.id in ours and turn.age(order) < _FAILURES_COUNT_FOR:
             recent.append(order)
     return recent
 
@@ -235,7 +233,9 @@ def give_up(turn: Turn, why: str) -> None:
 
 def announce_restoring(turn: Turn, last: list[Order]) -> None:
     """`last` is the bracket whose place a new one takes."""
-    if any(order.detail == ENDED_OUTSIDE for order in last) and not any(order.filled for order in last):
+    if any(order.role == "stop" and order.detail == VANISHED for order in last):
+        turn.alert_once("vanished", "the exchange no longer shows its stop, so another is being placed.")
+    elif any(order.detail == ENDED_OUTSIDE for order in last) and not any(order.filled for order in last):
         turn.alert_once(
             last[0].id,
             "its stop was cancelled or expired on the exchange, and is being placed again. "

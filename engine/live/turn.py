@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from engine.clock import steady
 from engine.executors import CloseReason, Executor
 from engine.guards import Guards
 from engine.ledger import Ledger
 from engine.live.orders import Orders, unseen
 from engine.orders import Order
 from engine.prices import PriceStream
-from engine.venue import SymbolRules, Venue, VenueError
+from engine.venue import Rejected, SymbolRules, Venue, VenueError
 
 # Seconds until the next look.
 SOON = 0.5
@@ -30,7 +31,7 @@ class Turn:
     prices: PriceStream
     forbidden: str | None  # why no order may be sent
     may_enter: bool  # everything from before the start has been reconciled
-    timers: dict[str, datetime]  # kept between turns; a restart only starts them again
+    timers: dict[str, datetime]  # in steady time, kept between turns; a restart only starts them again
     pause: float = LATER
     failure: VenueError | None = field(default=None, init=False)
 
@@ -42,6 +43,26 @@ class Turn:
     @property
     def now(self) -> datetime:
         return self.ledger.db.clock.now()
+
+    @property
+    def steady(self) -> datetime:
+        return steady(self.ledger.db.clock)
+
+    def since(self, name: str, moment: datetime) -> timedelta:
+        """The time since a stored moment, whatever has been done to the clock meanwhile."""
+        return self.orders.since(self.executor_id, name, moment)
+
+    def age(self, order: Order) -> timedelta:
+        return self.orders.age(self.executor_id, order)
+
+    async def rules(self, *, fresh: bool = False) -> SymbolRules:
+        symbol = self.executor.symbol
+        try:
+            return await self.venue.rules(symbol, fresh=fresh)
+        except Rejected as refusal:
+            if refusal.reason != "market_closed":
+                raise
+            return SymbolRules.unlisted(symbol)
 
     @property
     def working(self) -> list[Order]:
@@ -71,7 +92,7 @@ class Turn:
 
     def waited(self, timer: str) -> timedelta:
         """The time since this was first asked."""
-        return self.now - self.timers.setdefault(timer, self.now)
+        return self.steady - self.timers.setdefault(timer, self.steady)
 
     @contextmanager
     def carrying_on(self) -> Iterator[None]:

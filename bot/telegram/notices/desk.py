@@ -31,6 +31,7 @@ _PLAIN = {
     "bot_update_failed": ("failures", "⚠️ A message or tap could not be handled", "Check /status."),
     "disk_low": ("failures", "⚠️ The disk is nearly full", "Entries are blocked until space is freed."),
     "disk_freed": ("updates", "✅ The disk has room again", ""),
+    "clock_right": ("updates", "✅ The clock is right again", ""),
     "prices_back": ("updates", "✅ Prices are back for every open position", ""),
 }
 

@@ -198,7 +198,6 @@ async def test_orders_that_cannot_rest_expire_with_what_they_got(venue, books):
         Fault.http(502),
         Fault.http(504, executes=True),
         Fault.http(200, executes=True),
-        Fault.http(403),
         Fault.error(-1006, executes=True),
         Fault.error(-1007, status=408, executes=True),
         Fault.error(-2010, status=500, executes=True),

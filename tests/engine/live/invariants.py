@@ -49,7 +49,7 @@ def _there(rig, symbol):
 
 
 def never_bought_twice(rig):
-    for executor in rig.ledger.everything():
+    for executor in rig.executors():
         bought = sum(
             t.quantity for t in _trades(rig, executor) if t.order.side.lower() == executor.entry_side
         )
@@ -70,7 +70,7 @@ def _placed(request):
 
 
 def owner_untouched(rig):
-    for executor in rig.ledger.everything():
+    for executor in rig.executors():
         require(_held(rig, executor) >= 0, "the owner's coins were sold", executor.id, _held(rig, executor))
     for order in rig.books.orders:
         require(order.by != "owner" or order.cancelled_by != "api", "the owner's order was cancelled", order)
@@ -80,7 +80,7 @@ def every_holding_has_a_stop(rig):
     """In a running grid, each cell is a holding, with dust of its own."""
     holdings = [
         (executor, name)
-        for executor in rig.ledger.everything()
+        for executor in rig.executors()
         for name in [cell.name for cell in _cells(executor) if not executor.closing] or [None]
     ]
     for executor, cell in holdings:
@@ -100,7 +100,7 @@ def every_holding_has_a_stop(rig):
 
 
 def stops_never_widen(rig):
-    for executor in rig.ledger.everything():
+    for executor in rig.executors():
         ours = (order for order in rig.books.orders if order.placed_as.startswith(executor.id))
         levels = [executor.direction * order.stop_price for order in ours if order.type.startswith("STOP")]
         require(levels == sorted(levels), "a stop was widened", executor.id, levels)
@@ -113,7 +113,7 @@ def no_orphans(rig):
 
 
 def ledger_equals_exchange(rig):
-    executors = rig.ledger.everything()
+    executors = rig.executors()
     for executor in executors:
         booked = [
             (fill.id, fill.price, fill.quantity, fill.fee)
@@ -138,7 +138,12 @@ def ledger_equals_exchange(rig):
         require(ours == _there(rig, SOL), "the ledger differs", "position", ours, _there(rig, SOL))
         paid = sum(Decimal(row["income"]) for row in rig.books.funding)
         booked_funding = sum(one.funding for one in executors)
-        require(rig.ledger.active() or booked_funding == paid, "the ledger differs", "funding", paid)
+        require(
+            rig.ledger.active() or rig.disowned or booked_funding == paid,
+            "the ledger differs",
+            "funding",
+            paid,
+        )
     else:
         slack = rig.books.market.listings[SOL].step
         require(ours < _there(rig, SOL) + slack, "the ledger differs", "coins", ours, _there(rig, SOL))

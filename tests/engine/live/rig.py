@@ -1,6 +1,7 @@
 """The real gate, ledger, broker and ccxt against the simulator, with no sockets and on a simulated clock."""
 
 import atexit
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -13,6 +14,7 @@ from engine.live.orders import SOUGHT_FOR, unseen
 from engine.prices import STALE_PRICE_AFTER, Quote
 from engine.storage import Database
 from engine.terms import Account, Terms
+from engine.venue import VenueError
 from tests.standins.binance import KEY, SECRET, DirectSession, Exchange, ProcessKilled
 
 SOL = "SOLUSDT"
@@ -34,7 +36,7 @@ class PushedPrices:
         return self.quotes.get(symbol)
 
     def stale(self, symbol):
-        return symbol not in self.quotes or self.clock.now() - self.quotes[symbol].at > STALE_PRICE_AFTER
+        return symbol not in self.quotes or abs(self.clock.now() - self.quotes[symbol].at) > STALE_PRICE_AFTER
 
     def subscribe(self, listener):
         self.listeners.append(listener)
@@ -43,6 +45,8 @@ class PushedPrices:
         return self.missed_candles
 
     def push(self, symbol):
+        if symbol in self.market.vanished:
+            return
         self.quotes[symbol] = Quote(symbol, self.market.last(symbol), self.clock.now())
         for listener in self.listeners:
             listener(self.quotes[symbol])
@@ -63,6 +67,7 @@ class Rig:
         self.downtime = 0  # seconds between a kill and the restart
         self.after_turn = lambda: None
         self.restarts = 0
+        self.disowned = set()  # trades that a restored record has no part in, and leaves to the owner
         self.restart()
 
     def restart(self, **options):
@@ -76,6 +81,13 @@ class Rig:
             self.ledger, self.engine.guards, "live", self._venue(), self.prices, **options
         )
         self._next = {}
+
+    def back_up(self):
+        return self.db._connection.serialize()
+
+    def restore(self, backup, after_seconds=60):
+        self.db._connection.deserialize(backup)
+        self.down_for(after_seconds)
 
     def _venue(self):
         build = client._Ccxt
@@ -136,7 +148,7 @@ class Rig:
 
     async def run(self, seconds):
         """Gives turns as `LiveBroker.run` would, jumping over the sleeps."""
-        end = self.clock.now() + timedelta(seconds=seconds)
+        end = self.clock.steady() + timedelta(seconds=seconds)
         while True:
             for symbol in {one.symbol for one in self.ledger.active()} if self.streaming else ():
                 self.prices.push(symbol)
@@ -146,9 +158,11 @@ class Rig:
                 self.down_for(self.downtime)
                 continue
             upcoming = min((self._due_at(one) for one in self.broker.due()), default=end)
-            self.clock.move_to(min(max(upcoming, self.clock.now() + timedelta(seconds=0.2)), end))
+            now = self.clock.steady()
+            pause = min(max(upcoming, now + timedelta(seconds=0.2)), end) - now
+            self.clock.advance(seconds=max(pause.total_seconds(), 0))
             self.exchange.catch_up()
-            if self.clock.now() >= end:
+            if self.clock.steady() >= end:
                 return
 
     def _due_at(self, executor_id):
@@ -157,11 +171,16 @@ class Rig:
 
     async def _due_turns(self):
         for executor_id in self.broker.due():
-            if self._due_at(executor_id) <= self.clock.now():
+            if self._due_at(executor_id) <= self.clock.steady():
                 self.broker._watches[executor_id].wake.clear()
                 pause = await self.broker.step(executor_id)
-                self._next[executor_id] = self.clock.now() + timedelta(seconds=pause)
+                self._next[executor_id] = self.clock.steady() + timedelta(seconds=pause)
                 self.after_turn()
+        with suppress(VenueError):  # as `run` does, it tries again later
+            await self.broker.do_chores()
+
+    def executors(self):
+        return [one for one in self.ledger.everything() if one.id not in self.disowned]
 
     @property
     def trade(self):

@@ -12,6 +12,7 @@ from decimal import Decimal
 
 from engine.errors import Refusal
 from engine.guards import Block
+from engine.write_off import write_off
 from tests.engine.live.invariants import check_always, check_at_rest, require
 from tests.engine.live.rig import SOL, Rig
 from tests.standins.binance import Fault
@@ -28,6 +29,7 @@ FAULTS = {
     "killed after": Fault.killed(executes=True),
 }
 _RARE = (Fault.ban(40), Fault.error(-4120), Fault.http(200, executes=True), Fault.error(-1021))
+_RARE += (Fault.error(-1008, status=503),)
 _CENT = Decimal("0.01")
 
 
@@ -40,6 +42,7 @@ class Schedule:
         self.fault_rate = chance.choice([0, 0.03, 0.1, 0.2])
         rig.books.read_lag = chance.choice([0, 0, 0.5, 2.5])
         rig.books.market.spread_ticks = chance.choice([0, 2])
+        self.backup = None
         rig.downtime = chance.choice([0, 5, 200])
         if rig.market == "spot":
             rig.books.market.listings[SOL].market_stop = chance.random() < 0.7
@@ -54,12 +57,20 @@ class Schedule:
         self.enter()
         doings = [self.move] * 5 + [self.enter] * 2 + [self.close, self.thin_book, self.by_hand]
         doings += [self.cancel_by_hand, self.partial_target, self.restart, self.drift, self.pause, self.fund]
+        doings += [self.set_clock]
         if chance.random() < 0.3:
             self.thin_book()
+        restores = chance.random() < 0.3
         for _ in range(chance.randint(3, 10)):
+            if restores and self.backup is None and chance.random() < 0.4:
+                self.backup = rig.back_up()
             await rig.run(chance.choice([0.3, 1, 4, 15]))
             check_always(rig)
+            if self.backup and chance.random() < 0.3:
+                await self.restore()
             chance.choice(doings)()
+        if chance.random() < 0.1:
+            return await self.delist()
         rig.exchange.hook = None
         rig.books.limit_liquidity.clear()
         rig.books.market_liquidity.clear()
@@ -68,6 +79,52 @@ class Schedule:
             rig.close(executor.id)
         await self.rest()
         require(not rig.ledger.active(), "a position did not close", rig.ledger.active())
+        return None
+
+    async def restore(self):
+        """The owner then does as told with the trades that the record does not know, and ends them by hand."""
+        rig, books = self.rig, self.rig.books
+        rig.restore(self.backup)
+        self.backup = None
+        while any(one.id in rig.broker._inherited for one in rig.ledger.active()):
+            await rig.run(1)
+        recorded = {order.id for one in rig.ledger.everything() for order in one.orders}
+        managed = {one.id for one in rig.ledger.active()}
+        unknown = [o for o in books.orders if o.placed_as.startswith("sd") and o.placed_as not in recorded]
+        strays = {o.placed_as[:14] for o in unknown if o.is_open or o.filled} - managed - rig.disowned
+        rig.disowned |= strays
+        for order in unknown:
+            if order.is_open and order.placed_as[:14] in strays:
+                books.owner_cancel(order)
+        if rig.market == "futures" and strays:
+            books.market_liquidity.clear()
+            if books.positions[SOL].amount:
+                books.owner_close(SOL)
+
+    async def delist(self):
+        """Every trade is settled, or else the owner is told that it has no stop and can write it off."""
+        rig, vanishes = self.rig, self.random.random() < 0.5
+        rig.exchange.delist(SOL, vanishes=vanishes)
+        rig.exchange.hook = self.meddle if self.random.random() < 0.5 else None
+        await rig.run(20)
+        rig.exchange.hook = None
+        for _ in range(8):
+            if rig.ledger.active():
+                await rig.run(60)
+        for trade in rig.ledger.active():
+            require(rig.market == "spot" or vanishes, "a settlement was not booked", trade)
+            told = [event["reason"] for event in rig.events("alert") if event.get("trade_id") == trade.id]
+            require(any(f"/writeoff {trade.id}" in one for one in told), "a delisting was not told", told)
+        check_always(rig)
+        if rig.market == "futures" and not vanishes:
+            await rig.run(30)
+            check_at_rest(rig)
+        for trade in rig.ledger.active():
+            write_off(rig.ledger, trade, rig.prices)
+        require(not rig.ledger.active(), "a position did not close", rig.ledger.active())
+
+    def set_clock(self):
+        self.rig.clock.step(seconds=self.random.choice([-86_400, -7200, -300, -20, 20, 300, 7200]))
 
     async def rest(self):
         rig = self.rig
@@ -83,7 +140,7 @@ class Schedule:
         """Between any two calls, the price can move or the owner can press a button."""
         chance = self.random
         if chance.random() < 0.02:
-            chance.choice([self.move, self.move, self.close, self.pause])()
+            chance.choice([self.move, self.move, self.close, self.pause, self.set_clock])()
         if chance.random() < self.fault_rate * (2 if request.is_write else 0.5):
             return chance.choice(_RARE if chance.random() < 0.15 else list(FAULTS.values()))
         return None

@@ -76,6 +76,7 @@ class Account:
         # symbol: how much more can trade before a test tops it up; no entry means no limit
         self.limit_liquidity = {}
         self.market_liquidity = {}
+        self.hidden = set()  # orders that every read misses, though they work
         self.listeners = []
         self._ids = itertools.count(1001)
 
@@ -114,6 +115,11 @@ class Account:
         order.filled += quantity
         order.cost += quantity * price
         self._change(order, "PARTIALLY_FILLED" if order.remaining else "FILLED")
+
+    def delist(self, symbol):
+        for order in self.open_orders(symbol):
+            if order.is_open:
+                self.expire(order)
 
     def on_price(self, symbol):
         if self.market.listings[symbol].status != "TRADING":
@@ -169,6 +175,7 @@ class Account:
 
     def _view(self, order):
         return {
+            "timeInForce": order.time_in_force,
             "symbol": order.symbol,
             "orderId": order.id,
             "clientOrderId": order.client_id,
@@ -185,6 +192,8 @@ class Account:
         return at <= self.market.now() - self.read_lag * 1000
 
     def _seen(self, order):
+        if order in self.hidden:
+            return None
         return next((view for at, view in reversed(order.views) if self._visible(at)), None)
 
     def _read(self, orders, field, wanted):
@@ -203,6 +212,8 @@ class Account:
         return self._read(self._on_symbol(params), "clientOrderId", params["origClientOrderId"])
 
     def _open_views(self, orders, params):
+        if "symbol" in params:
+            self.market.listing(params)
         views = (self._seen(order) for order in orders if params.get("symbol") in (None, order.symbol))
         return [v for v in views if v and v.get("status", v.get("algoStatus")) in ("NEW", "PARTIALLY_FILLED")]
 

@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 from urllib.parse import parse_qsl
 
-from engine.clock import SystemClock, to_millis
+from engine.clock import SystemClock, steady, to_millis
 from tests.standins.binance.faults import ProcessKilled
 from tests.standins.binance.futures import FuturesAccount
 from tests.standins.binance.listings import new_listing
@@ -48,7 +48,11 @@ class Exchange:
         self._signed["GET", "/sapi/v1/account/apiRestrictions"] = lambda _: dict(self.rights)
 
     def now(self):
-        return self._arriving_at or to_millis(self.clock.now()) + round(self.drift * 1000)
+        return self._arriving_at or self._true_time() + round(self.drift * 1000)
+
+    def _true_time(self):
+        """Setting the desk's clock does not move the exchange's."""
+        return to_millis(steady(self.clock))
 
     def add_symbol(self, symbol, price, markets=("spot", "futures"), **fields):
         for name in markets:
@@ -70,6 +74,14 @@ class Exchange:
     def set_status(self, symbol, status):
         for market in self._listing(symbol):
             market.listings[symbol].status = status
+
+    def delist(self, symbol, *, vanishes=False):
+        """Orders end and futures settle. The symbol then stays listed as not trading, or is unknown."""
+        for market in self._listing(symbol):
+            self.accounts[market.name].delist(symbol)
+            market.listings[symbol].status = "BREAK" if market.name == "spot" else "SETTLING"
+            if vanishes:
+                market.vanished.add(symbol)
 
     def fail_next(self, fault, method=None, path=""):
         """One fault, for the next request with this method whose path ends so."""
@@ -114,14 +126,14 @@ class Exchange:
 
     def _deliver(self, request, execute):
         until, refusal = self._blocked
-        if (left := until - to_millis(self.clock.now())) > 0:
+        if (left := until - self._true_time()) > 0:
             self.ignored_retry_after += 1
             return Reply(refusal.status, refusal.body, {"Retry-After": str(-(-left // 1000))})
         fault = self.outage or self._scripted_fault(request) or (self.hook and self.hook(request))
         if not fault:
             return execute()
         if fault.blocks_for:
-            self._blocked = (to_millis(self.clock.now()) + fault.blocks_for * 1000, fault.reply)
+            self._blocked = (self._true_time() + fault.blocks_for * 1000, fault.reply)
         if fault.delay:
             self._in_transit.append((self.now() + round(fault.delay * 1000), execute))
         elif fault.executes:

@@ -34,6 +34,12 @@ class FuturesAccount(Account):
         self.wallet = Decimal(10_000)
         self.positions = defaultdict(Position)
         self.hedge_mode = False  # refuses orders that name no position side, which is all that it models
+        self.multi_assets = False
+        self.credits = ZERO  # BNFCR, which a European account trades with
+        self.fee_asset = "USDT"
+        self.names_fired_orders = True  # whether a FINISHED algo order can be traced to its real order
+        self.single_lookups_fail = False  # algo orders answer -2013, and show only in the lists
+        self.unsigned_agreements = set()  # TradFi symbols
         self.maker_rate, self.taker_rate = Decimal("0.0002"), Decimal("0.0005")
         self.funding = []  # rows as the income route gives them
         self._by_mark = set()
@@ -60,6 +66,15 @@ class FuturesAccount(Account):
             Params(symbol=symbol, side=side, type="MARKET", quantity=size, reduceOnly="true"), "owner"
         )
 
+    def delist(self, symbol):
+        """The position is settled at the mark price."""
+        super().delist(symbol)
+        if amount := self.positions[symbol].amount:
+            side = "SELL" if amount > 0 else "BUY"
+            order = Order(symbol, side, "MARKET", abs(amount), "settlement_autoclose-1", "exchange")
+            self.market_liquidity.pop(symbol, None)
+            self._accept(order)
+
     def on_price(self, symbol):
         super().on_price(symbol)
         position, mark = self.positions[symbol], self.market.reference(symbol)
@@ -76,8 +91,11 @@ class FuturesAccount(Account):
             ("POST", "v1/algoOrder"): self._post_algo,
             ("GET", "v1/algoOrder"): self._get_algo,
             ("DELETE", "v1/algoOrder"): self._delete_algo,
-            ("GET", "v1/openOrders"): lambda params: self._open_views(self._on_symbol(params), params),
+            ("GET", "v1/openOrders"): lambda params: self._open_views(self._plain(), params),
             ("GET", "v1/openAlgoOrders"): lambda params: self._open_views(self._algos(), params),
+            ("GET", "v1/allAlgoOrders"): self._all_algos,
+            ("GET", "v1/symbolConfig"): self._symbol_config,
+            ("GET", "v1/multiAssetsMargin"): lambda _: {"multiAssetsMargin": self.multi_assets},
             ("GET", "v1/userTrades"): lambda params: self._query_trades(params, WEEK),
             ("GET", "v1/income"): self._income,
             ("GET", "v1/positionSide/dual"): lambda _: {"dualSidePosition": self.hedge_mode},
@@ -90,6 +108,17 @@ class FuturesAccount(Account):
 
     def _algos(self):
         return [order for order in self.orders if order.stop_price]
+
+    def _plain(self):
+        return [order for order in self.orders if not order.stop_price]
+
+    def _all_algos(self, params):
+        symbol = self.market.listing(params).symbol
+        return [view for order in self._algos() if order.symbol == symbol and (view := self._seen(order))]
+
+    def _symbol_config(self, params):
+        position = self.positions[symbol := self.market.listing(params).symbol]
+        return [{"symbol": symbol, "marginType": position.margin_type, "leverage": position.leverage}]
 
     def _on_symbol(self, params):
         return [order for order in super()._on_symbol(params) if not order.stop_price]
@@ -121,7 +150,8 @@ class FuturesAccount(Account):
         if order.fires_at(self._trigger_price(order)):
             raise ApiError(-2021, "Order would immediately trigger.")
         waiting = sum(other.awaits_trigger for other in self.open_orders(order.symbol))
-        if waiting >= self.market.listings[order.symbol].max_stops:
+        in_all = sum(other.awaits_trigger for other in self.open_orders())
+        if waiting >= self.market.listings[order.symbol].max_stops or in_all >= 200:
             raise ApiError(-4045, "Reach max stop order limit.")
         return self._view(self._accept(order))
 
@@ -137,6 +167,8 @@ class FuturesAccount(Account):
         listing, price = self.market.listings[order.symbol], order.price or order.stop_price
         if listing.status != "TRADING":
             raise ApiError(-4140, "Invalid symbol status for opening position.")
+        if order.symbol in self.unsigned_agreements:
+            raise ApiError(-4411, "Please sign TradFi-Perps agreement contract fapi.")
         if not order.quantity:
             raise ApiError(-4003, "Quantity less than or equal to zero.")
         if order.quantity > listing.max_quantity:
@@ -182,7 +214,7 @@ class FuturesAccount(Account):
         if opened:
             position.entry = (kept * position.entry + opened * price) / (kept + opened)
         position.amount += quantity * direction
-        return fee, "USDT"
+        return fee, self.fee_asset
 
     def _trigger_price(self, order):
         return (self.market.reference if order in self._by_mark else self.market.last)(order.symbol)
@@ -191,6 +223,8 @@ class FuturesAccount(Account):
         algo.triggered = True
         order = Order(algo.symbol, algo.side, "MARKET", algo.quantity, algo.client_id, algo.by)
         order.reduce_only = algo.reduce_only
+        if not self.names_fired_orders:
+            order.client_id = f"auto{next(self._ids)}"
         try:
             self._check_size(order)
         except ApiError:
@@ -210,6 +244,10 @@ class FuturesAccount(Account):
         return self._view(order)
 
     def _get_algo(self, params):
+        if "symbol" in params:
+            self.market.listing(params)
+        if self.single_lookups_fail:
+            raise ApiError(-2013, "Order does not exist.")
         name = "algoId" if "algoId" in params else "clientAlgoId"
         return self._read(self._algos(), name, params[name])
 
@@ -231,7 +269,7 @@ class FuturesAccount(Account):
             "algoStatus": order.status,
             "triggerPrice": text(order.stop_price),
             "reduceOnly": order.reduce_only,
-            "actualOrderId": str(order.child.id) if order.child else "",
+            "actualOrderId": str(order.child.id) if order.child and self.names_fired_orders else "",
         }
 
     def _trade_fields(self, trade):
@@ -255,10 +293,12 @@ class FuturesAccount(Account):
             params.choice("marginType", "ISOLATED", "CROSSED"),
         )
         position = self.positions[symbol]
+        if wanted == "ISOLATED" and (self.multi_assets or self.credits):
+            raise ApiError(-4168, "Unable to adjust to isolated-margin mode under the Multi-Assets mode.")
+        if self.open_orders(symbol):
+            raise ApiError(-4067, "Position side cannot be changed if there exists open orders.")
         if position.margin_type == wanted:
             raise ApiError(-4046, "No need to change margin type.")
-        if self.open_orders(symbol):
-            raise ApiError(-4047, "Margin type cannot be changed if there exists open orders.")
         if position.amount:
             raise ApiError(-4048, "Margin type cannot be changed if there exists position.")
         position.margin_type = wanted
@@ -274,6 +314,8 @@ class FuturesAccount(Account):
         return {"symbol": params["symbol"], "leverage": leverage}
 
     def _position_risk(self, params):
+        if "symbol" in params:
+            self.market.listing(params)
         return [
             {
                 "symbol": symbol,
@@ -287,4 +329,5 @@ class FuturesAccount(Account):
 
     def _account(self, _):
         cash = {"walletBalance": text(self.wallet), "availableBalance": text(self.available())}
-        return {"availableBalance": cash["availableBalance"], "assets": [{"asset": "USDT", **cash}]}
+        credits = {"asset": "BNFCR", **dict.fromkeys(cash, text(self.credits))}
+        return {"availableBalance": cash["availableBalance"], "assets": [{"asset": "USDT", **cash}, credits]}

@@ -34,6 +34,7 @@ class Listing:
     min_notional: Decimal = Decimal(5)
     max_quantity: Decimal = Decimal(9_000_000_000)
     status: str = "TRADING"
+    delivery_date: int = 4_133_404_800_000
     market_stop: bool = True
     max_stops: int = 5
     buy_band: tuple = (Decimal("0.5"), Decimal("1.2"))
@@ -76,15 +77,15 @@ class Listing:
 
     def _futures(self, lot):
         types = ["LIMIT", "MARKET", "STOP_MARKET", "TAKE_PROFIT_MARKET"]
-        return {"orderTypes": types, "contractType": "PERPETUAL", "marginAsset": "USDT"}, {
+        contract = {"contractType": "PERPETUAL", "marginAsset": "USDT", "deliveryDate": self.delivery_date}
+        return {"orderTypes": types, **contract}, {
             "MARKET_LOT_SIZE": lot,
             "MIN_NOTIONAL": {"notional": str(self.min_notional)},
             "PERCENT_PRICE": {
                 "multiplierDown": str(self.sell_band[0]),
                 "multiplierUp": str(self.buy_band[1]),
             },
-            "MAX_NUM_ALGO_ORDERS": {"limit": self.max_stops},
-        }
+        } | ({} if self.max_stops == 10 else {"MAX_NUM_ALGO_ORDERS": {"limit": self.max_stops}})
 
 
 def new_listing(market, symbol, *filters, **fields):

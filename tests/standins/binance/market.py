@@ -17,6 +17,7 @@ class MarketData:
         self.name = name
         self.now = now
         self.listings = {}
+        self.vanished = set()  # symbols that the routes no longer know
         self.history = {}  # symbol: [(milliseconds, price)]
         self.candles = {}  # (symbol, interval): [Candle], served in place of those made from the history
         self.references = {}  # symbol: the centre of its price band, if not the last price
@@ -47,7 +48,7 @@ class MarketData:
         )
 
     def listing(self, params):
-        if params["symbol"] not in self.listings:
+        if params["symbol"] not in self.listings or params["symbol"] in self.vanished:
             raise ApiError(-1121, "Invalid symbol.")
         return self.listings[params["symbol"]]
 
@@ -81,17 +82,24 @@ class MarketData:
         listings = (
             [self.listing(params)] if self.name == "spot" and "symbol" in params else self.listings.values()
         )
-        return {"symbols": [listing.entry(self.name) for listing in listings]}
+        return {
+            "symbols": [
+                listing.entry(self.name) for listing in listings if listing.symbol not in self.vanished
+            ]
+        }
 
     def _per_symbol(self, fields):
         def route(params):
             if "symbol" in params:
                 return {"symbol": self.listing(params).symbol, **fields(params["symbol"])}
             named = self.name == "spot" and "symbols" in params
-            symbols = json.loads(params.matching("symbols", r"\[\S+\]")) if named else self.listings
+            symbols = json.loads(params.matching("symbols", r"\[\S+\]")) if named else self._known()
             return [route({"symbol": symbol}) for symbol in symbols]
 
         return route
+
+    def _known(self):
+        return [symbol for symbol in self.listings if symbol not in self.vanished]
 
     def _best(self, symbol):
         return {"bidPrice": text(self.touch(symbol, "SELL")), "askPrice": text(self.touch(symbol, "BUY"))}

@@ -90,7 +90,8 @@ class BinanceSimulator:
             if not self._sockets_up:
                 return web.Response(status=503)
             connection = Connection(market, request.transport)
-            connection.hears_account = request.query.get("listenKey") == LISTEN_KEY
+            named = "ORDER_TRADE_UPDATE" in request.query.get("events", "").split("/")
+            connection.hears_account = request.query.get("listenKey") == LISTEN_KEY and named
             socket = web.WebSocketResponse(compress=False)
             await socket.prepare(request)
             self.connections.add(connection)
