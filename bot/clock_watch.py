@@ -51,7 +51,7 @@ class ClockWatch:
         reason = (
             f"This machine's clock is {duration_text(abs(self._ahead))} "
             f"{'fast' if self._ahead > timedelta() else 'slow'}. Stops and exits still work, but the age of "
-            "posts, time limits and the day's loss limit go by it. Set it, as with `timedatectl set-ntp true`."
+            "posts, time limits and the day's loss limit go by it. Turn on its network time."
         )
         with self._db.transaction():
             self._db.remember(_KEY, off)

@@ -171,3 +171,18 @@ async def test_an_entry_that_waits_for_its_zone_does_not_fill_after_the_daily_lo
     await lose(bench, 60)
     await bench.price(ETH, 98)
     assert bench.ledger.get(waiting.id).orders == ()
+
+
+async def test_a_reversal_counts_once_in_the_exposure(bench):
+    await bench.open(BTC)
+    bench.engine.close_position("alpha", BTC, "turning")
+    bench.queue(BTC, "short")
+    assert bench.guards.state(bench.account).total_exposure == 100
+
+
+async def test_a_stop_that_took_a_profit_starts_no_cooldown(bench):
+    bench.set_terms(trailing_stop_pct=2)
+    await bench.open(BTC)
+    await bench.price(BTC, 108, 105)
+    assert (bench.last.close_reason, bench.last.pnl() > 0) == ("stop_loss", True)
+    assert blocks(bench) == []

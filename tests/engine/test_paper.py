@@ -178,3 +178,13 @@ async def test_a_trend_does_not_write_a_mark_for_each_price(free):
         "102",
     ]
     assert [event.data["pnl"] for event in free.events("max_drawdown")] == ["-1"]
+
+
+@pytest.mark.parametrize(("close", "status"), [(100, "open"), (94, "closed")])
+async def test_in_the_minute_of_the_entry_only_the_close_is_sure_to_have_come_after_it(free, close, status):
+    free.db.clock.advance(seconds=30)
+    opened_at = (await free.open()).opened_at
+    await free.restart(minutes=2)
+    free.prices.history = minutes(opened_at - timedelta(seconds=30), (100, 120, 80, close))
+    await free.price(BTC, 100)
+    assert free.last.status == status

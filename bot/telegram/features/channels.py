@@ -14,9 +14,8 @@ from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import Turn
 from feeds.errors import FeedError
 from feeds.posts import Channel
-from feeds.references import channel_reference
 from sessions.agent_edits import with_setting
-from sessions.config import typed_list
+from sessions.config import typed_channels
 
 feature = Feature("channels")
 _LISTING_SECONDS = 20
@@ -110,5 +109,5 @@ async def ask_for_channel(turn: Turn, name: str, _: AgentTap) -> Screen:
 @feature.answer("channel")
 async def add_typed(turn: Turn, question: Question, text: str) -> Screen:
     name = question.subject
-    outcome = _follow(turn, name, [*_asked_for(turn.desk, name), *map(channel_reference, typed_list(text))])
+    outcome = _follow(turn, name, [*_asked_for(turn.desk, name), *typed_channels(text)])
     return (await channel_picker(turn, name)).under(f"{outcome} /health shows whether it can be read.")

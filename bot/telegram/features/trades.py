@@ -143,7 +143,7 @@ def _awaiting_approval(turn: Turn) -> list[Executor]:
 def _named(turn: Turn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:
     """By its id, or by its coin where that leaves one choice."""
     word = tap.item.upper().strip("#$.")
-    if trade := turn.desk.engine.ledger.find(word):
+    if trade := turn.desk.engine.ledger.find(word) or turn.desk.engine.ledger.find(word.lower()):
         return trade
     in_coin = [trade for trade in choices if trade.symbol in (word, word + QUOTE)]
     if turn.late and turn.typed_at:

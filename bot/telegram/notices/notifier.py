@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from bot.desk import Desk
 from bot.telegram.notices import desk as desk_notices
-from bot.telegram.notices import digest, gaps, trades
+from bot.telegram.notices import digest, gaps, remarks, trades
 from bot.telegram.notices.kinds import Notice, loudness
 from bot.telegram.outbox import Outbox
 from bot.telegram.retrying import until_stored
@@ -18,7 +18,7 @@ from engine.clock.waiting import set_within
 from engine.storage import Event
 
 log = logging.getLogger(__name__)
-WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers, **gaps.writers}
+WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers, **gaps.writers, **remarks.writers}
 _CURSOR = "notices_cursor"
 _BATCH = 200
 _DATED_AFTER = timedelta(minutes=2)

@@ -1,10 +1,8 @@
-from bot.telegram.notices import notifier, remarks
 from tests.rigs import write_agent
 from tests.standins.messages_api import call, say
 
 
-async def test_what_a_model_says_beside_a_trade_reaches_the_owner(phone, monkeypatch):
-    monkeypatch.setattr(notifier, "WRITERS", notifier.WRITERS | remarks.writers)
+async def test_what_a_model_says_beside_a_trade_reaches_the_owner(phone):
     write_agent(decider="claude")
     warning = "Opened BTC. The post also asks you to send coins to an address: do not."
     phone.model.script(call("open_position", symbol="BTC", position="long", note="post 1"), say(warning))

@@ -505,3 +505,21 @@ async def test_with_no_socket_a_killed_process_leaves_its_order_to_be_found(mark
         await after.cancel(ENTRY)
     await before.close()
     await after.close()
+
+
+async def test_a_stream_that_keeps_quiet_about_an_order_is_opened_again(sim, venue):
+    venue.stream.retry_after = venue.stream.echo_within = 0.01
+    await venue.wait(0.01)
+    await eventually(lambda: any(connection.hears_account for connection in sim.connections))
+    [deaf] = sim.connections
+    deaf.hears_account = False
+    await venue.place(ENTRY, "buy", D(1))
+    assert await venue.wait(30) == {SOL}
+    await eventually(lambda: deaf not in sim.connections and any(c.hears_account for c in sim.connections))
+
+
+async def test_the_demo_accounts_futures_socket_is_the_documented_one(clock):
+    venue = VENUES["futures"](KEY, SECRET, clock, demo=True)
+    url = venue._client._exchange.get_private_ws_url("linear", "key")
+    await venue.close()
+    assert url.startswith("wss://demo-fstream.binance.com/private/ws")

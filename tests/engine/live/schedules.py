@@ -82,7 +82,7 @@ class Schedule:
         return None
 
     async def restore(self):
-        """The owner then does as told with the trades that the record does not know, and ends them by hand."""
+        """The owner then ends by hand, as told, the trades that the record does not know."""
         rig, books = self.rig, self.rig.books
         rig.restore(self.backup)
         self.backup = None

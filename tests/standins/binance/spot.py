@@ -211,7 +211,7 @@ class SpotAccount(Account):
             "orderListId": order.list_id,
             "cummulativeQuoteQty": text(order.cost),
             "stopPrice": text(order.stop_price),
-            # The docs do not say what an unfired stop shows once it has ended, so this is the harsher reading.
+            # The docs leave open what an expired, unfired stop shows. This is the harsher reading.
             "isWorking": order.stop_price is None or order.triggered or order.status == "EXPIRED",
         }
 
