@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from engine.guards import RiskState
 from engine.reading import Found, each_trade, read_in_thread
 from engine.reports import Reports
 from engine.storage import Database, Event
+from engine.write_off import write_off
 from sessions.agent import Agent
 from sessions.deciders.pool import NO_MODEL_KEY, DeciderPool
 from sessions.directives import Directive
@@ -198,6 +200,10 @@ class Desk:
     def close_trade(self, trade_id: str, note: str = "Closed by the owner.") -> Executor:
         """Closes this trade and never a later one in its symbol, or cancels its entry."""
         return self.engine.request_close(self.trade(trade_id).id, note)
+
+    def write_off(self, trade_id: str, price: Decimal | None = None) -> Executor:
+        trade = self.trade(trade_id)
+        return write_off(self.engine.ledger, trade, self.engine.prices(trade), price)
 
     def close_all(self) -> list[Executor]:
         """Pauses every running agent, and closes every position."""

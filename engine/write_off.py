@@ -1,6 +1,6 @@
 """Ends a trade that can no longer be sold, because its market is gone. No order is sent."""
 
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from engine.errors import UserError
 from engine.executors import Executor
@@ -22,11 +22,18 @@ def advice(trade_id: str) -> str:
     )
 
 
+def typed_price(text: str) -> Decimal:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        raise UserError(f"{text[:40]!r} is not a price. Write it as 0.25.") from None
+
+
 def write_off(ledger: Ledger, trade: Executor, prices: Prices, price: Decimal | None = None) -> Executor:
     """Booked at `price`, or else at the last one seen, or else at its stop."""
     if trade.status != "open":
         raise UserError(f"{trade.id} is {trade.status}, so there is nothing to write off.")
-    if price is not None and not (price.is_finite() and price >= 0):
+    if price is not None and not (price.is_finite() and 0 <= price < 10**9):
         raise UserError("The price must be a number, 0 or more.")
     if trade.mode == "paper":
         stranded = trade.symbol not in (prices.listed() or (trade.symbol,))

@@ -10,6 +10,7 @@ from bot.bridge.reruns import Choice, LocalReruns
 from bot.desk import Desk
 from engine.dumps import Picture
 from engine.errors import UserError
+from engine.write_off import typed_price
 from feeds.photos import media_type
 from sessions.prompts import system_prompt
 from sessions.rerun import Changes, Estimate, Replayed, Reruns
@@ -43,6 +44,9 @@ class Methods:
 
     async def directive(self, name: str, text: str) -> dict[str, Any]:
         return {"id": self._desk.inject_directive(name, text).id, "state": self._desk.agent(name).state}
+
+    async def write_off(self, trade_id: str, price: str | None = None) -> dict[str, Any]:
+        return self._desk.write_off(trade_id, typed_price(price) if price else None).as_trade()
 
     async def health(self) -> dict[str, Any]:
         channels = self._desk.workspace.posts.channels

@@ -49,6 +49,17 @@ def directive(name: str, text: Annotated[list[str], typer.Argument(help="The ins
     say(f"Directive {stored['id']} is stored.{waits}")
 
 
+@app.command()
+def write_off(
+    trade: str,
+    price: Annotated[str | None, typer.Option(help="What it is worth. By default, the last price.")] = None,
+) -> None:
+    """End a trade whose pair is delisted. Nothing is sold."""
+    ended = call(find_home(), "write_off", trade_id=trade, price=price)
+    say(f"{ended['detail']}.")
+    print_trades([ended])
+
+
 def print_agents(agents: list[dict[str, Any]]) -> None:
     if not agents:
         return say("There is no agent yet. Create one with `signaldesk agent new NAME`.")

@@ -18,6 +18,7 @@ from engine.clock import from_millis, to_millis
 from engine.errors import UserError
 from engine.executors import Executor
 from engine.symbols import QUOTE
+from engine.write_off import typed_price
 from sessions.audit.trades_csv import trades_csv
 
 feature = Feature("trades")
@@ -120,6 +121,14 @@ def _awaits_approval(trade: Executor) -> bool:
 @feature.menu("close", "Close one trade: /close T1")
 async def close_typed(turn: Turn, tap: MenuTap) -> Screen | None:
     return await close(turn, _named(turn, tap, turn.desk.engine.ledger.active()))
+
+
+@feature.menu("writeoff", "")
+async def write_off(turn: Turn, tap: MenuTap) -> Screen:
+    name, _, price = tap.item.partition(" ")
+    trade = _named(turn, tap.model_copy(update={"item": name}), turn.desk.engine.ledger.active())
+    trade = turn.desk.write_off(trade.id, typed_price(price) if price else None)
+    return Screen(lines(title(trade), f"{trade.detail}."), [back_home()])
 
 
 @feature.menu("approve", "Approve a waiting entry: /approve T1")

@@ -1,6 +1,8 @@
 """Real orders, on the exchange's simulator, as the owner's phone tells of them."""
 
-from tests.rigs import write_agent
+import pytest
+
+from tests.rigs import signaldesk, write_agent
 from tests.standins.binance import Fault
 from tests.waiting import eventually
 
@@ -38,3 +40,27 @@ async def test_a_stop_that_cannot_be_placed_is_told_loudly_with_why_it_was_close
     assert (alert.silent, alert.text.count("ETHUSDT")) == (False, 1)
     assert "Note: No stop could be placed" in (await phone.owner.sees("ETHUSDT closed")).text
     assert phone.count("entries are blocked") == 1
+
+
+@pytest.mark.parametrize("front_end", ["telegram", "terminal"])
+async def test_a_delisted_pair_is_told_and_written_off(live_keys, phone, front_end):
+    await start_live(phone)
+    phone.channel.post("#ETH LONG now")
+    await phone.owner.sees("LIVE · long ETHUSDT opened")
+    trade_id = phone.rig.trades()[0].id
+    await eventually(lambda: len(phone.exchange.spot.open_orders()) == 2)
+    phone.exchange.delist("ETHUSDT", vanishes=True)
+
+    def told():
+        phone.clock.advance(seconds=1)
+        return phone.count(f"/writeoff {trade_id}")
+
+    await eventually(told)
+    if front_end == "telegram":
+        await phone.do(f"/writeoff {trade_id} 1500")
+    else:
+        assert "not a price" in (await signaldesk("write-off", trade_id, "--price", "1,5")).err
+        assert "Nothing was sold" in (await signaldesk("write-off", trade_id, "--price", "1500")).out
+    closed = await phone.owner.sees("LIVE · long ETHUSDT closed")
+    assert "Written off by the owner at 1500" in closed.text
+    assert (await signaldesk("audit", "verify")).code == 0
