@@ -106,6 +106,7 @@ def _stored_status() -> dict[str, Any]:
     files = check_agent_files(home, settings.defaults)
     problems = {name: problem for name, problem in files.items() if problem}
     refuse_lost_record(home)
-    with one_moment(home.database if home.database.exists() else None, SystemClock()) as db:
+    begun = home.database.exists() and home.database.stat().st_size
+    with one_moment(home.database if begun else None, SystemClock()) as db:
         trades = [executor.as_trade() for executor in Ledger(db).everything()]
         return {"agents": agent_summaries(db, files, problems), "positions": trades}
