@@ -71,6 +71,7 @@ def test_levels_that_fit_are_kept_nearest_first(call, zone, stop, targets):
         (("long", "98 100", "100"), "wrong side"),
         (("short", "100 102", "100"), "wrong side"),
         (("long", "", "100"), "wrong side"),
+        (("long", "90 92", "95"), "wrong side"),
         (("long", "98 100", None, "97"), "target came before"),
     ],
 )
@@ -91,7 +92,8 @@ def test_levels_that_do_not_fit_are_refused(call, message):
         (Quoted((), None, prices("999")), "SOLUSDT", "100", True),
         (Quoted((), None, prices("10")), "SOLUSDT", "100", False),
         (Quoted(prices("2.5")), "ETHUSDT", "2500", True),
-        (Quoted(prices("0.1")), "SOLUSDT", "100", False),
+        (Quoted(prices("1")), "BNBUSDT", "1000", False),
+        (Quoted(prices("1")), "CHZUSDT", "0.001", False),
         (Quoted(prices("1.02"), may_be_grouped=True), "BNBUSDT", "990", True),
         (Quoted(prices("2500")), "XRPUSDT", "2.5", False),
         (Quoted(prices("2500"), may_be_grouped=True), "XRPUSDT", "2.5", True),
