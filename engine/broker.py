@@ -8,7 +8,7 @@ from engine.prices import Market, Prices
 from engine.terms import Mode
 
 # A broker acts when it hears one of these. The ledger, not the event, says what to do.
-COMMAND_EVENTS = frozenset({"trade_queued", "trade_approved", "close_queued"})
+COMMAND_EVENTS = frozenset({"trade_queued", "trade_approved", "close_queued", "entry_withdrawn"})
 
 
 class Broker(Protocol):

@@ -283,6 +283,9 @@ class Venue(Protocol):
 class OrderHistory(Protocol):
     """A venue that can show orders of ours that the ledger lacks, as after a backup is restored."""
 
+    def now(self) -> datetime:
+        """The time by the venue's own clock, which its history goes by."""
+
     async def open_orders(self, symbol: str | None = None) -> list[FoundOrder]: ...
 
     async def order_behind(self, symbol: str, fill: VenueFill) -> FoundOrder: ...

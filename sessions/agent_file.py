@@ -26,12 +26,15 @@ _NAME = re.compile(r"[^\W_][\w.-]{0,39}")
 _BARE_CHANNEL = re.compile(r"(?<=[\s\[,])@(?=\w)")
 _WIDE_AT = "\uff20"
 _SETTING_LINE = re.compile(rf"^[ \t]*({'|'.join(AgentConfig.model_fields)})[ \t]*[:=]", re.MULTILINE)
-# `key: value` or `key = value`, also as a list item, a quotation or a table row, and in bold.
+# `key: value`, `key = value` or `a_key 5`, also as a heading, a list item or a table row, and in bold.
 _LIKE_A_SETTING = re.compile(
-    r"(?:[-*+•>|{`\"'\s]|\d{1,2}[.)]\s)*+(?P<key>[a-z][\w -]{0,40}+)[*`\"'\s]*+[:=|](?P<value>.*)",
+    r"(?:[-*+•>|{#`\"'\s]|\d{1,2}[.)]\s)*+"
+    r"(?P<key>[a-z]+_\w+(?= +[$\d][\d.,%]*\s*$)|[a-z][\w -]{0,40}+(?=[*`\"'\s]*+[:=|]))"
+    r"[*`\"'\s]*+[:=|]?(?P<value>.*)",
     re.IGNORECASE,
 )
 _UNLIKE_PROSE = {"channels": r"\S*[@/\d].*", "model": r"[\w./]+-\S*\d\S*"}  # any word is valid for these
+_ALSO_IN_POSTS = ("Market", "MARKET")  # as in a sample of the channel's posts
 _CURLY_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _OFF = ("null", "none", "off", "~")
 
@@ -136,6 +139,8 @@ def _check_strategy(text: str, start: int, config: AgentConfig, is_traded: IsTra
         found = _LIKE_A_SETTING.match(line)
         if not found or (key := _spelt_as_key(found["key"])) not in AgentConfig.model_fields:
             continue
+        if found["key"].strip() in _ALSO_IN_POSTS or (line.lstrip().startswith(">") and "_" not in key):
+            continue
         value = found["value"].partition(" #")[0].strip(" \t\r\u00a0*`\"'|,}").removesuffix(".")
         if not value and key in ("channels", "symbols"):
             value = ", ".join(
@@ -157,12 +162,17 @@ def _asks_for_change(key: str, value: str, config: AgentConfig, is_traded: IsTra
     try:
         asked = getattr(validate_settings({key: value}), key)
     except UserError:
+        # Words may follow a limit that is only repeated.
+        if re.match(rf"{re.escape(str(getattr(config, key)))} [^\d%]*$", value):
+            return False
         # A limit counts even when it is badly written.
         return bool(re.match(r"[$-]?\s?\d", value) and ("_" in key or len(value.split()) <= 2))
     if key == "symbols" and not all(map(is_traded, asked or ())):
         return False
     if not re.fullmatch(_UNLIKE_PROSE.get(key, ".*"), value):
         return False
+    if key in ("symbols", "channels"):
+        return set(asked or ()) != set(getattr(config, key) or ())
     # On paper, a mention of another mode loses no limit.
     return bool(asked != getattr(config, key)) and (key, config.mode) != ("mode", "paper")
 

@@ -40,7 +40,10 @@ def check_coin_comments(key: str, lines: str, is_traded: IsTraded) -> None:
         if not found or re.search(r"[#\"']|[\]}]$", line[: found.start() + 1]):
             continue
         word = found["first"]
-        if is_traded(normalise(word)) or (_is_coin(normalise(word)) and (word + found["rest"]).isupper()):
+        only_coins = all(_is_coin(normalise(other)) for other in re.findall(r"\w+", found["rest"]))
+        if (is_traded(normalise(word)) and only_coins) or (
+            _is_coin(normalise(word)) and (word + found["rest"]).isupper()
+        ):
             raise UserError(
                 f"{key}: # begins a comment, so #{word} would be left out. "
                 "Write coins without #, and a comment with a space after it."

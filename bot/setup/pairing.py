@@ -17,6 +17,7 @@ from aiogram.exceptions import (
 )
 from filelock import FileLock, Timeout
 
+from bot.lost_record import refuse_lost_record
 from bot.settings import Settings
 from bot.setup.bot_checks import open_bot
 from bot.setup.terminal import Dialogue
@@ -43,6 +44,7 @@ async def pair(settings: Settings, dialogue: Dialogue, save: Callable[[int], Non
             raise UserError(
                 "The running desk takes the bot's messages. Stop it, and run this again to pair."
             ) from error
+        refuse_lost_record(settings.home)
         db = stack.enter_context(closing(Database(settings.home.database, SystemClock())))
         async with open_bot(settings) as bot:
             await _Pairing(bot, Inbox(db), dialogue).run(save, seconds)

@@ -153,6 +153,9 @@ class BinanceVenue(ABC):
             if page:
                 return page + await self._trades_from(symbol, int(page[-1].trade_id) + 1)
 
+    def now(self) -> datetime:
+        return self._client.now()
+
     async def open_orders(self, symbol: str | None = None) -> list[FoundOrder]:
         reply = await self._client.signed("GET", "openOrders", symbol=symbol)
         return [await self._found(row) for row in rows(reply)]

@@ -129,9 +129,12 @@ class LiveBroker:
             if self._has_keys or not executor.orders:
                 with turn.carrying_on():
                     await self._catch_up(turn)
-                    with turn.carrying_on():
-                        await self.orders.refresh(executor_id)
-                    await self.policies[executor.type].step(turn)
+                behind = turn.failure is not None
+                with turn.carrying_on():
+                    await self.orders.refresh(executor_id)
+                with turn.carrying_on():
+                    if not behind or await recovery.harmless_meanwhile(turn):
+                        await self.policies[executor.type].step(turn)
         if turn.failure is None or _is_refusal(turn.failure):
             self._unreconciled.discard(executor_id)
         self._block_while_in_doubt(turn)
@@ -282,6 +285,8 @@ class LiveBroker:
         if lasting and executor.orders and not watch.alerted:
             watch.alerted = True
             text = f"calls to the exchange keep failing. {_standing(executor)} {describe(error)}"
+            if executor.id in self._inherited:
+                text += ". Until its history is read, nothing is sent that could sell coins of your own."
             alert(self._ledger, executor, text)
         backoff = min(SOON + failing_for.total_seconds() / 4, _LONGEST_RETRY_SECONDS)
         return max(backoff, held_for.total_seconds())

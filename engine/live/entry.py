@@ -93,7 +93,12 @@ def _nothing_arrived(entry: Executor) -> bool:
 
 def _wanted(turn: Turn) -> bool:
     entry = turn.executor
-    return entry.status == "queued" and not entry.closing and not _barred(turn)
+    return entry.status == "queued" and not _is_cancelled(entry) and not _barred(turn)
+
+
+def _is_cancelled(entry: Executor) -> bool:
+    """A queued entry has an end to its wait only once it is withdrawn. What has filled is then kept."""
+    return bool(entry.closing or entry.expires_at)
 
 
 def _barred(turn: Turn) -> str | None:
@@ -237,7 +242,7 @@ async def _conclude(turn: Turn) -> None:
             "the exchange does not show its entry, which is not sent again. The desk looks for it for "
             f"{duration_text(SOUGHT_FOR)}, and protects it if it filled.",
         )
-    elif entry.closing:
+    elif _is_cancelled(entry):
         _give_up(turn, "cancelled", "Cancelled before it filled")
     elif barred := _barred(turn):
         _give_up(turn, "failed", barred)

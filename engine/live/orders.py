@@ -19,6 +19,7 @@ from engine.order_ids import OrderId, bracket_id, leg_id
 from engine.orders import Fill, Order, OrderRole, OrderSide, OrderStatus, OrderType
 from engine.venue import (
     BracketRequest,
+    OrderHistory,
     OrderRef,
     Rejected,
     Role,
@@ -68,6 +69,7 @@ class Orders:
         self._sending: set[str] = set()
         self._doubted_at: dict[str, datetime] = {}
         self._missed: set[str] = set()
+        self._released: set[str] = set()
 
     def in_doubt(self, executor: Executor) -> list[Order]:
         """The orders that may or may not have reached the venue."""
@@ -240,12 +242,18 @@ class Orders:
     async def _settle_by_trades(self, executor_id: str, order_id: str) -> None:
         """For a leg that the venue took and no longer shows, or that fired and names no order."""
         executor, order = self._find(executor_id, order_id)
+        # On spot it may stand all the same, and another sale would then take the owner's coins.
+        is_gone = executor.market == "futures" or order_id in self._released
         if executor.market == "spot":
-            # It may still lock the coins, and a second stop would then take the owner's.
             with suppress(Unknown):
                 await self.cancel(executor_id, order_id)
             if not self._find(executor_id, order_id)[1].working:
                 return
+            locked = await self._still_locks(executor, order)
+            is_gone = is_gone and not locked
+            self._forget(order_id)
+            if not locked:
+                self._released.add(order_id)  # if it has just fired, its trades get time to show
         since = min((fill.at for fill in executor.entry_fills), default=order.created_at)
         by_order: dict[str, list[VenueFill]] = defaultdict(list)
         for trade in await self._venue.trades(executor.symbol, since):
@@ -255,10 +263,22 @@ class Orders:
         if executor.market == "futures" and not order.fills:
             own = _unclaimed(executor, order, by_order.values())
         await self._add_fills(executor, order, own)
-        if own:
+        if sum(fill.quantity for fill in own) >= order.quantity:
             self._end(executor_id, order_id, "filled", TRIGGERED if order.role == "stop" else None)
-        else:
+        elif is_gone:
             self._end(executor_id, order_id, "cancelled", None if order.detail == TRIGGERED else VANISHED)
+
+    async def _still_locks(self, executor: Executor, leg: Order) -> bool:
+        """Whether the coins that the leg has to sell are locked, beyond what other orders explain."""
+        listed = (
+            await self._venue.open_orders(executor.symbol) if isinstance(self._venue, OrderHistory) else []
+        )
+        own = {one.id for one in _legs(executor, leg)}
+        others = (
+            one for one in listed if (one.side, one.type) == ("sell", "limit") and one.client_id not in own
+        )
+        locked = (await self._venue.holding(executor.symbol)).locked
+        return locked - sum(one.quantity for one in others) >= leg.quantity - leg.filled
 
     async def _withdraw_vanished(self, executor_id: str, order_id: str) -> None:
         """Another has taken its place, and it may stand all the same."""
@@ -334,6 +354,7 @@ class Orders:
     def _forget(self, order_id: str) -> None:
         self._doubted_at.pop(order_id, None)
         self._missed.discard(order_id)
+        self._released.discard(order_id)
 
     def _find(self, executor_id: str, order_id: str) -> tuple[Executor, Order]:
         executor = self._ledger.get(executor_id)

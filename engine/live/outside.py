@@ -51,6 +51,17 @@ async def others_covered(turn: Turn, rules: SymbolRules) -> bool:
     return not others or rules.round_quantity(-await _surplus(turn)) <= 0
 
 
+async def book_sales(turn: Turn, sales: list[VenueFill]) -> None:
+    """Books these as the position's end, as far as it goes."""
+    left, fills = turn.executor.held, []
+    for sale in sales:
+        if (taken := min(left, sale.quantity)) > 0:
+            fills.append(await turn.orders.valued(turn.executor.symbol, _part(sale, taken)))
+            left -= taken
+    if fills:
+        _book(turn, fills, "was closed on the exchange, outside the desk")
+
+
 def _exposed(position: Executor) -> Decimal:
     """Coins that an order of ours has locked cannot be sold by hand."""
     return position.held - (sizing.committed(position) if position.market == "spot" else ZERO)
@@ -76,7 +87,7 @@ async def _explain(turn: Turn, missing: Decimal, surplus: Decimal, *, gone: bool
     since -= turn.venue.settles_within if position.market == "spot" else timedelta()
     locked = await _only_locked(turn)
     if locked and "covered" in turn.timers:
-        since = max(since, turn.now - turn.waited("covered") - turn.venue.settles_within)
+        since = max(since, turn.venue_time - turn.waited("covered") - turn.venue.settles_within)
     trades = await turn.venue.trades(position.symbol, since)
     overdue = turn.waited("missing") >= _UNEXPLAINED_AFTER and not locked
     if gone and (overdue or _our_part(turn, trades, missing, surplus)):
@@ -164,4 +175,4 @@ def _book(turn: Turn, fills: list[Fill], what: str) -> None:
                 turn.ledger.add_fill(position.id, order.id, fill)
             turn.ledger.update_order(position.id, order.id, "filled")
         alert(turn.ledger, position, f"{short(quantity)} {what}, at {short(average_price(fills))}.")
-    del turn.timers["missing"]
+    turn.timers.pop("missing", None)

@@ -5,12 +5,15 @@ that it does not know are left standing, since they guard that trade, and the ow
 """
 
 from collections import defaultdict
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import dropwhile, takewhile
 
 from engine.executors import Executor
 from engine.grid import cells
 from engine.ledger import Ledger
+from engine.live import outside, sizing
 from engine.live.turn import Turn, alert
 from engine.money import ZERO, short
 from engine.order_ids import OrderId, bracket_id, leg_id
@@ -18,38 +21,38 @@ from engine.orders import Order, OrderRole
 from engine.terms import Mode
 from engine.venue import FoundOrder, OrderHistory, Rejected, Venue
 
-# A trade with no fill has only our own clock to go by, which may have been wrong.
+# An order's time is by our own clock, which may have been wrong.
 _CLOCK_MARGIN = timedelta(hours=12)
+_DUST = Decimal("0.01")
 
 
 async def catch_up(turn: Turn, executor: Executor) -> None:
     """Puts the trade's forgotten orders in the record, where `refresh` then books their fills."""
     try:
-        forgotten = await _forgotten(turn, executor)
+        unrecorded = await _unrecorded_since(turn, executor)
     except Rejected as refusal:
         if refusal.reason == "market_closed":
             return  # a symbol that is gone has no history, and takes no order either
         raise
-    executor = turn.ledger.get(executor.id)
-    if not forgotten or not executor.active:
-        return
-    with turn.ledger.db.transaction():
-        if executor.type == "grid" and executor.grid_centre is None:
-            turn.ledger.abandon(
-                executor.id, "failed", "The record lacks the lines that this grid was laid on"
-            )
-            return
-        if executor.status == "waiting":
-            changes = {"status": "queued", "waiting_for": None, "expires_at": None, "queued_at": turn.now}
-            turn.ledger.amend(executor.id, "orders_recovered", **changes)
-        for found in forgotten:
-            executor = _adopt(turn, executor, found, forgotten)
-        alert(
-            turn.ledger,
-            executor,
-            f"the exchange shows {len(forgotten)} of its orders that the record lacked, as after a restored "
-            "backup. They are booked now, before anything else is sent.",
-        )
+    if forgotten := [one for one in unrecorded if _id(one).trade == executor.id]:
+        _adopt_all(turn, turn.ledger.get(executor.id), forgotten)
+    later = {one.venue_id for one in unrecorded if _id(one).trade != executor.id}
+    if later and executor.market == "futures":
+        await _book_what_ended_it(turn, executor.id, later)
+
+
+async def harmless_meanwhile(turn: Turn) -> bool:
+    """Whether a position may be guarded and sold while its history cannot be read.
+
+    A futures order only reduces. On spot, the account must hold none of the owner's coins.
+    """
+    position = turn.executor
+    if (position.type, position.status) != ("position", "open"):
+        return False
+    if position.market == "futures":
+        return True
+    surplus = (await turn.venue.holding(position.symbol)).total - sum(one.held for one in turn.neighbours)
+    return not (await turn.rules()).tradable(surplus, position.entry_price or ZERO)
 
 
 async def strays(ledger: Ledger, venue: Venue, symbol: str | None = None) -> list[FoundOrder]:
@@ -80,22 +83,69 @@ def _unrecorded(ledger: Ledger, found: FoundOrder) -> bool:
     return ours is not None and not ledger.db.row("SELECT 1 FROM orders WHERE id = ?", found.client_id)
 
 
-async def _forgotten(turn: Turn, executor: Executor) -> list[FoundOrder]:
+async def _unrecorded_since(turn: Turn, executor: Executor) -> list[FoundOrder]:
     """Those that are open or have traded, oldest first. Open ones are read first, since they can end."""
     venue = turn.venue
     if not isinstance(venue, OrderHistory):
         return []
     found = {one.client_id: one for one in await venue.open_orders(executor.symbol)}
-    fills = executor.entry_fills + executor.exit_fills
-    since = max((fill.at for fill in fills), default=min(executor.created_at, turn.now) - _CLOCK_MARGIN)
-    known = {order.venue_id for other in turn.neighbours for order in other.orders}
-    for trade in await venue.trades(executor.symbol, since):
-        if trade.order_id not in known:
-            known.add(trade.order_id)
-            order = await venue.order_behind(executor.symbol, trade)
-            found.setdefault(order.client_id, order)
-    ours = [one for one in found.values() if _unrecorded(turn.ledger, one) and _id(one).trade == executor.id]
+    # While every recorded order stands and covers all that is held, nothing can have been sold.
+    standing = all(order.id in found for order in executor.orders if order.working)
+    covered = executor.held - sizing.committed(executor) < executor.held * _DUST
+    if not (standing and covered and executor.type == "position"):
+        known = {order.venue_id for other in turn.neighbours for order in other.orders}
+        for trade in await venue.trades(
+            executor.symbol, min(_last_known(executor), venue.now()) - _CLOCK_MARGIN
+        ):
+            if trade.order_id not in known:
+                known.add(trade.order_id)
+                order = await venue.order_behind(executor.symbol, trade)
+                found.setdefault(order.client_id, order)
+    ours = [one for one in found.values() if _unrecorded(turn.ledger, one)]
     return sorted(ours, key=lambda one: (_id(one).number, _id(one).run))
+
+
+def _last_known(executor: Executor) -> datetime:
+    return executor.orders[-1].created_at if executor.orders else executor.created_at
+
+
+async def _book_what_ended_it(turn: Turn, executor_id: str, later: set[str]) -> None:
+    """A futures trade begins only with no position, so this one had ended when a later one began."""
+    await turn.orders.refresh(executor_id)
+    position = turn.ledger.get(executor_id)
+    if not position.held:
+        return
+    trades = await turn.venue.trades(position.symbol, position.entry_fills[0].at)
+    booked = {fill.id for fill in position.entry_fills + position.exit_fills}
+    trades = list(dropwhile(lambda trade: trade.trade_id not in booked, trades))
+    before = list(takewhile(lambda trade: trade.order_id not in later, trades))
+    if len(before) < len(trades):
+        sales = [one for one in before if one.side == position.exit_side and one.trade_id not in booked]
+        await outside.book_sales(replace(turn, executor_id=executor_id), sales)
+
+
+def _adopt_all(turn: Turn, executor: Executor, forgotten: list[FoundOrder]) -> None:
+    if not executor.active:
+        return
+    with turn.ledger.db.transaction():
+        every: list[Order | FoundOrder] = [*executor.orders, *forgotten]
+        has_entry = any(one.side == executor.entry_side for one in every)
+        if executor.status != "open" and (executor.type == "grid" or not has_entry):
+            turn.ledger.abandon(
+                executor.id, "failed", "It began after the record ends, and is left to the owner"
+            )
+            return
+        if executor.status == "waiting":
+            changes = {"status": "queued", "waiting_for": None, "expires_at": None, "queued_at": turn.now}
+            turn.ledger.amend(executor.id, "orders_recovered", **changes)
+        for found in forgotten:
+            executor = _adopt(turn, executor, found, forgotten)
+        alert(
+            turn.ledger,
+            executor,
+            f"the exchange shows {len(forgotten)} of its orders that the record lacked, as after a restored "
+            "backup. They are booked now.",
+        )
 
 
 def _id(found: FoundOrder) -> OrderId:
@@ -116,7 +166,7 @@ def _adopt(turn: Turn, executor: Executor, found: FoundOrder, forgotten: list[Fo
         tranche = _cell(executor, role, found.quantity, level)
     else:
         tranche = None if role == "entry" else _tranche(executor, found, level, forgotten)
-    terms = (found.side, found.type, found.quantity, turn.now, found.price)
+    terms = (found.side, found.type, found.quantity, _last_known(executor), found.price)
     turn.ledger.add_order(executor.id, Order(found.client_id, role, *terms, "open", tranche, found.venue_id))
     if role == "exit" and not executor.closing:
         turn.ledger.amend(executor.id, "exit_due", closing="closed")

@@ -12,7 +12,7 @@ from engine.ledger import Ledger
 from engine.live.orders import Orders, unseen
 from engine.orders import Order
 from engine.prices import PriceStream
-from engine.venue import Rejected, SymbolRules, Venue, VenueError
+from engine.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError
 
 # Seconds until the next look.
 SOON = 0.5
@@ -43,6 +43,10 @@ class Turn:
     @property
     def now(self) -> datetime:
         return self.ledger.db.clock.now()
+
+    @property
+    def venue_time(self) -> datetime:
+        return self.venue.now() if isinstance(self.venue, OrderHistory) else self.now
 
     @property
     def steady(self) -> datetime:

@@ -22,8 +22,16 @@ def only_withdraws(block: list[Token], index: int) -> bool:
     own = [word for word in takewhile(lambda word: not word.cancels, words) if word.clause is verb.clause]
     if says(own, "trades") or says(own, "held"):
         return False
+    if any(_is_one_entry(first, second) for first, second in pairwise(own)):
+        return True
     is_limit = any(says([word], "limit") and noun.role is Role.HOLDING for word, noun in pairwise(own))
     return is_limit or says(own, "unfilled") or says(own, "orders")
+
+
+def _is_one_entry(first: Token, second: Token) -> bool:
+    """As "second entry" and "entry 2" are."""
+    numbered = first.role is Role.ENTRY and second.text in tuple("12345")
+    return numbered or (second.role is Role.ENTRY and says([first], "ordinal"))
 
 
 def says_leave(block: list[Token], index: int) -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 from engine.errors import Refusal
 from engine.gate import Backing
+from engine.guards import Block
 from tests.bench import BTC, ETH, FREE, SOL, Bench
 
 
@@ -186,3 +187,43 @@ async def test_a_stop_that_took_a_profit_starts_no_cooldown(bench):
     await bench.price(BTC, 108, 105)
     assert (bench.last.close_reason, bench.last.pnl() > 0) == ("stop_loss", True)
     assert blocks(bench) == []
+
+
+async def test_the_drawdown_is_a_share_of_the_peak(bench):
+    bench.set_terms(capital=1000, take_profit_pct=200)
+    await bench.open(BTC)
+    await bench.price(BTC, 200)
+    bench.guards.observe(bench.account)
+    await bench.price(BTC, 145)
+    assert bench.guards.state(bench.account).drawdown_pct == 5  # 55 of 1,100
+
+
+@pytest.mark.parametrize("closed", [True, False])
+async def test_yesterdays_loss_is_not_todays_after_a_night_of_downtime(bench, closed):
+    bench.set_terms(stop_loss_pct=30 if closed else 90, cooldown_minutes=0)
+    await bench.open(BTC)
+    bench.guards.observe(bench.account)
+    await bench.wait(seconds=1 if closed else 61)
+    await bench.price(BTC, 70)
+    bench.guards.observe(bench.account)
+    bench.clock.advance(hours=20)
+    assert bench.guards.state(bench.account).daily_pnl == 0
+
+
+async def test_a_position_with_no_price_passes_for_no_gain(bench):
+    await lose(bench, 4)
+    await bench.wait(seconds=61)
+    bench.guards.observe(bench.account)
+    await bench.restart(unpriced=[BTC])
+    assert bench.guards.state(bench.account).daily_pnl == -4
+
+
+async def test_a_block_on_one_symbol_holds_for_that_symbol_alone_and_is_lifted_once(bench):
+    for symbol in (BTC, BTC, ETH):
+        bench.guards.block("alpha", "paper", Block("doubt", "In doubt", "settled", symbol=symbol))
+    assert len(bench.events("guard_blocked")) == 2
+    with pytest.raises(Refusal, match="In doubt"):
+        bench.queue(ETH)
+    assert bench.queue(SOL).active
+    assert [bench.guards.lift("alpha", "paper", "doubt") for _ in range(2)] == [True, False]
+    assert len(bench.events("guard_lifted")) == 1

@@ -70,6 +70,7 @@ def test_what_would_be_misread_is_refused_by_name(settings, message):
         ("channels: @https://t.me/calls #@old", "channels", ("@calls",)),
         ("symbols: BTC # ETH", "symbols", ("BTCUSDT",)),
         ("symbols: BTC #majors only", "symbols", ("BTCUSDT",)),
+        ("symbols: BTC #SOL is off for now", "symbols", ("BTCUSDT",)),
         ("symbols: [BTC] #ETH later", "symbols", ("BTCUSDT",)),
         ("symbols:\n  - BTC\n  #- ETH\n  #SOL\nmode: paper #BTC", "symbols", ("BTCUSDT",)),
         ('symbols: "#BTC #ETH"', "symbols", ("BTCUSDT", "ETHUSDT")),
@@ -85,6 +86,9 @@ def test_what_is_plain_is_still_read(settings, key, value):
     "line",
     [
         "max_daily_loss: 20",
+        "## max_daily_loss: 20",
+        "max_daily_loss 20",
+        "Max daily loss: 20 USDT at most",
         "- **Stop loss pct:** 2",
         "2. `position_cost` = 10 USDT",
         "| max_open_positions | 2 |",
@@ -110,9 +114,10 @@ def test_a_list_of_limits_with_no_front_matter_is_refused():
 def test_prose_and_a_repeated_setting_stay_strategy():
     strategy = (
         "Follow.\nMarket: avoid a thin one.\nSymbols: only majors\nChannels: trusted\nModel: think twice\n"
-        "Mode: careful\nLevels: 100 and 200 are examples\n- stop_loss_pct: 2%\nStop loss: 58000"
+        "Mode: careful\nLevels: 100 and 200 are examples\n- stop_loss_pct: 2%\nStop loss: 58000\n"
+        "Max daily loss: 50 USDT, by the desk.\nSymbols: SOL, BTC\nMarket: Futures\n> Capital: 2%"
     )
-    assert config("stop_loss_pct: 2", strategy).stop_loss_pct == 2
+    assert config("stop_loss_pct: 2\nsymbols: BTC, SOL", strategy).stop_loss_pct == 2
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """/positions, /trades, /closeall, and the buttons of a trade's card with their typed forms."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from bot.telegram.ages import age, note_made
 from bot.telegram.buttons import Button
@@ -14,12 +14,17 @@ from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, 
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
 from bot.telegram.turn import Turn
+from engine.broker import no_broker
 from engine.clock import from_millis, to_millis
 from engine.errors import UserError
 from engine.executors import Executor
+from engine.gate import Engine
+from engine.reading import each_trade
+from engine.storage import Database
 from engine.symbols import QUOTE
 from engine.write_off import typed_price
 from sessions.audit.trades_csv import trades_csv
+from sessions.workspace import Workspace
 
 feature = Feature("trades")
 _CONFIRM_LIFETIME = timedelta(hours=1)
@@ -36,9 +41,8 @@ async def list_positions(turn: Turn, tap: MenuTap) -> Screen:
 
 @feature.menu("trades", "Past trades, newest first")
 async def list_trades(turn: Turn, tap: MenuTap) -> Screen:
-    ids = turn.desk.db.rows(
-        "SELECT id FROM executors WHERE closed_at NOT NULL ORDER BY closed_at DESC, seq DESC"
-    )
+    sql = "SELECT id FROM executors WHERE closed_at NOT NULL ORDER BY closed_at DESC, seq DESC"
+    ids = await turn.desk.read(lambda db: db.rows(sql))
     shown, turning = paged(ids, tap.page, menu_pages("trades"))
     export = [menu_button("Send as CSV", "csv")] if shown else []
     trades = [turn.desk.trade(row["id"]) for row in shown]
@@ -47,13 +51,16 @@ async def list_trades(turn: Turn, tap: MenuTap) -> Screen:
 
 @feature.menu("csv")
 async def send_csv(turn: Turn, _: MenuTap) -> None:
-    workspace, rows = turn.desk.workspace, []
-    for trade in turn.desk.engine.ledger.everything():
+    async with turn.slow_work("An export"):
+        await turn.send_file("trades.csv", await turn.desk.read(lambda db: trades_csv(_exported(db))))
+
+
+def _exported(db: Database) -> Iterator[dict[str, Any]]:
+    workspace = Workspace(Engine(db, no_broker), None)
+    for trade in each_trade(db):
         posts = protected_posts_of_trade(workspace, trade)
         notes = {"note": trade.note, "close_note": trade.close_note or ""}
-        rows.append(trade.as_trade() | {key: without_posts(note, posts) for key, note in notes.items()})
-        await asyncio.sleep(0)  # stops must fire during a long export
-    await turn.send_file("trades.csv", trades_csv(rows))
+        yield trade.as_trade() | {key: without_posts(note, posts) for key, note in notes.items()}
 
 
 def _listing(

@@ -59,6 +59,13 @@ async def test_profit_and_why_are_worked_out_off_the_loop(aged, monkeypatch):
     assert all(threads and threading.current_thread() not in threads for threads in callers)
 
 
+async def test_the_csv_button_loads_no_trade_on_the_loop(aged, monkeypatch):
+    threads = threads_that_call(monkeypatch, Executor, "as_trade")
+    await aged.do("/trades", "Send as CSV")
+    assert len(aged.telegram.calls_to("sendDocument")) == 1
+    assert threads and threading.current_thread() not in threads
+
+
 async def test_the_digest_reads_its_own_day_alone(aged):
     event = aged.desk.db.record("day_ended", day=start_of_day(aged.clock.now()) - timedelta(days=1))
     read = rows_read_on_the_loop(aged)

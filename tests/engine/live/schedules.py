@@ -91,7 +91,13 @@ class Schedule:
         recorded = {order.id for one in rig.ledger.everything() for order in one.orders}
         managed = {one.id for one in rig.ledger.active()}
         unknown = [o for o in books.orders if o.placed_as.startswith("sd") and o.placed_as not in recorded]
-        strays = {o.placed_as[:14] for o in unknown if o.is_open or o.filled} - managed - rig.disowned
+        for order in unknown:
+            # The exchange keeps no trace of ours on these, as docs/going-live.md says.
+            renamed = rig.market == "spot" and order.cancelled_by == "owner" and order.list_id == -1
+            if renamed or not (order.is_open or order.filled):
+                order.placed_as, order.by = "forgotten", "forgotten"
+        unknown = [order for order in unknown if order.by == "api"]
+        strays = {o.placed_as[:14] for o in unknown} - managed - rig.disowned
         rig.disowned |= strays
         for order in unknown:
             if order.is_open and order.placed_as[:14] in strays:

@@ -354,3 +354,22 @@ async def test_a_futures_symbol_where_the_owner_has_a_position_is_left_alone(fut
     futures.queue()
     await futures.run(1)
     assert (futures.trade.status, posts(futures)) == ("failed", [])
+
+
+@pytest.mark.parametrize("filled", ["0", "0.3"])
+async def test_a_cancel_withdraws_the_rest_and_keeps_what_has_filled_with_its_stop(rig, filled):
+    rig.books.limit_liquidity[SOL] = D(filled)
+
+    def cancel_as_the_order_arrives(request):
+        if request.method == "POST" and rig.trade.orders and not rig.trade.expires_at:
+            rig.engine.close_position("alpha", SOL, "cancel", only_unfilled=True)
+
+    rig.exchange.hook = cancel_as_the_order_arrives
+    rig.queue()
+    await rig.run(5)
+    rig.restart()
+    await rig.run(200)
+    assert [order.status for order in rig.sent("BUY")] == ["CANCELED"]
+    assert (rig.trade.quantity, rig.trade.exit_fills) == (D(filled), [])
+    assert (rig.trade.status, len(rig.stops())) == (("open", 1) if D(filled) else ("cancelled", 0))
+    check_at_rest(rig)

@@ -18,7 +18,7 @@ async def test_a_stop_that_vanished_is_placed_again(rig):
     [stop] = rig.stops()
     rig.books.hidden |= set(rig.resting())
     rig.books.expire(stop)
-    await rig.run(45)
+    await rig.run(60)
     assert len(rig.stops()) == 1
     assert "no longer shows its stop" in rig.alerts()
 
@@ -172,3 +172,17 @@ async def test_stops_on_other_symbols_count_against_the_accounts_allowance(futur
 async def test_merged_targets_are_announced(rig):
     await rig.open(posted={"targets": [153, 156, 159, 162, 165, 168, 171]})
     assert "its 7 targets are merged into 153, " in rig.alerts()
+
+
+@pytest.mark.parametrize("hidden", ["STOP", ""])
+async def test_a_hidden_spot_stop_that_cannot_be_cancelled_is_not_doubled(spot, hidden):
+    spot.books.deposit("SOL", 5)
+    await spot.open()
+    spot.books.hidden |= set(spot.resting(hidden))
+    unknown = Fault.error(-2011, "Unknown order sent.")
+    spot.exchange.hook = lambda request: unknown if request.method == "DELETE" else None
+    await spot.run(90)
+    spot.move(140)
+    await spot.run(90)
+    assert (spot.trade.close_reason, spot.trade.exit_price) == ("stop_loss", 140)
+    assert spot.books.balances["SOL"] >= 5

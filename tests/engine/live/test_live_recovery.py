@@ -181,3 +181,36 @@ async def test_a_clock_that_is_set_forward_does_not_end_a_ban_early(rig):
     rig.clock.step(hours=1)
     await rig.run(60)
     assert rig.exchange.ignored_retry_after == 0
+
+
+async def test_a_history_that_cannot_be_read_keeps_no_stop_from_a_position_with_nothing_beside_it(rig):
+    await rig.open()
+    for order in rig.resting():
+        if order.is_open:
+            rig.books.owner_cancel(order)
+    rig.exchange.hook = lambda request: Fault.http(503) if request.path.endswith("Trades") else None
+    rig.down_for(60)
+    await rig.run(10)
+    assert len(rig.stops()) == 1
+
+
+async def test_a_restart_with_every_order_standing_reads_no_history(rig):
+    await rig.open()
+    rig.down_for(60)
+    rig.exchange.requests.clear()
+    await rig.run(5)
+    assert not [request for request in rig.exchange.requests if request.path.endswith("Trades")]
+
+
+async def test_a_trade_that_was_closed_by_hand_does_not_take_over_a_later_ones_position(futures):
+    first = await futures.open()
+    backup = futures.back_up()
+    futures.move(152)
+    futures.books.owner_close(SOL)
+    await futures.run(30)
+    await futures.open()
+    stops = futures.stops()
+    futures.restore(backup)
+    await futures.run(60)
+    ended = futures.ledger.get(first.id)
+    assert (ended.close_reason, ended.exit_price, futures.stops()) == ("external", 152, stops)

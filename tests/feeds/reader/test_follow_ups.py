@@ -22,6 +22,8 @@ def coins(symbols):
         "If not filled, cancel",
         "Remove the SOL orders",
         "Close entry 2",
+        "SOL close the second entry, keep the first",
+        "Close SOL entry 2",
         "Close the remaining SOL orders",
         "Cancel entry 2, leave the position open",
         "Close the pending SOL orders",
