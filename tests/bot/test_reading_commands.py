@@ -21,7 +21,7 @@ from tests.records import command, decided, started_desk
 from tests.rigs import ROOT, home
 
 READERS = ("status", "agent list", "export", "why T1", "audit verify", "backup copy.tar.gz")
-ESCAPES = "\x1b]0;title\x07 \x9b2J \x7f \rover"
+ESCAPES = "\x1b]0;title\x07 \x9bJ \x7f \rover"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Permission bits bind root only once it gives these up.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []

@@ -87,7 +87,7 @@ async def test_a_desk_starts_on_a_full_disk_guards_its_position_and_says_so(smal
 
 async def test_a_full_disk_with_no_reserve_left_is_named(small_disk, outside):
     async with RunningDesk():
-        pass
+        await eventually(lambda: home().reserve.exists() and home().reserve.stat().st_size == RESERVE_BYTES)
     home().reserve.unlink(missing_ok=True)
     fill(small_disk / "filler")
     with pytest.raises(UserError, match="is full and the reserve is used up"):
