@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from engine.clock import SimulatedClock
-from engine.dumps import Document, Dumps
 from engine.home import Home
 from engine.storage import Database
+from engine.views.dumps import Document, Dumps
 
 
 async def fill(home: Home, count: int) -> None:

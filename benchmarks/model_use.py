@@ -57,7 +57,7 @@ class _Day:
 @asynccontextmanager
 async def _open_day(patch: MonkeyPatch) -> AsyncIterator[_Day]:
     """Begins with a full window of photos, all read."""
-    patch.setattr("sessions.runner._LOOK_AGAIN_SECONDS", 0.001)  # it waits in real seconds
+    patch.setattr("sessions.ticks.runner._LOOK_AGAIN_SECONDS", 0.001)  # it waits in real seconds
     clock = SimulatedClock(START)
     async with stand_ins(patch, clock) as world:
         like_binance(world.exchange)

@@ -12,12 +12,12 @@ from pytest import MonkeyPatch
 
 from benchmarks.figures import Figure, at_most, median_ms
 from benchmarks.stage import CHATTER, like_binance, write_follower
-from bot.desk import Desk
+from bot.service.desk import Desk
 from feeds.posts import WINDOW
-from sessions.agent import Agent
+from sessions.agents.agent import Agent
 from sessions.deciders import Outcome
-from sessions.status_posts import MODEL_ROOM
-from sessions.tick import TickRun
+from sessions.ticks.tick import TickRun
+from sessions.views.status_posts import MODEL_ROOM
 from tests.rigs import RunningDesk, stand_ins
 from tests.waiting import eventually
 

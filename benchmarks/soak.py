@@ -20,9 +20,9 @@ from engine.candles.series import CandleSeries
 from engine.clock import to_millis
 from engine.storage import Database
 from feeds.posts import Message
-from sessions.agent_file import parse_agent
-from sessions.config import Defaults
-from sessions.replay import History, Replay
+from sessions.agents.config import Defaults
+from sessions.agents.file import parse_agent
+from sessions.replays.replay import History, Replay
 from tests.bench import agent_text
 from tests.rigs import CHANNEL, home
 from tests.steady.scratch import scratch_home

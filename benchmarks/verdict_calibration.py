@@ -22,13 +22,13 @@ import numpy as np
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, to_millis
-from engine.executors import Side
-from engine.simulation import Costs
-from sessions.config import AgentConfig
-from sessions.verdict.bench import Bench, Ticket, Traded
+from engine.simulated.fills import Costs
+from engine.trading.executors import Side
+from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import Evidence, Matched
+from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded
+from sessions.verdict.random_times import twins_of
 from sessions.verdict.tracks import hour_of, hourly_gains
-from sessions.verdict.twins import twins_of
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -81,7 +81,7 @@ class Market:
         self.days = days
         self.series = made_up_market(seed, days, scenario.daily_drift)
         self.cost = float(scenario.config.position_cost)
-        self._bench = Bench(self.series, scenario.config.terms(), FREE)
+        self._bench = LoneTrades(self.series, scenario.config.terms(), FREE)
         self._matched = cache(self._match)
 
     def close(self) -> None:

@@ -16,9 +16,9 @@ import aiohttp
 from bot.web.access import Access
 from bot.web.server import serve_viewer
 from engine.home import Home
-from sessions.config import AgentConfig, Definition
-from sessions.demo import demo_history, demo_series
-from sessions.replay import Replay
+from sessions.agents.config import AgentConfig, Definition
+from sessions.replays.demo import demo_history, demo_series
+from sessions.replays.replay import Replay
 
 
 async def generate(home: Home, count: int) -> None:

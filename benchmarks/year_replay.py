@@ -17,7 +17,7 @@ from benchmarks.soak import walk
 from benchmarks.stage import CHATTER
 from tests.bench import agent_text
 from tests.rigs import signaldesk
-from tests.sessions.test_replay import by_hand
+from tests.sessions.replays.test_replay import by_hand
 from tests.steady.soak import START
 
 _MINUTES = 365 * 1440

@@ -4,6 +4,8 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import engine.moved  # noqa: F401
+
 if TYPE_CHECKING:
     from bot.bridge.agent_client import AgentClient
 

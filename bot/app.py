@@ -14,15 +14,15 @@ from types import ModuleType
 from filelock import FileLock, Timeout
 
 from bot.bridge.server import serve_bridge
-from bot.desk import Desk
 from bot.lost_record import damaged_record, refuse_lost_record, report_damage
+from bot.service.desk import Desk
 from bot.settings import Settings, revealed
 from engine.clock import Clock, SystemClock
-from engine.disk import make_room_to_start
 from engine.errors import UserError
-from engine.reading import keep_thread_turns_short
 from engine.storage import Database, Event
+from engine.storage.disk import make_room_to_start
 from engine.storage.faults import is_damage
+from engine.storage.reading import keep_thread_turns_short
 
 log = logging.getLogger(__name__)
 _LOGGED_EVENTS = (
@@ -88,12 +88,12 @@ async def run_desk(settings: Settings) -> None:
         if settings.cc_telegram_api_id:
             desk.supervisor.start("Telegram account", partial(_run_account_feed, desk))
         if settings.telegram_bot_token:
-            desk.supervisor.start("Telegram bot", partial(_run_front_end, "bot.telegram.front", desk))
+            desk.supervisor.start("Telegram bot", partial(_run_front_end, "bot.telegram.app", desk))
         else:
             log.warning(
                 "TELEGRAM_BOT_TOKEN is not set, so there is no bot and no notice. See `signaldesk init`."
             )
-        desk.supervisor.start("viewer", partial(_run_front_end, "bot.web.front", desk))
+        desk.supervisor.start("viewer", partial(_run_front_end, "bot.web.viewer", desk))
         desk.supervisor.start("model client", partial(_warm_model_client, desk))
         desk.supervisor.start("record check", partial(report_damage, desk.home, desk.db))
         await stopping.wait()

@@ -9,11 +9,11 @@ from itertools import cycle
 from multiprocessing import get_context
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-from engine.executors import Executor
-from engine.grid import grid_lines
 from engine.money import short, signed
-from engine.performance import Point, drawdowns
 from engine.prices import Candle
+from engine.trading.executors import Executor
+from engine.trading.grid import grid_lines
+from engine.views.performance import Point, drawdowns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,10 +10,10 @@ from pathlib import Path
 from bot.mcp.launch import SERVER_NAME
 from engine.errors import UserError
 from engine.home import Home
-from engine.reading import read_in_thread
 from engine.storage import Database
 from engine.storage.faults import is_damage
 from engine.storage.read_only import connect_read_only
+from engine.storage.reading import read_in_thread
 
 _ADVICE = """\
 Live positions may still be open, with no desk to manage them: look at the exchange now.

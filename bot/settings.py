@@ -17,11 +17,11 @@ from bot.setup.env_file import checked_values
 from engine.errors import UserError
 from engine.home import Home
 from engine.secrets import hide
-from engine.simulation import Costs
-from engine.terms import Mode, Number
+from engine.simulated.fills import Costs
+from engine.trading.terms import Mode, Number
 from feeds.errors import FeedError
 from feeds.references import channel_reference
-from sessions.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
+from sessions.agents.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
 
 ENVIRONMENT = "the environment"
 

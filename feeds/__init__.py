@@ -1,1 +1,3 @@
 """Posts, their history, their sources and the rules reader."""
+
+import engine.moved  # noqa: F401

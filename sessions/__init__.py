@@ -1,1 +1,3 @@
 """Agents, their sessions and the tick."""
+
+import engine.moved  # noqa: F401

@@ -3,19 +3,19 @@
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from engine.dumps import Dumps
-from engine.gate import Engine
 from engine.home import Home
+from engine.risk.gate import Engine
+from engine.views.dumps import Dumps
 from feeds.store import PostStore
-from sessions.config import Definition
-from sessions.directives import Directives
-from sessions.learnings import Learnings
-from sessions.market_context import MarketContext
-from sessions.model_calls import ModelCalls
+from sessions.agents.config import Definition
+from sessions.agents.directives import Directives
+from sessions.agents.learnings import Learnings
+from sessions.agents.session_log import Sessions
+from sessions.models.calls import ModelCalls
 from sessions.routines.library import Routines
-from sessions.session_log import Sessions
-from sessions.tick_log import TickLog
-from sessions.turnstile import no_turnstile
+from sessions.ticks.log import TickLog
+from sessions.ticks.market_context import MarketContext
+from sessions.ticks.pacing import unpaced
 
 
 class Workspace:
@@ -25,7 +25,7 @@ class Workspace:
         home: Home | None,
         *,
         durable: bool = True,
-        take_turn: Callable[[], Awaitable[None]] = no_turnstile,
+        take_turn: Callable[[], Awaitable[None]] = unpaced,
     ) -> None:
         """With no home, nothing is written but the database."""
         self.engine = engine

@@ -7,15 +7,15 @@ from contextlib import suppress
 from decimal import Decimal
 
 from engine.errors import MarketDataError
-from engine.gate import Engine
-from engine.paper import PaperBroker
 from engine.prices import STALE_PRICE_AFTER, Quote
-from engine.simulation import DEFAULT_COSTS, Costs
-from engine.terms import Account, Terms
+from engine.risk.gate import Engine
+from engine.simulated.fills import DEFAULT_COSTS, Costs
+from engine.simulated.paper import PaperBroker
+from engine.trading.terms import Account, Terms
 from feeds.posts import Channel, Message
-from sessions.agent import Agent
-from sessions.agent_file import parse_agent
-from sessions.config import Defaults
+from sessions.agents.agent import Agent
+from sessions.agents.config import Defaults
+from sessions.agents.file import parse_agent
 from sessions.deciders import Outcome
 from sessions.deciders.pool import DeciderPool
 from sessions.workspace import Workspace

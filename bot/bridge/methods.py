@@ -7,10 +7,10 @@ from typing import Any
 
 from bot.bridge.offered_tools import offered_tools
 from bot.bridge.reruns import Choice, LocalReruns
-from bot.desk import Desk
-from engine.dumps import Picture
+from bot.service.desk import Desk
 from engine.errors import UserError
-from engine.write_off import typed_price
+from engine.trading.write_off import typed_price
+from engine.views.dumps import Picture
 from feeds.photos import media_type
 from sessions.prompts import system_prompt
 from sessions.rerun import Changes, Estimate, Replayed, Reruns

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sessions.config import Definition
-from sessions.tools import tools_of
+from sessions.agents.config import Definition
+from sessions.toolbox.calls import tools_of
 
 
 def offered_tools(definition: Definition) -> list[dict[str, Any]]:

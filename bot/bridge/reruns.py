@@ -11,14 +11,14 @@ from bot.bridge.agent_client import AgentClient
 from bot.bridge.client import DeskDown
 from bot.lost_record import refuse_lost_record
 from bot.settings import Settings, revealed
-from engine.broker import no_broker
 from engine.clock import SystemClock
 from engine.errors import UserError
-from engine.gate import Engine
+from engine.risk.gate import Engine
 from engine.storage import Database
-from sessions.agent_file import read_agent
+from engine.trading.broker import no_broker
+from sessions.agents.config import AgentConfig, Definition
+from sessions.agents.file import read_agent
 from sessions.audit.record import require_record
-from sessions.config import AgentConfig, Definition
 from sessions.deciders.pool import DeciderPool
 from sessions.rerun import Changes, Estimate, Replayed, Reruns
 from sessions.workspace import Workspace

@@ -11,7 +11,7 @@ from pydantic import ValidationError, validate_call
 
 from bot.bridge.client import address_file
 from bot.bridge.methods import Methods
-from bot.desk import ConfirmationNeeded, Desk
+from bot.service.desk import ConfirmationNeeded, Desk
 from engine.errors import UserError
 from engine.files import write_atomically
 from engine.secrets import describe, hide, scrub

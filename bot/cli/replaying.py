@@ -14,8 +14,8 @@ from engine.money import signed
 
 if TYPE_CHECKING:
     from bot.history.study import Study
-    from sessions.config import Definition
-    from sessions.replay import History, ReplayResult
+    from sessions.agents.config import Definition
+    from sessions.replays.replay import History, ReplayResult
 
 _REASONS_SHOWN = 12
 OutOption = Annotated[Path | None, typer.Option(help="An empty folder for the journal and dumps.")]

@@ -10,9 +10,9 @@ from engine.candles.files import find_candles, load_series
 from engine.candles.joining import Warn
 from engine.candles.series import CandleSeries
 from engine.clock import DAY_MS
-from sessions.config import Defaults
+from sessions.agents.config import Defaults
+from sessions.verdict.random_times import LATEST
 from sessions.verdict.trial import BENCHMARK, LATER_DELAYS, Case
-from sessions.verdict.twins import LATEST
 
 log = logging.getLogger(__name__)
 Span = tuple[datetime, datetime]

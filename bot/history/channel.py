@@ -23,7 +23,7 @@ from feeds.exports import read_export
 from feeds.posts import Channel, Message
 from feeds.references import channel_reference
 from feeds.store import PostStore
-from sessions.replay import History
+from sessions.replays.replay import History
 
 if TYPE_CHECKING:
     from feeds.account import AccountFeed

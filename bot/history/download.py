@@ -8,11 +8,11 @@ from datetime import datetime
 from bot.history import Progress
 from bot.history.candles import Wanted
 from bot.settings import Settings
-from engine.binance.prices import BinancePrices
 from engine.candles.cache import fetch_series
 from engine.candles.series import CandleSeries
 from engine.clock import SystemClock
 from engine.errors import MarketDataError
+from engine.exchanges.binance.prices import BinancePrices
 from engine.prices import Candle, Market
 from engine.symbols import resolve
 

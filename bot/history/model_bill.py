@@ -8,11 +8,11 @@ from decimal import Decimal
 from engine.candles.series import CandleSeries
 from engine.clock import to_millis
 from feeds.posts import WINDOW
-from sessions.config import Definition
-from sessions.model_prices import DEAREST, Usage, price_of
+from sessions.agents.config import Definition
+from sessions.models.prices import DEAREST, Usage, price_of
 from sessions.prompts import system_prompt
-from sessions.replay import History
-from sessions.status_posts import estimated_tokens
+from sessions.replays.replay import History
+from sessions.views.status_posts import estimated_tokens
 
 _STATUS_TOKENS = 2000  # tools, risk state, recent trades and the journal
 _SYMBOL_TOKENS = 40

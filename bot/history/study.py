@@ -18,13 +18,13 @@ from engine.clock import Clock, SystemClock
 from engine.errors import UserError
 from engine.home import Home
 from engine.money import ZERO
-from engine.reading import one_moment
-from sessions.agent_file import read_agent
-from sessions.config import AgentConfig, Definition
+from engine.storage.reading import one_moment
+from sessions.agents.config import AgentConfig, Definition
+from sessions.agents.file import read_agent
 from sessions.deciders import Decider
 from sessions.deciders.pool import NO_MODEL_KEY, DeciderPool
 from sessions.deciders.reply_cache import ReplyCache
-from sessions.replay import DEFAULT_DELAY, History, Replay, ReplayResult
+from sessions.replays.replay import DEFAULT_DELAY, History, Replay, ReplayResult
 from sessions.verdict.cases import history_case, record_case, replayed
 from sessions.verdict.results import Verdict
 from sessions.verdict.trial import Case, judge

@@ -64,7 +64,7 @@ class Forwarder:
     def _tools_from_file(self) -> list[dict[str, Any]]:
         from bot.bridge.offered_tools import offered_tools
         from bot.settings import load_settings
-        from sessions.agent_file import read_agent
+        from sessions.agents.file import read_agent
 
         path = self._agent.home.agent_file(self._agent.name)
         return offered_tools(read_agent(path, self._agent.name, load_settings().defaults))

@@ -11,8 +11,8 @@ from bot.settings import Settings, revealed
 from bot.setup.terminal import Dialogue
 from engine.clock import SystemClock
 from engine.errors import UserError
-from engine.reading import one_moment
 from engine.storage import Database
+from engine.storage.reading import one_moment
 from feeds.account import close_client, log_in, make_client
 from feeds.account.directory import Directory
 from feeds.account.link import Link, LoggedOut

@@ -14,7 +14,7 @@ from aiogram.exceptions import (
 
 from bot.settings import Settings, revealed
 from bot.setup.findings import answered_within
-from bot.telegram.client import explain, make_bot
+from bot.telegram.transport.client import explain, make_bot
 from engine.errors import UserError
 from engine.secrets import describe
 from feeds.bot_source import INVITE_LINK, NOT_ADMIN

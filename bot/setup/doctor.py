@@ -17,7 +17,7 @@ from engine.errors import UserError
 from engine.prices import Market
 from engine.secrets import scrub
 from feeds.errors import FeedError
-from sessions.config import AgentConfig, Definition
+from sessions.agents.config import AgentConfig, Definition
 
 
 async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:

@@ -7,16 +7,16 @@ from datetime import timedelta
 
 from bot.settings import Settings
 from bot.setup.findings import Finding, answered_within
-from engine.binance.prices import BinancePrices
-from engine.binance.venues import VENUES
 from engine.clock import SystemClock
 from engine.errors import MarketDataError, UserError
+from engine.exchanges.binance.prices import BinancePrices
+from engine.exchanges.binance.venues import VENUES
+from engine.exchanges.venue import VenueError
 from engine.live.preflight import preflight
 from engine.prices import Market
 from engine.secrets import scrub
 from engine.symbols import resolve
-from engine.terms import Account, Mode
-from engine.venue import VenueError
+from engine.trading.terms import Account, Mode
 
 _NOTABLE_DRIFT = timedelta(seconds=1)
 _HARMFUL_DRIFT = timedelta(seconds=30)

@@ -10,9 +10,9 @@ from bot.setup.findings import Finding
 from bot.web.access import Access
 from engine.errors import UserError
 from engine.home import LOW_DISK_BYTES, Home
-from sessions.agent_file import agent_in_home
-from sessions.config import Definition
-from sessions.model_prices import price_text
+from sessions.agents.config import Definition
+from sessions.agents.file import agent_in_home
+from sessions.models.prices import price_text
 
 _SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_HASH")
 

@@ -21,10 +21,10 @@ from bot.lost_record import refuse_lost_record
 from bot.settings import Settings
 from bot.setup.bot_checks import open_bot
 from bot.setup.terminal import Dialogue
-from bot.telegram.client import explain
-from bot.telegram.inbox import Inbox
-from bot.telegram.poller import GetRawUpdates
-from bot.telegram.retrying import pauses
+from bot.telegram.transport.client import explain
+from bot.telegram.transport.poller import GetRawUpdates
+from bot.telegram.transport.retrying import pauses
+from bot.telegram.transport.updates import StoredUpdates
 from engine.clock import SystemClock
 from engine.errors import UserError
 from engine.storage import Database
@@ -47,11 +47,11 @@ async def pair(settings: Settings, dialogue: Dialogue, save: Callable[[int], Non
         refuse_lost_record(settings.home)
         db = stack.enter_context(closing(Database(settings.home.database, SystemClock())))
         async with open_bot(settings) as bot:
-            await _Pairing(bot, Inbox(db), dialogue).run(save, seconds)
+            await _Pairing(bot, StoredUpdates(db), dialogue).run(save, seconds)
 
 
 class _Pairing:
-    def __init__(self, bot: Bot, inbox: Inbox, dialogue: Dialogue) -> None:
+    def __init__(self, bot: Bot, inbox: StoredUpdates, dialogue: Dialogue) -> None:
         self._bot = bot
         self._inbox = inbox
         self._dialogue = dialogue

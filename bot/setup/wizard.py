@@ -8,8 +8,8 @@ from bot.setup.findings import CHECK_SECONDS
 from bot.setup.running_desk import desk_health
 from bot.setup.terminal import Dialogue
 from engine.errors import UserError
-from sessions.config import AgentConfig
-from sessions.model_prices import price_text
+from sessions.agents.config import AgentConfig
+from sessions.models.prices import price_text
 from sessions.templates import create_agent
 
 FIRST_AGENT = "follower"

@@ -7,10 +7,10 @@ from typing import Any
 from aiogram import BaseMiddleware
 from aiogram.types import TelegramObject, Update
 
-from bot.desk import Desk
-from bot.telegram.outbox import Outbox
+from bot.service.desk import Desk
 from bot.telegram.screens import Screen
-from bot.telegram.turn import Turn
+from bot.telegram.transport.outbox import Outbox
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from feeds.errors import FeedError
 
@@ -38,7 +38,7 @@ class AdminsOnly(BaseMiddleware):
         if chat.type != "private" or user.id not in self._desk.settings.telegram_admin_ids:
             log.info("Ignored user %s in chat %s: not an admin's private chat.", user.id, chat.id)
             return
-        turn = Turn(
+        turn = ChatTurn(
             self._desk,
             data["bot"],
             self._outbox,

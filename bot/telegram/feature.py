@@ -12,17 +12,17 @@ from bot.telegram.offers import Offer
 from bot.telegram.questions import Question
 from bot.telegram.screens import Screen
 from bot.telegram.taps import AgentTap, MenuTap, TradeTap, handle
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
-from engine.executors import Executor
+from engine.trading.executors import Executor
 
 Shown = Awaitable[Screen | None]
-MenuHandler = Callable[[Turn, MenuTap], Shown]
-AgentHandler = Callable[[Turn, str, AgentTap], Shown]
-TradeHandler = Callable[[Turn, Executor], Shown]
-OfferHandler = Callable[[Turn, Offer], Shown]
-AnswerHandler = Callable[[Turn, Question, str], Shown]
-MessageHandler = Callable[[Turn, Message], Shown]
+MenuHandler = Callable[[ChatTurn, MenuTap], Shown]
+AgentHandler = Callable[[ChatTurn, str, AgentTap], Shown]
+TradeHandler = Callable[[ChatTurn, Executor], Shown]
+OfferHandler = Callable[[ChatTurn, Offer], Shown]
+AnswerHandler = Callable[[ChatTurn, Question, str], Shown]
+MessageHandler = Callable[[ChatTurn, Message], Shown]
 Handler = TypeVar("Handler")
 
 
@@ -79,13 +79,13 @@ class Feature:
                 router.callback_query.register(self._on_tap, kind.filter(F.do.in_(set(handlers))))
         return router
 
-    async def _on_command(self, _: Message, turn: Turn, command: CommandObject) -> None:
+    async def _on_command(self, _: Message, turn: ChatTurn, command: CommandObject) -> None:
         turn.questions.drop(turn.chat_id)
         tap = MenuTap(do=command.command.lower(), item=(command.args or "").strip())
         await show(turn, self.menus[tap.do](turn, tap))
 
     async def _on_tap(
-        self, _: CallbackQuery, turn: Turn, callback_data: MenuTap | AgentTap | TradeTap
+        self, _: CallbackQuery, turn: ChatTurn, callback_data: MenuTap | AgentTap | TradeTap
     ) -> None:
         turn.questions.drop(turn.chat_id)
         tap = callback_data
@@ -97,7 +97,7 @@ class Feature:
             await show(turn, self.trade_taps[tap.do](turn, turn.desk.trade(tap.trade)))
 
 
-async def show(turn: Turn, handling: Shown) -> None:
+async def show(turn: ChatTurn, handling: Shown) -> None:
     if screen := await handling:
         await turn.show(screen)
 
@@ -110,14 +110,14 @@ def _adder(table: dict[Any, Handler], key: object) -> Callable[[Handler], Handle
     return add
 
 
-def _on_message(handler: MessageHandler) -> Callable[[Message, Turn], Awaitable[None]]:
-    async def on_message(message: Message, turn: Turn) -> None:
+def _on_message(handler: MessageHandler) -> Callable[[Message, ChatTurn], Awaitable[None]]:
+    async def on_message(message: Message, turn: ChatTurn) -> None:
         await show(turn, handler(turn, message))
 
     return on_message
 
 
-def _agent_name(turn: Turn, tap: AgentTap) -> str:
+def _agent_name(turn: ChatTurn, tap: AgentTap) -> str:
     turn.desk.refresh()
     for name in turn.desk.roster.names():
         if handle(name) == tap.agent:

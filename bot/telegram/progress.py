@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from bot.telegram.screens import Screen, lines, paragraphs
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.clock.waiting import set_within
 
 _EDIT_GAP_SECONDS = 3  # edits count against the chat's flood limit, which notices need
@@ -13,7 +13,7 @@ _BAR_CELLS = 10
 
 
 @asynccontextmanager
-async def showing_progress(turn: Turn, heading: str) -> AsyncIterator[Callable[[str, float], None]]:
+async def showing_progress(turn: ChatTurn, heading: str) -> AsyncIterator[Callable[[str, float], None]]:
     """Yields a function that takes the stage and the share of it that is done."""
     news, ended, state = asyncio.Event(), asyncio.Event(), ""
 

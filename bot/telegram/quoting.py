@@ -1,9 +1,9 @@
 """A protected channel forbids passing its posts on, so the bot links to them and repeats none."""
 
 from bot.telegram.screens import excerpt, lines
-from engine.executors import Executor
+from engine.trading.executors import Executor
 from feeds.posts import Post
-from sessions.quotations import without_quotations
+from sessions.views.quotations import without_quotations
 from sessions.workspace import Workspace
 
 WITHHELD = "The file holds posts of a protected channel, so it is not sent. It is in the desk's home folder."

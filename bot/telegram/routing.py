@@ -3,18 +3,18 @@
 from aiogram import Dispatcher, Router
 from aiogram.types import CallbackQuery, Message
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.access import AdminsOnly
 from bot.telegram.feature import show
 from bot.telegram.features import FEATURES
 from bot.telegram.features.agents import agent_card
-from bot.telegram.outbox import Outbox
 from bot.telegram.screens import Screen
 from bot.telegram.taps import OfferTap, menu_button
-from bot.telegram.turn import LATE, Turn, refuse_if_cut
+from bot.telegram.transport.outbox import Outbox
+from bot.telegram.turn import LATE, ChatTurn, refuse_if_cut
 from engine.errors import UserError
 from feeds.errors import FeedError
-from sessions.agent_file import MAX_AGENT_FILE_BYTES
+from sessions.agents.file import MAX_AGENT_FILE_BYTES
 
 _OFFERS = {action: handler for feature in FEATURES for action, handler in feature.offers.items()}
 _ANSWERS = {kind: handler for feature in FEATURES for kind, handler in feature.answers.items()}
@@ -32,7 +32,7 @@ def make_dispatcher(desk: Desk, outbox: Outbox) -> Dispatcher:
     return dispatcher
 
 
-async def _on_offer(query: CallbackQuery, turn: Turn, callback_data: OfferTap) -> None:
+async def _on_offer(query: CallbackQuery, turn: ChatTurn, callback_data: OfferTap) -> None:
     turn.questions.drop(turn.chat_id)
     turn.desk.refresh()
     offer = turn.offers.take(callback_data.token)
@@ -50,11 +50,11 @@ async def _on_offer(query: CallbackQuery, turn: Turn, callback_data: OfferTap) -
             await turn.show(agent_card(turn, offer.agent).under(f"⚠️ {error}"))
 
 
-async def _on_unknown_button(_: CallbackQuery, turn: Turn) -> None:
+async def _on_unknown_button(_: CallbackQuery, turn: ChatTurn) -> None:
     await turn.send(Screen(_OUT_OF_DATE, [[menu_button("Agents", "agent")]]))
 
 
-async def _on_other_message(message: Message, turn: Turn) -> None:
+async def _on_other_message(message: Message, turn: ChatTurn) -> None:
     question = turn.questions.open_in(turn.chat_id)
     if (message.text or message.caption or "").lstrip().startswith("/"):
         turn.questions.drop(turn.chat_id)
@@ -77,7 +77,7 @@ async def _on_other_message(message: Message, turn: Turn) -> None:
         await turn.send(Screen(f"⚠️ {error}\n\nSend it again, or /cancel."))
 
 
-async def _text_of(turn: Turn, message: Message) -> str:
+async def _text_of(turn: ChatTurn, message: Message) -> str:
     if message.text:
         return message.text
     if message.document is None:

@@ -2,17 +2,17 @@
 
 from decimal import Decimal
 
-from bot.desk import Desk
-from bot.profit import result_at_stop
+from bot.service.desk import Desk
+from bot.service.profit import result_at_stop
 from bot.telegram.buttons import Button
 from bot.telegram.quoting import protected_posts_of_trade, quoted, without_posts
 from bot.telegram.screens import Screen, excerpt, lines, paragraphs
 from bot.telegram.taps import trade_button
 from engine.clock import duration_text, minute_text
-from engine.executors import Executor
-from engine.grid import grid_lines
-from engine.levels import bracket
 from engine.money import short, signed
+from engine.trading.executors import Executor
+from engine.trading.grid import grid_lines
+from engine.trading.levels import bracket
 from feeds.posts import Channel, Post
 
 

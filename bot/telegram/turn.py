@@ -10,15 +10,15 @@ from aiogram import Bot
 from aiogram.exceptions import AiogramError, TelegramBadRequest
 from aiogram.types import BufferedInputFile, CallbackQuery, Message, MessageEntity
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.buttons import with_typed_forms
-from bot.telegram.client import bold_first_line, explain, keyboard
-from bot.telegram.lanes import StepAside
 from bot.telegram.offers import Offers
-from bot.telegram.outbox import Outbox
 from bot.telegram.questions import Question, Questions
 from bot.telegram.screens import Screen, excerpt
-from bot.telegram.splitting import split_text
+from bot.telegram.transport.chat_queues import StepAside
+from bot.telegram.transport.client import bold_first_line, explain, keyboard
+from bot.telegram.transport.outbox import Outbox
+from bot.telegram.transport.splitting import split_text
 from engine.errors import UserError
 from engine.secrets import describe, scrub
 from feeds.bot_files import download
@@ -33,7 +33,7 @@ _SURELY_WHOLE_CHARS = 3800
 
 
 @dataclass(slots=True)
-class Turn:
+class ChatTurn:
     desk: Desk
     bot: Bot
     outbox: Outbox

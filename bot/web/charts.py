@@ -8,11 +8,11 @@ from decimal import Decimal
 from typing import Literal
 
 from bot.web.filters import brief_time, day
-from engine.executors import Executor
-from engine.grid import grid_lines
 from engine.money import exact, short
-from engine.performance import Point
 from engine.prices import Candle
+from engine.trading.executors import Executor
+from engine.trading.grid import grid_lines
+from engine.views.performance import Point
 
 Tone = Literal["accent", "gain", "loss", "muted", "warn", "teal", "pink", "violet"]
 _MOST_POINTS = 600

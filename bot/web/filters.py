@@ -14,11 +14,11 @@ from markdown_it.token import Token
 from markupsafe import Markup
 
 from engine.clock import duration_text, minute_text
-from engine.dumps import image_name
 from engine.money import ZERO, short, signed
 from engine.storage import to_json
-from sessions.story_text import SEQUEL_WORDS, outcome
+from engine.views.dumps import image_name
 from sessions.verdict.text import span_text
+from sessions.views.story_text import SEQUEL_WORDS, outcome
 
 _UNKNOWN = "–"
 _OWN_IMAGE = re.compile(r"\.\./images/([0-9a-f]{32}\.png)")

@@ -5,12 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
-from engine.broker import no_broker
 from engine.clock import Clock
-from engine.executors import Executor
-from engine.gate import Engine
 from engine.home import Home
+from engine.risk.gate import Engine
 from engine.storage import Database
+from engine.trading.broker import no_broker
+from engine.trading.executors import Executor
 from sessions.workspace import Workspace
 
 

@@ -8,14 +8,14 @@ from datetime import datetime
 from decimal import Decimal
 from math import inf
 
-from engine.broker import COMMAND_EVENTS
 from engine.candles.market import CandleMarket
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, SimulatedClock, from_millis, to_millis
-from engine.executors import Executor
-from engine.ledger import Ledger
-from engine.simulation import Costs, Simulation
+from engine.simulated.fills import Costs, Simulation
 from engine.storage import Event
+from engine.trading.broker import COMMAND_EVENTS
+from engine.trading.executors import Executor
+from engine.trading.ledger import Ledger
 
 # At one instant, a candle closes, then decisions are made, then the next candle opens.
 _RANGE, _DECISION, _OPEN = range(3)

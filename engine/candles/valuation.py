@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.candles.series import CandleSeries
 from engine.clock import DAY_MS, HOUR_MS, from_millis, to_millis
-from engine.executors import Executor
+from engine.trading.executors import Executor
 
 # Floats only choose the hour, so they err towards an extra one. The guards then decide in Decimal.
 _SLACK = 1e-4

@@ -8,23 +8,23 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Protocol
 
-from engine.broker import COMMAND_EVENTS
 from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import Refusal
-from engine.executors import Executor, ExecutorType
-from engine.guards import Block, Guards
-from engine.ledger import Ledger
+from engine.exchanges.venue import Rejected, Venue, VenueError
 from engine.live import funding, recovery
 from engine.live.grid import GridPolicy
 from engine.live.orders import Orders
 from engine.live.position import PositionPolicy
-from engine.live.turn import PROTECTION_GUARD, SOON, Turn, alert, sharing_symbol
+from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn, alert, sharing_symbol
 from engine.prices import PriceStream, Quote
+from engine.risk.guards import Block, Guards
 from engine.secrets import describe
 from engine.storage import Event
-from engine.terms import Mode
-from engine.venue import Rejected, Venue, VenueError
+from engine.trading.broker import COMMAND_EVENTS
+from engine.trading.executors import Executor, ExecutorType
+from engine.trading.ledger import Ledger
+from engine.trading.terms import Mode
 
 log = logging.getLogger(__name__)
 UNKNOWN_ORDER_GUARD = "unknown_order"
@@ -41,7 +41,7 @@ class Policy(Protocol):
     def on_price(self, ledger: Ledger, executor: Executor, price: Decimal, *, armed: bool) -> bool:
         """Hears every price, and returns whether a turn is due now. Unless `armed`, no order can follow."""
 
-    async def step(self, turn: Turn) -> None:
+    async def step(self, turn: TradeTurn) -> None:
         """Called once the executor's orders have been asked about."""
 
 
@@ -115,7 +115,7 @@ class LiveBroker:
         """One turn. Returns the seconds until the next is due."""
         executor, watch = self._ledger.get(executor_id), self._watches[executor_id]
         async with self._locks[executor.symbol]:
-            turn = Turn(
+            turn = TradeTurn(
                 executor_id,
                 self._ledger,
                 self._guards,
@@ -140,7 +140,7 @@ class LiveBroker:
         self._block_while_in_doubt(turn)
         return self._pause_after(turn, watch)
 
-    async def _catch_up(self, turn: Turn) -> None:
+    async def _catch_up(self, turn: TradeTurn) -> None:
         """For every executor on the symbol, since what one may sell depends on what the others hold."""
         for other in turn.neighbours:
             if other.id in self._inherited:
@@ -257,7 +257,7 @@ class LiveBroker:
                 )
                 alert(self._ledger, executor, text)
 
-    def _block_while_in_doubt(self, turn: Turn) -> None:
+    def _block_while_in_doubt(self, turn: TradeTurn) -> None:
         executor = turn.executor
         if self.orders.overdue(executor):
             turn.again_in(4 * SOON)
@@ -268,7 +268,7 @@ class LiveBroker:
         elif not any(self.orders.in_doubt(other) for other in self._ledger.active(executor.agent)):
             self._guards.lift(executor.agent, self._mode, UNKNOWN_ORDER_GUARD)
 
-    def _pause_after(self, turn: Turn, watch: _Watch) -> float:
+    def _pause_after(self, turn: TradeTurn, watch: _Watch) -> float:
         error, executor = turn.failure, turn.executor
         if error is None:
             if watch.alerted and executor.active:

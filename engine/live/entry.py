@@ -6,16 +6,16 @@ from decimal import Decimal
 
 from engine.clock import duration_text, minute_text
 from engine.errors import MarketDataError
-from engine.executors import Executor, Status
-from engine.levels import passed_level, zone_outcome
+from engine.exchanges.venue import Rejected, SymbolRules
 from engine.live import outside, recovery, sizing
 from engine.live.orders import CANCEL_ASKED, SOUGHT_FOR, unsent
-from engine.live.turn import PROTECTION_GUARD, SOON, Turn
+from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
-from engine.orders import Order
 from engine.prices import STALE_PRICE_AFTER, Candle
 from engine.secrets import describe
-from engine.venue import Rejected, SymbolRules
+from engine.trading.executors import Executor, Status
+from engine.trading.levels import passed_level, zone_outcome
+from engine.trading.orders import Order
 
 # How far past the best quote the limit is set, and how far past that limit a top-up may fill.
 PRICED_THROUGH = Decimal("0.001")
@@ -29,10 +29,10 @@ _PARTIAL_WAITS = timedelta(seconds=3)
 
 
 # Begins a queued executor, or returns why it cannot be begun.
-Start = Callable[[Turn, SymbolRules], Awaitable[str | None]]
+Start = Callable[[TradeTurn, SymbolRules], Awaitable[str | None]]
 
 
-async def advance(turn: Turn, start: Start) -> None:
+async def advance(turn: TradeTurn, start: Start) -> None:
     if turn.executor.waiting_for == "zone":
         await _watch_zone(turn)
     if turn.executor.status != "queued":
@@ -48,7 +48,7 @@ async def advance(turn: Turn, start: Start) -> None:
         await _conclude(turn)
 
 
-async def _watch_zone(turn: Turn) -> None:
+async def _watch_zone(turn: TradeTurn) -> None:
     entry = turn.executor
     quote = turn.prices.quote(entry.symbol)
     if quote is None or turn.prices.stale(entry.symbol):
@@ -74,7 +74,7 @@ async def _watch_zone(turn: Turn) -> None:
         turn.ledger.amend(entry.id, "zone_awaited", approach=outcome.approach)
 
 
-async def _ended_unseen(turn: Turn) -> str | None:
+async def _ended_unseen(turn: TradeTurn) -> str | None:
     """The call's stop or target may have come while no price was seen."""
     entry = turn.executor
     try:
@@ -91,7 +91,7 @@ def _nothing_arrived(entry: Executor) -> bool:
     return all(map(unsent, entry.orders))
 
 
-def _wanted(turn: Turn) -> bool:
+def _wanted(turn: TradeTurn) -> bool:
     entry = turn.executor
     return entry.status == "queued" and not _is_cancelled(entry) and not _barred(turn)
 
@@ -101,14 +101,14 @@ def _is_cancelled(entry: Executor) -> bool:
     return bool(entry.closing or entry.expires_at)
 
 
-def _barred(turn: Turn) -> str | None:
+def _barred(turn: TradeTurn) -> str | None:
     entry = turn.executor
     sql = "SELECT reason FROM blocks WHERE agent = ? AND mode = ? AND guard = ?"
     blocked: str | None = turn.ledger.db.value(sql, entry.agent, entry.mode, PROTECTION_GUARD)
     return turn.forbidden or blocked
 
 
-def _too_late(turn: Turn) -> bool:
+def _too_late(turn: TradeTurn) -> bool:
     entry = turn.executor
     queued_at = entry.queued_at or entry.created_at
     followed_a_close = turn.ledger.behind_a_close(entry) or any(
@@ -118,7 +118,7 @@ def _too_late(turn: Turn) -> bool:
     return len(entry.orders) >= _ATTEMPTS or turn.since("queued", queued_at) > limit
 
 
-def may_start(turn: Turn) -> bool:
+def may_start(turn: TradeTurn) -> bool:
     entry = turn.executor
     return (
         _nothing_arrived(entry)
@@ -130,7 +130,7 @@ def may_start(turn: Turn) -> bool:
     )
 
 
-async def _begin(turn: Turn, start: Start) -> None:
+async def _begin(turn: TradeTurn, start: Start) -> None:
     try:
         rules = await turn.venue.rules(turn.executor.symbol, fresh=True)
         if not await outside.others_covered(turn, rules):
@@ -144,7 +144,7 @@ async def _begin(turn: Turn, start: Start) -> None:
         _give_up(turn, "failed", problem)
 
 
-async def send_limit(turn: Turn, rules: SymbolRules) -> str | None:
+async def send_limit(turn: TradeTurn, rules: SymbolRules) -> str | None:
     entry = turn.executor
     ticker = await turn.venue.ticker(entry.symbol)
     best = sizing.touch(ticker, entry.entry_side)
@@ -159,7 +159,7 @@ async def send_limit(turn: Turn, rules: SymbolRules) -> str | None:
     return None
 
 
-async def _prepare(turn: Turn, rules: SymbolRules) -> str | None:
+async def _prepare(turn: TradeTurn, rules: SymbolRules) -> str | None:
     symbol = turn.executor.symbol
     if rules.delisted_at:
         return f"The exchange delists {symbol} at {minute_text(rules.delisted_at)}"
@@ -181,7 +181,7 @@ def _patience(entry: Executor) -> timedelta:
     return timedelta(seconds=float(entry.terms.entry_poll_attempts * entry.terms.entry_poll_seconds))
 
 
-async def _end_resting_limit(turn: Turn) -> None:
+async def _end_resting_limit(turn: TradeTurn) -> None:
     entry = turn.executor
     for order in turn.working:
         if (order.role, order.type, order.status) == ("entry", "limit", "open"):
@@ -196,7 +196,7 @@ def _limit(entry: Executor) -> Order | None:
     return next((order for order in entry.orders if order.type == "limit" and order.status != "lost"), None)
 
 
-def _may_top_up(turn: Turn) -> bool:
+def _may_top_up(turn: TradeTurn) -> bool:
     entry = turn.executor
     limit = _limit(entry)
     if limit is None or limit.status != "cancelled" or limit.detail != CANCEL_ASKED or not _wanted(turn):
@@ -207,7 +207,7 @@ def _may_top_up(turn: Turn) -> bool:
     return turn.age(limit) <= _patience(entry) + START_WITHIN
 
 
-async def _top_up(turn: Turn) -> None:
+async def _top_up(turn: TradeTurn) -> None:
     entry = turn.executor
     limit = _limit(entry)
     assert limit is not None and limit.price is not None
@@ -226,7 +226,7 @@ async def _top_up(turn: Turn) -> None:
         await turn.orders.place(entry.id, "entry", entry.entry_side, quantity, cap, immediate=True)
 
 
-async def _conclude(turn: Turn) -> None:
+async def _conclude(turn: TradeTurn) -> None:
     entry = turn.executor
     if entry.quantity:
         turn.again_in(SOON)
@@ -257,7 +257,7 @@ async def _conclude(turn: Turn) -> None:
         _give_up(turn, status, f"The entry did not fill. {last.detail}")
 
 
-async def _open(turn: Turn) -> None:
+async def _open(turn: TradeTurn) -> None:
     entry = turn.executor
     rules = await turn.rules()
     stop, targets = sizing.levels(entry, rules, entry.entry_price or ZERO)
@@ -280,6 +280,6 @@ async def _open(turn: Turn) -> None:
             turn.alert_once("merged", f"its {len(targets)} targets are merged into {levels}. {cause}.")
 
 
-def _give_up(turn: Turn, status: Status, why: str) -> None:
+def _give_up(turn: TradeTurn, status: Status, why: str) -> None:
     if turn.executor.active:
         turn.ledger.abandon(turn.executor_id, status, why)

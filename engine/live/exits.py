@@ -2,26 +2,26 @@
 
 from datetime import timedelta
 
-from engine.executors import CloseReason, Executor
+from engine.exchanges.venue import SymbolRules
 from engine.live import funding, sizing
 from engine.live.orders import TRIGGERED
-from engine.live.turn import SOON, Turn
+from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO, short
-from engine.orders import Order
-from engine.venue import SymbolRules
+from engine.trading.executors import CloseReason, Executor
+from engine.trading.orders import Order
 
 _REASONS: dict[str, CloseReason] = {"stop": "stop_loss", "target": "take_profit", "external": "external"}
 _LONGEST_PAUSE_SECONDS = 60
 
 
-def due(turn: Turn) -> CloseReason | None:
+def due(turn: TradeTurn) -> CloseReason | None:
     executor = turn.executor
     if any(order.role == "stop" and order.detail == TRIGGERED for order in executor.orders):
         return "stop_loss"
     return "time_limit" if executor.deadline and turn.now >= executor.deadline else None
 
 
-async def sell_out(turn: Turn, rules: SymbolRules) -> None:
+async def sell_out(turn: TradeTurn, rules: SymbolRules) -> None:
     position = turn.executor
     if any(order.type == "market" and order.side == position.exit_side for order in turn.working):
         turn.again_in(SOON)
@@ -36,7 +36,7 @@ async def sell_out(turn: Turn, rules: SymbolRules) -> None:
         await _sell_futures(turn, rules)
 
 
-async def _sell_spot(turn: Turn, rules: SymbolRules) -> None:
+async def _sell_spot(turn: TradeTurn, rules: SymbolRules) -> None:
     symbol = turn.executor.symbol
     price = (await turn.venue.ticker(symbol)).reference
     # Read before the cancel, so that nothing comes between the cancel and the sale.
@@ -58,7 +58,7 @@ async def _sell_spot(turn: Turn, rules: SymbolRules) -> None:
         await finish(turn, rules)
 
 
-async def _sell_futures(turn: Turn, rules: SymbolRules) -> None:
+async def _sell_futures(turn: TradeTurn, rules: SymbolRules) -> None:
     position = turn.executor
     there = position.direction * (await turn.venue.holding(position.symbol)).total
     ours = position.held
@@ -83,7 +83,7 @@ def _failed_sales(position: Executor) -> list[Order]:
     return failed
 
 
-def sale_failed_lately(turn: Turn) -> bool:
+def sale_failed_lately(turn: TradeTurn) -> bool:
     """True during the pause before the next try, which grows with each failure."""
     failed = _failed_sales(turn.executor)
     if not failed:
@@ -100,7 +100,7 @@ def sale_failed_lately(turn: Turn) -> bool:
     return left > 0
 
 
-def warn_not_free(turn: Turn) -> None:
+def warn_not_free(turn: TradeTurn) -> None:
     if turn.waited(f"not free{len(turn.executor.orders)}") <= turn.venue.settles_within:
         turn.again_in(SOON)
     elif not any(order.status == "pending" for order in turn.working):
@@ -120,7 +120,7 @@ def last_reason(position: Executor) -> CloseReason:
     return (last and _REASONS.get(last.role)) or position.closing or "closed"
 
 
-async def finish(turn: Turn, rules: SymbolRules) -> None:
+async def finish(turn: TradeTurn, rules: SymbolRules) -> None:
     """What is left cannot be sold. Closes once no order of ours is left either."""
     bought = turn.executor.quantity
     await turn.cancel(turn.working)

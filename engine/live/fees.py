@@ -6,13 +6,13 @@ from datetime import datetime
 from decimal import Decimal
 
 from engine.clock import steady
-from engine.ledger import Ledger
+from engine.exchanges.venue import Rejected, Venue, VenueError, VenueFill
 from engine.money import ZERO, short
-from engine.orders import Fill
 from engine.prices import STALE_PRICE_AFTER
 from engine.storage import Row
 from engine.symbols import QUOTE
-from engine.venue import Rejected, Venue, VenueError, VenueFill
+from engine.trading.ledger import Ledger
+from engine.trading.orders import Fill
 
 _DOLLARS = (QUOTE, "BNFCR")  # Binance's credits have no market, and stand for one dollar
 _PRICED_WITHIN_SECONDS = 2

@@ -2,15 +2,15 @@
 
 from datetime import timedelta
 
-from engine.live.turn import Turn
+from engine.exchanges.venue import Rejected
+from engine.live.turn import TradeTurn
 from engine.storage import Database
-from engine.terms import Mode
-from engine.venue import Rejected
+from engine.trading.terms import Mode
 
 _READ_EVERY = timedelta(minutes=10)
 
 
-async def book(turn: Turn) -> None:
+async def book(turn: TradeTurn) -> None:
     position = turn.executor
     if position.market != "futures":
         return
@@ -27,7 +27,7 @@ async def book(turn: Turn) -> None:
             turn.ledger.add_funding(position.id, payment.payment_id, payment.amount, payment.at)
 
 
-async def book_when_due(turn: Turn) -> None:
+async def book_when_due(turn: TradeTurn) -> None:
     if turn.waited("funding") >= _READ_EVERY:
         del turn.timers["funding"]
         await book(turn)
@@ -39,13 +39,13 @@ def awaited(db: Database, mode: Mode) -> list[str]:
     return ids
 
 
-def look_again(turn: Turn) -> None:
+def look_again(turn: TradeTurn) -> None:
     position, db = turn.executor, turn.ledger.db
     if position.market == "futures":
         db.remember(f"funding_awaited:{position.mode}", [*awaited(db, position.mode), position.id])
 
 
-async def book_after_close(turn: Turn) -> None:
+async def book_after_close(turn: TradeTurn) -> None:
     position, db = turn.executor, turn.ledger.db
     if position.closed_at and turn.since("closed", position.closed_at) >= turn.venue.settles_within:
         await book(turn)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.grid import grid_lines, grid_stop
-from engine.ledger import Ledger
+from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import entry, exits, grid_bids, grid_offers, halts, outside, sizing
-from engine.live.turn import Turn
+from engine.live.turn import TradeTurn
 from engine.money import ZERO, short
-from engine.orders import average_price
-from engine.venue import SymbolRules, Ticker
+from engine.trading.executors import Executor
+from engine.trading.grid import grid_lines, grid_stop
+from engine.trading.ledger import Ledger
+from engine.trading.orders import average_price
 
 
 class GridPolicy:
@@ -22,7 +22,7 @@ class GridPolicy:
             return True
         return grid_bids.passed(executor, price)
 
-    async def step(self, turn: Turn) -> None:
+    async def step(self, turn: TradeTurn) -> None:
         if turn.executor.status == "queued":
             await entry.advance(turn, _lay)
         if turn.executor.status == "open":
@@ -31,7 +31,7 @@ class GridPolicy:
             _announce_trades(turn)
 
 
-async def _lay(turn: Turn, rules: SymbolRules) -> str | None:
+async def _lay(turn: TradeTurn, rules: SymbolRules) -> str | None:
     cash, room = (await turn.venue.account()).cash, await turn.room(rules)
     ticker = await turn.venue.ticker(rules.symbol)
     grid = replace(turn.executor, grid_centre=ticker.last)
@@ -86,7 +86,7 @@ def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, 
     return None
 
 
-async def _run(turn: Turn) -> None:
+async def _run(turn: TradeTurn) -> None:
     if reason := exits.due(turn):
         turn.must_exit(reason)
     if grid_bids.halted(turn):
@@ -104,7 +104,7 @@ async def _run(turn: Turn) -> None:
         halts.announce(turn, await turn.rules())
 
 
-async def _trade(turn: Turn, rules: SymbolRules) -> None:
+async def _trade(turn: TradeTurn, rules: SymbolRules) -> None:
     guarded = await grid_offers.maintain(turn, rules)
     ticker = await turn.venue.ticker(rules.symbol)
     if ticker.last <= (turn.executor.stop_loss or ZERO):
@@ -113,7 +113,7 @@ async def _trade(turn: Turn, rules: SymbolRules) -> None:
         await grid_bids.maintain(turn, rules, ticker, may_add=guarded)
 
 
-async def _wind_up(turn: Turn, rules: SymbolRules) -> None:
+async def _wind_up(turn: TradeTurn, rules: SymbolRules) -> None:
     await grid_bids.withdraw(turn)
     _announce_trades(turn)
     if sizing.sellable(turn.executor, rules) and not turn.forbidden:
@@ -125,7 +125,7 @@ async def _wind_up(turn: Turn, rules: SymbolRules) -> None:
         await exits.finish(turn, rules)
 
 
-def _announce_trades(turn: Turn) -> None:
+def _announce_trades(turn: TradeTurn) -> None:
     with turn.ledger.db.transaction():
         for order in turn.executor.orders:
             ended = order.role in ("entry", "target") and order.fills and not order.working

@@ -3,16 +3,16 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.grid import Cell
-from engine.guards import entries_halted
+from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import sizing
 from engine.live.grid_offers import cells_on_tick, needs_stop
 from engine.live.orders import ENDED_OUTSIDE
-from engine.live.turn import SOON, Turn
+from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO
-from engine.orders import Order
-from engine.venue import SymbolRules, Ticker
+from engine.risk.guards import entries_halted
+from engine.trading.executors import Executor
+from engine.trading.grid import Cell
+from engine.trading.orders import Order
 
 _PAUSE_AFTER_REFUSAL = timedelta(minutes=5)
 _PAUSE_AFTER_CANCEL = timedelta(minutes=1)
@@ -27,11 +27,11 @@ def passed(grid: Executor, price: Decimal) -> bool:
     return any(price < (bid.price or ZERO) for bid in resting(grid))
 
 
-def halted(turn: Turn) -> bool:
+def halted(turn: TradeTurn) -> bool:
     return bool(turn.executor.closing or turn.forbidden) or entries_halted(turn.ledger.db, turn.executor)
 
 
-async def withdraw(turn: Turn) -> None:
+async def withdraw(turn: TradeTurn) -> None:
     await turn.cancel(resting(turn.executor))
 
 
@@ -40,7 +40,7 @@ def size(cell: Cell, rules: SymbolRules) -> Decimal:
     return rules.round_quantity(max(ZERO, cell.budget / cell.buy_at - max(ZERO, cell.held)))
 
 
-async def maintain(turn: Turn, rules: SymbolRules, ticker: Ticker, *, may_add: bool) -> None:
+async def maintain(turn: TradeTurn, rules: SymbolRules, ticker: Ticker, *, may_add: bool) -> None:
     if passed(turn.executor, ticker.last):
         turn.again_in(4 * SOON)
     wanted = await _wanted(turn, rules, ticker)
@@ -61,7 +61,7 @@ async def maintain(turn: Turn, rules: SymbolRules, ticker: Ticker, *, may_add: b
                 return
 
 
-async def _wanted(turn: Turn, rules: SymbolRules, ticker: Ticker) -> list[Cell]:
+async def _wanted(turn: TradeTurn, rules: SymbolRules, ticker: Ticker) -> list[Cell]:
     """Highest first."""
     room, grid = await turn.room(rules), turn.executor
     stop, bidding = grid.stop_loss or ZERO, {bid.tranche for bid in resting(grid)}
@@ -85,7 +85,7 @@ async def _wanted(turn: Turn, rules: SymbolRules, ticker: Ticker) -> list[Cell]:
     return wanted[: max(room, 0)]
 
 
-def _may_bid(turn: Turn) -> bool:
+def _may_bid(turn: TradeTurn) -> bool:
     return (
         turn.may_enter
         and not turn.failure
@@ -95,7 +95,7 @@ def _may_bid(turn: Turn) -> bool:
     )
 
 
-def _pausing(turn: Turn) -> bool:
+def _pausing(turn: TradeTurn) -> bool:
     """Bids that the exchange refuses, or keeps ending, are not sent again on every turn."""
     for bid in reversed(turn.executor.orders):
         age = turn.age(bid)

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.grid import Cell, cells
+from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import protection, sizing
 from engine.live.exits import sale_failed_lately, warn_not_free
 from engine.live.orders import TRIGGERED
-from engine.live.turn import SOON, Turn
+from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO
-from engine.orders import Order
-from engine.venue import SymbolRules, Ticker
+from engine.trading.executors import Executor
+from engine.trading.grid import Cell, cells
+from engine.trading.orders import Order
 
 _WRITES_PER_CELL = 3
 
@@ -29,7 +29,7 @@ def needs_stop(grid: Executor, rules: SymbolRules, cell: Cell) -> bool:
     return rules.tradable(rules.round_quantity(cell.held), grid.stop_loss or ZERO)
 
 
-async def maintain(turn: Turn, rules: SymbolRules) -> bool:
+async def maintain(turn: TradeTurn, rules: SymbolRules) -> bool:
     """Returns whether every cell that needs a stop has one."""
     closing = turn.executor.closing
     for index, cell in enumerate(cells(turn.executor)):
@@ -48,7 +48,7 @@ async def maintain(turn: Turn, rules: SymbolRules) -> bool:
 
 @dataclass(frozen=True)
 class _Offer:
-    turn: Turn
+    turn: TradeTurn
     rules: SymbolRules
     cell: Cell
 

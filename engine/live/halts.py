@@ -1,12 +1,12 @@
 """Tells the owner what a halted or delisted market means for a trade that holds coins."""
 
 from engine.clock import minute_text
-from engine.live.turn import SOON, Turn
-from engine.venue import SymbolRules
-from engine.write_off import advice, stranded_key
+from engine.exchanges.venue import SymbolRules
+from engine.live.turn import SOON, TradeTurn
+from engine.trading.write_off import advice, stranded_key
 
 
-def announce(turn: Turn, rules: SymbolRules) -> None:
+def announce(turn: TradeTurn, rules: SymbolRules) -> None:
     trade, db = turn.executor, turn.ledger.db
     guarded = any(order.role == "stop" for order in turn.working)
     stranded = not rules.trading and not guarded

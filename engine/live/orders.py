@@ -12,12 +12,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from engine.clock import Stopwatches, steady
-from engine.executors import Executor
-from engine.ledger import Ledger
-from engine.live.fees import Fees
-from engine.order_ids import OrderId, bracket_id, leg_id
-from engine.orders import Fill, Order, OrderRole, OrderSide, OrderStatus, OrderType
-from engine.venue import (
+from engine.exchanges.venue import (
     BracketRequest,
     OrderHistory,
     OrderRef,
@@ -29,6 +24,11 @@ from engine.venue import (
     VenueFill,
     VenueOrder,
 )
+from engine.live.fees import Fees
+from engine.trading.executors import Executor
+from engine.trading.ledger import Ledger
+from engine.trading.order_ids import OrderId, bracket_id, leg_id
+from engine.trading.orders import Fill, Order, OrderRole, OrderSide, OrderStatus, OrderType
 
 # An order's `detail`, where it is not the venue's own message.
 CANCEL_ASKED = "Cancelled by the desk"

@@ -7,21 +7,21 @@ from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.grid import cells
+from engine.exchanges.venue import SymbolRules, VenueFill
 from engine.live import sizing
 from engine.live.orders import TRIGGERED
-from engine.live.turn import SOON, Turn, alert
+from engine.live.turn import SOON, TradeTurn, alert
 from engine.money import ZERO, short
-from engine.orders import Fill, average_price
 from engine.symbols import QUOTE
-from engine.venue import SymbolRules, VenueFill
+from engine.trading.executors import Executor
+from engine.trading.grid import cells
+from engine.trading.orders import Fill, average_price
 
 _TRADES_SHOW_WITHIN = timedelta(seconds=3)
 _UNEXPLAINED_AFTER = timedelta(minutes=2)
 
 
-async def reconcile(turn: Turn, rules: SymbolRules) -> bool:
+async def reconcile(turn: TradeTurn, rules: SymbolRules) -> bool:
     """Returns whether the account shows nothing left of a futures position."""
     position = turn.executor
     exposed = _exposed(position)
@@ -43,7 +43,7 @@ async def reconcile(turn: Turn, rules: SymbolRules) -> bool:
     return gone
 
 
-async def others_covered(turn: Turn, rules: SymbolRules) -> bool:
+async def others_covered(turn: TradeTurn, rules: SymbolRules) -> bool:
     """Until a sale by hand is booked, a new position's coins would be taken for the ones that were sold."""
     others = [other for other in turn.neighbours if other.held]
     for other in others:
@@ -51,7 +51,7 @@ async def others_covered(turn: Turn, rules: SymbolRules) -> bool:
     return not others or rules.round_quantity(-await _surplus(turn)) <= 0
 
 
-async def book_sales(turn: Turn, sales: list[VenueFill]) -> None:
+async def book_sales(turn: TradeTurn, sales: list[VenueFill]) -> None:
     """Books these as the position's end, as far as it goes."""
     left, fills = turn.executor.held, []
     for sale in sales:
@@ -67,20 +67,20 @@ def _exposed(position: Executor) -> Decimal:
     return position.held - (sizing.committed(position) if position.market == "spot" else ZERO)
 
 
-async def _surplus(turn: Turn) -> Decimal:
+async def _surplus(turn: TradeTurn) -> Decimal:
     position = turn.executor
     there = position.direction * (await turn.venue.holding(position.symbol)).free
     return there - sum(map(_exposed, turn.neighbours))
 
 
-async def _only_locked(turn: Turn) -> bool:
+async def _only_locked(turn: TradeTurn) -> bool:
     """Our coins may all be there still, under an order of the owner's."""
     position = turn.executor
     there = position.direction * (await turn.venue.holding(position.symbol)).total
     return there >= sum(other.held for other in turn.neighbours)
 
 
-async def _explain(turn: Turn, missing: Decimal, surplus: Decimal, *, gone: bool) -> None:
+async def _explain(turn: TradeTurn, missing: Decimal, surplus: Decimal, *, gone: bool) -> None:
     position = turn.executor
     # A sale just before the entry may not have shown then, and another executor's exit then took these coins.
     since = min(fill.at for other in turn.neighbours for fill in other.entry_fills)
@@ -109,7 +109,9 @@ async def _explain(turn: Turn, missing: Decimal, surplus: Decimal, *, gone: bool
         _book(turn, [fill], "left the account with no trade to show for it, and is booked as if sold")
 
 
-def _our_part(turn: Turn, trades: list[VenueFill], missing: Decimal, surplus: Decimal) -> list[VenueFill]:
+def _our_part(
+    turn: TradeTurn, trades: list[VenueFill], missing: Decimal, surplus: Decimal
+) -> list[VenueFill]:
     """Replays the trades that are not booked, to find where they began to eat into our position."""
     position = turn.executor
     ours = {order.venue_id for other in turn.neighbours for order in other.orders}
@@ -137,7 +139,7 @@ def _part(trade: VenueFill, quantity: Decimal) -> VenueFill:
     return replace(trade, quantity=quantity, fee=trade.fee * quantity / trade.quantity)
 
 
-def _booked(turn: Turn, trade: VenueFill) -> Decimal:
+def _booked(turn: TradeTurn, trade: VenueFill) -> Decimal:
     position = turn.executor
     rows = turn.ledger.db.rows(
         "SELECT fills.quantity FROM fills JOIN orders ON orders.id = order_id "
@@ -165,7 +167,7 @@ def _by_cell(executor: Executor, fills: list[Fill]) -> dict[str | None, list[Fil
     return shares
 
 
-def _book(turn: Turn, fills: list[Fill], what: str) -> None:
+def _book(turn: TradeTurn, fills: list[Fill], what: str) -> None:
     position, quantity = turn.executor, sum((fill.quantity for fill in fills), ZERO)
     with turn.ledger.db.transaction():
         for cell, parts in _by_cell(position, fills).items():

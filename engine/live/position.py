@@ -3,12 +3,12 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.ledger import Ledger
-from engine.levels import managed_stop
+from engine.exchanges.venue import SymbolRules
 from engine.live import entry, exits, funding, halts, outside, protection, sizing
-from engine.live.turn import Turn
-from engine.venue import SymbolRules
+from engine.live.turn import TradeTurn
+from engine.trading.executors import Executor
+from engine.trading.ledger import Ledger
+from engine.trading.levels import managed_stop
 
 _NEW_FOR = timedelta(seconds=2)
 
@@ -30,7 +30,7 @@ class PositionPolicy:
         taken = {order.price for order in executor.orders if order.role == "target" and order.filled}
         return any(executor.beyond(price, target) for target in executor.targets if target not in taken)
 
-    async def step(self, turn: Turn) -> None:
+    async def step(self, turn: TradeTurn) -> None:
         if turn.executor.status in ("waiting", "queued"):
             await entry.advance(turn, entry.send_limit)
         if turn.executor.status == "open":
@@ -38,7 +38,7 @@ class PositionPolicy:
         elif turn.executor.status == "closed":
             await funding.book_after_close(turn)
 
-    async def _hold(self, turn: Turn) -> None:
+    async def _hold(self, turn: TradeTurn) -> None:
         await turn.cancel([order for order in turn.working if order.role == "entry"])
         rules = await turn.rules()
         gone = False
@@ -56,7 +56,7 @@ class PositionPolicy:
             halts.announce(turn, await turn.rules())
             await funding.book_when_due(turn)
 
-    async def _guard_or_exit(self, turn: Turn, rules: SymbolRules) -> None:
+    async def _guard_or_exit(self, turn: TradeTurn, rules: SymbolRules) -> None:
         position = turn.executor
         if reason := exits.due(turn):
             turn.must_exit(reason)
@@ -73,7 +73,7 @@ class PositionPolicy:
                 await protection.maintain(turn, rules)
 
 
-def _announce_reductions(turn: Turn) -> None:
+def _announce_reductions(turn: TradeTurn) -> None:
     for order in turn.executor.orders:
         if order.role in ("target", "external") and order.fills and not order.working:
             with turn.ledger.db.transaction():

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Collection
 
 from engine.errors import UserError
+from engine.exchanges.venue import AccountFacts, Rejected, Venue, VenueError
 from engine.live.sizing import big_enough
 from engine.money import ZERO, fraction, short
 from engine.symbols import resolve
-from engine.terms import Account
-from engine.venue import AccountFacts, Rejected, Venue, VenueError
+from engine.trading.terms import Account
 
 # A long whitelist would use up the rate limit. Every entry checks its own symbol again.
 _SYMBOLS_CHECKED = 20

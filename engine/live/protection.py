@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.guards import Block
+from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import sizing
 from engine.live.exits import last_reason, sale_failed_lately, warn_not_free
 from engine.live.orders import ENDED_OUTSIDE, TRIGGERED, VANISHED
-from engine.live.turn import PROTECTION_GUARD, SOON, Turn
+from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
-from engine.orders import Order
-from engine.venue import SymbolRules, Ticker
+from engine.risk.guards import Block
+from engine.trading.executors import Executor
+from engine.trading.orders import Order
 
 _REFUSALS_BEFORE_EXIT = 2
 _FAILURES_BEFORE_EXIT = 4
@@ -24,7 +24,7 @@ _CLEARANCE = Decimal("0.001")
 _WRITES_PER_TRANCHE = 4
 
 
-async def maintain(turn: Turn, rules: SymbolRules) -> None:
+async def maintain(turn: TradeTurn, rules: SymbolRules) -> None:
     closing = turn.executor.closing
     for index in range(len(turn.executor.targets)):
         with turn.carrying_on():
@@ -36,7 +36,7 @@ async def maintain(turn: Turn, rules: SymbolRules) -> None:
 
 @dataclass(frozen=True)
 class _Tranche:
-    turn: Turn
+    turn: TradeTurn
     rules: SymbolRules
     index: int
 
@@ -195,7 +195,7 @@ class _Tranche:
         return f"{self.position.id}b{len(self.position.orders)}t{self.index}"
 
 
-def _recent(turn: Turn, orders: list[Order]) -> list[Order]:
+def _recent(turn: TradeTurn, orders: list[Order]) -> list[Order]:
     """Since the last try at an exit, so that a failed exit is followed by a fresh try at a stop."""
     recent: list[Order] = []
     ours = {order.id for order in orders}
@@ -207,7 +207,7 @@ def _recent(turn: Turn, orders: list[Order]) -> list[Order]:
     return recent
 
 
-def keeps_failing(turn: Turn, orders: list[Order]) -> str | None:
+def keeps_failing(turn: TradeTurn, orders: list[Order]) -> str | None:
     """Why the stops among these orders are not worth another try."""
     failed: list[Order] = []
     for order in _recent(turn, orders):
@@ -219,7 +219,7 @@ def keeps_failing(turn: Turn, orders: list[Order]) -> str | None:
     return None
 
 
-def give_up(turn: Turn, why: str) -> None:
+def give_up(turn: TradeTurn, why: str) -> None:
     executor = turn.executor
     with turn.ledger.db.transaction():
         if not executor.closing:
@@ -231,7 +231,7 @@ def give_up(turn: Turn, why: str) -> None:
         turn.alert_once("unprotected", f"no stop could be placed, so it is being closed. {why}")
 
 
-def announce_restoring(turn: Turn, last: list[Order]) -> None:
+def announce_restoring(turn: TradeTurn, last: list[Order]) -> None:
     """`last` is the bracket whose place a new one takes."""
     if any(order.role == "stop" and order.detail == VANISHED for order in last):
         turn.alert_once("vanished", "the exchange no longer shows its stop, so another is being placed.")

@@ -10,23 +10,23 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import dropwhile, takewhile
 
-from engine.executors import Executor
-from engine.grid import cells
-from engine.ledger import Ledger
+from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
 from engine.live import outside, sizing
-from engine.live.turn import Turn, alert
+from engine.live.turn import TradeTurn, alert
 from engine.money import ZERO, short
-from engine.order_ids import OrderId, bracket_id, leg_id
-from engine.orders import Order, OrderRole
-from engine.terms import Mode
-from engine.venue import FoundOrder, OrderHistory, Rejected, Venue
+from engine.trading.executors import Executor
+from engine.trading.grid import cells
+from engine.trading.ledger import Ledger
+from engine.trading.order_ids import OrderId, bracket_id, leg_id
+from engine.trading.orders import Order, OrderRole
+from engine.trading.terms import Mode
 
 # An order's time is by our own clock, which may have been wrong.
 _CLOCK_MARGIN = timedelta(hours=12)
 _DUST = Decimal("0.01")
 
 
-async def catch_up(turn: Turn, executor: Executor) -> None:
+async def catch_up(turn: TradeTurn, executor: Executor) -> None:
     """Puts the trade's forgotten orders in the record, where `refresh` then books their fills."""
     try:
         unrecorded = await _unrecorded_since(turn, executor)
@@ -41,7 +41,7 @@ async def catch_up(turn: Turn, executor: Executor) -> None:
         await _book_what_ended_it(turn, executor.id, later)
 
 
-async def harmless_meanwhile(turn: Turn) -> bool:
+async def harmless_meanwhile(turn: TradeTurn) -> bool:
     """Whether a position may be guarded and sold while its history cannot be read.
 
     A futures order only reduces. On spot, the account must hold none of the owner's coins.
@@ -83,7 +83,7 @@ def _unrecorded(ledger: Ledger, found: FoundOrder) -> bool:
     return ours is not None and not ledger.db.row("SELECT 1 FROM orders WHERE id = ?", found.client_id)
 
 
-async def _unrecorded_since(turn: Turn, executor: Executor) -> list[FoundOrder]:
+async def _unrecorded_since(turn: TradeTurn, executor: Executor) -> list[FoundOrder]:
     """Those that are open or have traded, oldest first. Open ones are read first, since they can end."""
     venue = turn.venue
     if not isinstance(venue, OrderHistory):
@@ -109,7 +109,7 @@ def _last_known(executor: Executor) -> datetime:
     return executor.orders[-1].created_at if executor.orders else executor.created_at
 
 
-async def _book_what_ended_it(turn: Turn, executor_id: str, later: set[str]) -> None:
+async def _book_what_ended_it(turn: TradeTurn, executor_id: str, later: set[str]) -> None:
     """A futures trade begins only with no position, so this one had ended when a later one began."""
     await turn.orders.refresh(executor_id)
     position = turn.ledger.get(executor_id)
@@ -124,7 +124,7 @@ async def _book_what_ended_it(turn: Turn, executor_id: str, later: set[str]) -> 
         await outside.book_sales(replace(turn, executor_id=executor_id), sales)
 
 
-def _adopt_all(turn: Turn, executor: Executor, forgotten: list[FoundOrder]) -> None:
+def _adopt_all(turn: TradeTurn, executor: Executor, forgotten: list[FoundOrder]) -> None:
     if not executor.active:
         return
     with turn.ledger.db.transaction():
@@ -154,7 +154,7 @@ def _id(found: FoundOrder) -> OrderId:
     return parsed
 
 
-def _adopt(turn: Turn, executor: Executor, found: FoundOrder, forgotten: list[FoundOrder]) -> Executor:
+def _adopt(turn: TradeTurn, executor: Executor, found: FoundOrder, forgotten: list[FoundOrder]) -> Executor:
     plain: OrderRole = "entry" if found.side == executor.entry_side else "exit"
     roles: dict[str, OrderRole] = {"s": "stop", "t": "target"}
     role = roles.get(_id(found).letter, plain)

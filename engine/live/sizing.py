@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
-from engine.executors import Executor
-from engine.levels import bracket
+from engine.exchanges.venue import SymbolRules, Ticker
 from engine.money import ZERO, short
-from engine.orders import Order, OrderSide
 from engine.prices import Market
-from engine.venue import SymbolRules, Ticker
+from engine.trading.executors import Executor
+from engine.trading.levels import bracket
+from engine.trading.orders import Order, OrderSide
 
 # A stop can fill below its level, and the sale must clear the minimum order there too.
 _STOP_MARGIN = Decimal("0.95")

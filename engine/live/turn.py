@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from engine.clock import steady
-from engine.executors import CloseReason, Executor
-from engine.guards import Guards
-from engine.ledger import Ledger
+from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError
 from engine.live.orders import Orders, unseen
-from engine.orders import Order
 from engine.prices import PriceStream
-from engine.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError
+from engine.risk.guards import Guards
+from engine.trading.executors import CloseReason, Executor
+from engine.trading.ledger import Ledger
+from engine.trading.orders import Order
 
 # Seconds until the next look.
 SOON = 0.5
@@ -22,7 +22,7 @@ PROTECTION_GUARD = "protection"
 
 
 @dataclass
-class Turn:
+class TradeTurn:
     executor_id: str
     ledger: Ledger
     guards: Guards

@@ -11,8 +11,8 @@ from feeds.reader.languages import may_hide_a_denial
 from feeds.reader.levels import collect_levels
 from feeds.reader.reading import Call, Reading
 from feeds.reader.reports import is_update, reports_outcome
+from feeds.reader.reversals import find_reversal
 from feeds.reader.tokens import Token
-from feeds.reader.turns import find_turn
 from feeds.reader.vocabulary import ANY_SIDES, Role, Side
 
 _OPPOSITE: dict[Side, Side] = {"long": "short", "short": "long"}
@@ -156,7 +156,7 @@ def _read_exits(exits: list[Exit], parent: dict[str, Call] | None) -> Reading:
 
 def _read_turn(tokens: list[Token], parent: dict[str, Call] | None) -> Reading | None:
     """ "Close the long and open a short", as opposed to "cancelled" above the call that it quotes."""
-    turn = find_turn(tokens)
+    turn = find_reversal(tokens)
     if turn is None:
         return None
     earlier, exits = _orders(split_blocks(turn.closing), terse=False, is_reply=parent is not None)

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from engine.dumps import DRAFT
 from engine.errors import UserError
 from engine.home import Home
 from engine.storage.faults import explain
 from engine.storage.read_only import connect_read_only
+from engine.views.dumps import DRAFT
 from sessions.audit.checks import KNOWN_FILES
 from sessions.audit.dump_files import files_held_still, loose_path
 from sessions.audit.record import open_record, require_record

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.dumps import DRAFT
+from engine.views.dumps import DRAFT
 
 
 @dataclass(frozen=True, slots=True)

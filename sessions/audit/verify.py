@@ -15,12 +15,12 @@ from typing import Any
 
 import aiosqlite
 
-from engine.dumps import image_name
 from engine.errors import UserError
 from engine.home import Home
 from engine.storage import to_json
 from engine.storage.events import GENESIS, chain_hash
 from engine.storage.read_only import connect_read_only
+from engine.views.dumps import image_name
 from sessions.audit.checks import ALTERED_BLOB, FIRST_FAULTS, KNOWN_FILES, UNKNOWN_ROWS
 from sessions.audit.dump_files import DAMAGED, FOLDERS, FileHashes, archive_folder, loose_names
 from sessions.audit.record import open_record

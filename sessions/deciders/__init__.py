@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from engine.dumps import Document
+from engine.views.dumps import Document
 from feeds.posts import Post
-from sessions.config import Definition
-from sessions.directives import Directive
-from sessions.inbox import Batch
-from sessions.tool_specs import ToolSpec
-from sessions.tools import ToolResult
+from sessions.agents.config import Definition
+from sessions.agents.directives import Directive
+from sessions.ticks.inbox import Batch
+from sessions.toolbox.calls import ToolResult
+from sessions.toolbox.specs import ToolSpec
 
 
 class Tools(Protocol):

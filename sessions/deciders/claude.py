@@ -10,15 +10,15 @@ import anthropic
 import httpx2
 
 from engine.clock import duration_text, steady
-from engine.dumps import Document, Picture
 from engine.errors import UserError
 from engine.secrets import describe
+from engine.views.dumps import Document, Picture
 from feeds.photos import media_type
-from sessions.config import AgentConfig
+from sessions.agents.config import AgentConfig
 from sessions.deciders import Briefing, DeciderError, Outcome, Tools
 from sessions.deciders.recording_client import NEVER_SENT, RecordingClient, asking, long_wait_seconds
 from sessions.deciders.reply_cache import ReplyCache
-from sessions.model_calls import MAY_BE_BILLED
+from sessions.models.calls import MAY_BE_BILLED
 from sessions.workspace import Workspace
 
 # Thinking counts toward the limit, and a reply that reaches it is paid for and lost.

@@ -8,8 +8,8 @@ import httpx2
 
 from sessions.deciders import Briefing
 from sessions.deciders.reply_cache import ReplyCache
-from sessions.model_calls import ModelCalls
-from sessions.model_prices import price_of
+from sessions.models.calls import ModelCalls
+from sessions.models.prices import price_of
 
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _LONGEST_WAIT_IN_A_TICK_SECONDS = 5

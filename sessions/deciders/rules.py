@@ -1,15 +1,15 @@
 """The keyless decider: it follows plainly structured calls, and does nothing when unsure."""
 
-from engine.executors import Executor
-from engine.ledger import Ledger
 from engine.symbols import same_coin
+from engine.trading.executors import Executor
+from engine.trading.ledger import Ledger
 from feeds.posts import Post
 from feeds.reader import Reading, names_symbol
+from sessions.agents.directives import Directive
 from sessions.deciders import Briefing, Outcome, Tools
-from sessions.directives import Directive
-from sessions.follow_ups import question, read_follow_up
-from sessions.markdown import clipped
-from sessions.sources import known_symbols, read_directive, source_key
+from sessions.toolbox.follow_ups import question, read_follow_up
+from sessions.toolbox.sources import known_symbols, read_directive, source_key
+from sessions.views.markdown import clipped
 
 _QUOTED_CHARS = 500
 _NOT_A_CALL = {"update": "An update on an earlier call, not a new one", "noise": "No clear call in this post"}

@@ -5,8 +5,8 @@ from functools import cache
 from importlib.resources import files
 
 from engine.secrets import scrub
-from sessions.config import Definition
-from sessions.directives import Directive
+from sessions.agents.config import Definition
+from sessions.agents.directives import Directive
 
 
 @cache

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from engine.errors import UserError
 from engine.secrets import scrub
-from sessions.agent_file import FRONT_MATTER, read_agent_text
-from sessions.config import Definition
-from sessions.directives import MAX_DIRECTIVE_CHARS, Directives
+from sessions.agents.config import Definition
+from sessions.agents.directives import MAX_DIRECTIVE_CHARS, Directives
+from sessions.agents.file import FRONT_MATTER, read_agent_text
 from sessions.prompts import system_prompt
 
 _RULES_HEADING = "\n\n## Standing rules\n"

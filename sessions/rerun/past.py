@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import takewhile
 
-from engine.executors import Executor
-from engine.ledger import Ledger
+from engine.trading.executors import Executor
+from engine.trading.ledger import Ledger
 from feeds.channels import FeedHealth
 from feeds.posts import Post
-from sessions.config import Definition
-from sessions.inbox import Batch, ChannelView, Inbox
-from sessions.sources import Sources
-from sessions.tick_log import Tick
+from sessions.agents.config import Definition
+from sessions.ticks.inbox import Batch, ChannelView, Inbox
+from sessions.ticks.log import Tick
+from sessions.toolbox.sources import Sources
 from sessions.workspace import Workspace
 
 

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from engine.dumps import Document
 from engine.errors import Refusal
-from engine.executors import Executor, ExecutorType, Side
-from engine.gate import Backing, trade_to_close
-from engine.levels import refuse_strange_prices
+from engine.risk.gate import Backing, trade_to_close
 from engine.storage import to_json
 from engine.symbols import normalise, plain_symbol, resolve
+from engine.trading.executors import Executor, ExecutorType, Side
+from engine.trading.levels import refuse_strange_prices
+from engine.views.dumps import Document
 from feeds.posts import Post
-from sessions.follow_ups import Exit
-from sessions.market_tools import CreateArguments, LearningArguments, RoutineArguments, StopArguments
 from sessions.rerun.past import PastSources
-from sessions.tick_log import COMMAND_TOOLS, Tick, ToolCall
-from sessions.tool_specs import Arguments, CloseArguments, OpenArguments, ToolSpec, find_tool
-from sessions.tools import ToolResult, command_reply
+from sessions.ticks.log import COMMAND_TOOLS, Tick, ToolCall
+from sessions.toolbox.calls import ToolResult, command_reply
+from sessions.toolbox.follow_ups import Exit
+from sessions.toolbox.market import CreateArguments, LearningArguments, RoutineArguments, StopArguments
+from sessions.toolbox.specs import Arguments, CloseArguments, OpenArguments, ToolSpec, find_tool
 
 _ROOM_GUARDS = ("positions", "exposure")
 _ROOM_REFUSALS = ("Maximum of", "Exposure would")

@@ -10,21 +10,21 @@ from typing import Any
 from engine.errors import UserError
 from engine.money import ZERO
 from engine.secrets import describe
-from sessions.config import Definition
+from sessions.agents.config import Definition
 from sessions.deciders import Briefing, Decider, DeciderError, Outcome
 from sessions.deciders.pool import NO_MODEL_KEY, DeciderPool
 from sessions.deciders.rules import RulesDecider
-from sessions.market_tools import MARKET_TOOLS
-from sessions.model_prices import DEAREST, Usage, price_of
+from sessions.models.prices import DEAREST, Usage, price_of
 from sessions.rerun.changes import Changes
 from sessions.rerun.past import PastSources
 from sessions.rerun.past_tools import PastTools, commands
 from sessions.rerun.results import Estimate, Replayed, Report, usd
-from sessions.status_posts import estimated_tokens
-from sessions.tick import decision
-from sessions.tick_log import Tick
-from sessions.tool_specs import CHANNEL_TOOLS, ToolSpec
-from sessions.tools import tools_of
+from sessions.ticks.log import Tick
+from sessions.ticks.tick import decision
+from sessions.toolbox.calls import tools_of
+from sessions.toolbox.market import MARKET_TOOLS
+from sessions.toolbox.specs import CHANNEL_TOOLS, ToolSpec
+from sessions.views.status_posts import estimated_tokens
 from sessions.workspace import Workspace
 
 MAX_TICKS = 500

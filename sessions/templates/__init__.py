@@ -7,9 +7,9 @@ from pathlib import Path
 from engine.errors import UserError
 from engine.files import write_atomically
 from engine.home import Home
-from sessions.agent_edits import with_setting, with_strategy
-from sessions.agent_file import check_name, parse_agent
-from sessions.config import Defaults
+from sessions.agents.config import Defaults
+from sessions.agents.edits import with_setting, with_strategy
+from sessions.agents.file import check_name, parse_agent
 from sessions.prompts import bundled
 
 

@@ -8,18 +8,18 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from engine.clock import SimulatedClock, from_millis
-from engine.executors import Side
 from engine.storage import Database
 from engine.symbols import same_coin
+from engine.trading.executors import Side
 from feeds.posts import Post, thread_of
 from feeds.reader import Call, Reading
 from feeds.reader.label import label
 from feeds.reader.vocabulary import Role
 from feeds.store import PostStore
-from sessions.follow_ups import read_follow_up
-from sessions.replay import History
-from sessions.sources import quoted_in
-from sessions.verdict.bench import Ticket
+from sessions.replays.replay import History
+from sessions.toolbox.follow_ups import read_follow_up
+from sessions.toolbox.sources import quoted_in
+from sessions.verdict.lone_trades import Ticket
 
 _CLAIMS_REACH_BACK = timedelta(days=30)
 _Key = tuple[int, int]  # channel and post number

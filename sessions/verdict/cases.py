@@ -9,16 +9,16 @@ from decimal import Decimal
 from engine.candles.series import CandleSeries
 from engine.errors import UserError
 from engine.home import Home
-from engine.ledger import Ledger
-from engine.performance import Point
-from engine.simulation import Costs
+from engine.simulated.fills import Costs
 from engine.storage import Database
+from engine.trading.ledger import Ledger
+from engine.views.performance import Point
 from feeds.posts import Post
 from feeds.store import PostStore
-from sessions.config import AgentConfig, Definition
+from sessions.agents.config import AgentConfig, Definition
 from sessions.deciders import Decider
 from sessions.deciders.pool import DeciderPool
-from sessions.replay import History, Replay
+from sessions.replays.replay import History, Replay
 from sessions.verdict.calls import find_signals, posts_of
 from sessions.verdict.trial import Case
 from sessions.workspace import Workspace

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, to_millis
-from engine.executors import Executor
+from engine.trading.executors import Executor
 
 Gains = NDArray[np.float64]
 

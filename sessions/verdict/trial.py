@@ -10,20 +10,20 @@ from typing import Literal
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, from_millis, to_millis
-from engine.executors import Executor
 from engine.money import ZERO
-from engine.performance import Point
-from engine.simulation import Costs
+from engine.simulated.fills import Costs
+from engine.trading.executors import Executor
+from engine.views.performance import Point
 from feeds.posts import Post
-from sessions.config import AgentConfig
+from sessions.agents.config import AgentConfig
 from sessions.verdict import wording
-from sessions.verdict.bench import Bench, Ticket, Traded
 from sessions.verdict.books import book, cents, interval, random_book
 from sessions.verdict.calls import Signal
 from sessions.verdict.evidence import Evidence, Matched
+from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded
+from sessions.verdict.random_times import FINEST_STEP, twins_of
 from sessions.verdict.results import Conduct, DelayResult, Lead, Verdict
 from sessions.verdict.tracks import Track, hourly_gains, payment, track_of
-from sessions.verdict.twins import FINEST_STEP, twins_of
 
 BENCHMARK = "BTCUSDT"
 LATER_DELAYS = (timedelta(minutes=5), timedelta(minutes=30), timedelta(hours=2))
@@ -58,7 +58,7 @@ def judge(
     controls: dict[str, list[Traded | str]] = {"posted_levels": [], "opposite": []}
     copies: dict[timedelta, list[Traded | str]] = {each: [] for each in delays}
     steps = len(case.trades) + len(case.signals)
-    with closing(Bench(series, case.config.terms(), costs)) as bench:
+    with closing(LoneTrades(series, case.config.terms(), costs)) as bench:
         for done, trade in enumerate(case.trades):
             track = track_of(trade, series.get(trade.symbol), case.now)
             matched.append(Matched(track, twins_of(trade, bench, random_step)))
@@ -147,7 +147,7 @@ def _hold(
     terms = config.terms().model_copy(
         update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}
     )
-    with closing(Bench(series, terms, costs)) as bench:
+    with closing(LoneTrades(series, terms, costs)) as bench:
         return _tracks([bench.run(Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until))])
 
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 from engine.candles.series import CandleSeries
 from engine.clock import duration_text
 from engine.money import short, signed
-from sessions.config import AgentConfig
-from sessions.verdict.bench import NO_CANDLES
+from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import LEAST_TRADES, Evidence
+from sessions.verdict.lone_trades import NO_CANDLES
 from sessions.verdict.results import Book, Conduct, Lead
 from sessions.verdict.text import span_text
 

@@ -56,15 +56,15 @@ class Forked:
 
 def _run(args, environment, log, stdin, spare_bytes):
     from bot.cli import main
-    from bot.telegram import front
-    from engine import disk
+    from bot.telegram import app as bot_app
+    from engine.storage import disk
 
     os.environ.clear()
     os.environ.update(environment)
     output = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
-    front.run = partial(front.run, pace_seconds=_PACE_SECONDS)
+    bot_app.run = partial(bot_app.run, pace_seconds=_PACE_SECONDS)
     disk._CHECK_SECONDS = 0.1
     if spare_bytes:
         pages = int(Path("/proc/self/statm").read_text().split()[5])

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 
-from bot.telegram.outbox import Outbox
+from bot.telegram.transport.outbox import Outbox
 from engine.storage import to_json
 from tests.rigs import CHANNEL
 

@@ -9,7 +9,9 @@ from tests.steady.forks import Forked
 from tests.steady.kills import AGENTS
 from tests.steady.outside import rows
 
-_TRADE_NOTICE = re.compile(r"[^\n]* (opened|closed|failed|cancelled)\b.*· (T\d+)(?:\n\nOr type .*)?", re.DOTALL)
+_TRADE_NOTICE = re.compile(
+    r"[^\n]* (opened|closed|failed|cancelled)\b.*· (T\d+)(?:\n\nOr type .*)?", re.DOTALL
+)
 _ANSWER_NOTICE = re.compile(r"💬 \S+ (answered) directive (\d+)")
 
 

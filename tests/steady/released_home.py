@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bot.telegram.notices.notifier import Notifier
-from bot.telegram.outbox import Outbox
+from bot.telegram.transport.outbox import Outbox
 from engine.clock import SimulatedClock
 from tests.records import photo
 from tests.rigs import CHANNEL, MODEL_KEY, ROOT, RunningDesk, home, stand_ins, write_agent

@@ -15,7 +15,7 @@ from bot.telegram.notices.notifier import Notifier
 from engine.clock import SimulatedClock
 from engine.prices import INTERVALS, Candle
 from sessions.deciders import Outcome
-from sessions.model_prices import DEAREST
+from sessions.models.prices import DEAREST
 from tests.bench import HandPrices
 from tests.bot.telegram.phone import open_phone
 from tests.rigs import write_agent
@@ -133,10 +133,10 @@ class Soak:
 @asynccontextmanager
 async def open_soak(monkeypatch, *, sdk=False, call_share=0.25, photo=lambda chance: None):
     """With `sdk`, the model is reached through Anthropic's library and the stand-in."""
-    monkeypatch.setattr("bot.markets.BinancePrices", WalkingPrices)
-    monkeypatch.setattr("bot.desk._VIEW_DELAY_SECONDS", 0)
+    monkeypatch.setattr("bot.service.markets.BinancePrices", WalkingPrices)
+    monkeypatch.setattr("bot.service.desk._VIEW_DELAY_SECONDS", 0)
     # The rig's hundred looks a second would make the processor time depend on the machine's load.
-    monkeypatch.setattr("bot.telegram.front.Notifier", lambda desk, outbox, _: Notifier(desk, outbox, 0.1))
+    monkeypatch.setattr("bot.telegram.app.Notifier", lambda desk, outbox, _: Notifier(desk, outbox, 0.1))
     write_agent(decider="claude", capital=10**6, max_daily_loss=10**6, daily_model_budget=10**6)
     async with open_phone(monkeypatch, SimulatedClock(START + timedelta(minutes=1))) as phone:
         phone.model.default = follow_every_call

@@ -123,9 +123,9 @@ def test_the_page_states_the_limits_that_the_code_has():
     from feeds.exports.files import MAX_EXPORT_BYTES
     from feeds.photos import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
     from feeds.posts import MAX_POST_CHARS
-    from sessions.agent_file import MAX_AGENT_FILE_BYTES
-    from sessions.directives import MAX_DIRECTIVE_CHARS
-    from sessions.tool_specs import MAX_NOTE_CHARS
+    from sessions.agents.directives import MAX_DIRECTIVE_CHARS
+    from sessions.agents.file import MAX_AGENT_FILE_BYTES
+    from sessions.toolbox.specs import MAX_NOTE_CHARS
 
     page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
     for row in (

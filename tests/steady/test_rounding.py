@@ -3,8 +3,8 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from engine.exchanges.venue import SymbolRules
 from engine.money import exact, short, signed, simulated_quantity
-from engine.venue import SymbolRules
 
 quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
 amounts = st.builds(

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from bot.bridge.client import address_file
-from engine.disk import RESERVE_BYTES
 from engine.errors import UserError
+from engine.storage.disk import RESERVE_BYTES
 from tests.rigs import RunningDesk, home, write_agent
 from tests.steady.forks import Forked
 from tests.steady.outside import rows

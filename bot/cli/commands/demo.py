@@ -10,7 +10,7 @@ from bot.cli.replaying import OutOption, own_home, print_result
 
 if TYPE_CHECKING:
     from engine.candles.series import CandleSeries
-    from sessions.replay import History, Replay, ReplayResult
+    from sessions.replays.replay import History, Replay, ReplayResult
     from sessions.verdict.results import Verdict
 
 app = typer.Typer()
@@ -23,9 +23,9 @@ def demo(
     port: PortOption = None,
 ) -> None:
     """See the whole flow on a made-up channel, with no keys and no network."""
-    from sessions.config import AgentConfig, Definition
-    from sessions.demo import demo_history, demo_series
-    from sessions.replay import Replay
+    from sessions.agents.config import AgentConfig, Definition
+    from sessions.replays.demo import demo_history, demo_series
+    from sessions.replays.replay import Replay
     from sessions.verdict.store import save_verdict
     from sessions.verdict.text import headline
 
@@ -57,8 +57,8 @@ def _verdict_on(history: "History", series: "dict[str, CandleSeries]") -> "Verdi
 
     from bot.history.study import agent_to_replay
     from engine.clock import SystemClock
-    from engine.simulation import DEFAULT_COSTS
-    from sessions.replay import DEFAULT_DELAY
+    from engine.simulated.fills import DEFAULT_COSTS
+    from sessions.replays.replay import DEFAULT_DELAY
     from sessions.verdict.cases import history_case, replayed
     from sessions.verdict.trial import judge
 

@@ -96,10 +96,10 @@ def _stored_status() -> dict[str, Any]:
     from bot.lost_record import refuse_lost_record
     from bot.settings import load_settings
     from engine.clock import SystemClock
-    from engine.ledger import Ledger
-    from engine.reading import one_moment
-    from sessions.agent_file import check_agent_files
-    from sessions.overview import agent_summaries
+    from engine.storage.reading import one_moment
+    from engine.trading.ledger import Ledger
+    from sessions.agents.file import check_agent_files
+    from sessions.agents.overview import agent_summaries
 
     settings = load_settings()
     home = settings.home

@@ -22,8 +22,8 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Instead of standard output.")] = None,
 ) -> None:
     """Write the trades as CSV."""
-    from engine.ledger import Ledger
-    from engine.reading import one_moment
+    from engine.storage.reading import one_moment
+    from engine.trading.ledger import Ledger
     from sessions.audit.record import require_record
     from sessions.audit.trades_csv import trades_csv
 

@@ -37,9 +37,9 @@ def why(
 ) -> None:
     """Say why a trade was made: the post, the portfolio, the other posts and the agent's doubts."""
     from engine.clock import SystemClock
-    from engine.reading import one_moment
-    from sessions.story import trade_story
-    from sessions.story_text import story_text
+    from engine.storage.reading import one_moment
+    from sessions.views.story import trade_story
+    from sessions.views.story_text import story_text
 
     with one_moment(_recorded(recorded_home(home)).database, SystemClock()) as db:
         story = trade_story(db, trade)
@@ -50,7 +50,7 @@ def serve_home(home: Home, port: int | None) -> None:
     import asyncio
 
     from bot.settings import load_settings
-    from bot.web.front import run_alone
+    from bot.web.viewer import run_alone
 
     asyncio.run(run_alone(home, load_settings(), port, say))
 

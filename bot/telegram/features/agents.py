@@ -1,6 +1,6 @@
 """/agent, an agent's card, and starting and stopping."""
 
-from bot.desk import ConfirmationNeeded, Desk
+from bot.service.desk import ConfirmationNeeded, Desk
 from bot.telegram.buttons import Button
 from bot.telegram.feature import Feature
 from bot.telegram.offers import Offer
@@ -16,11 +16,11 @@ from bot.telegram.screens import (
 )
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
 from bot.telegram.trade_cards import channel_name, standing, usdt
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
-from engine.guards import RiskState
 from engine.money import short
-from sessions.agent import Agent
+from engine.risk.guards import RiskState
+from sessions.agents.agent import Agent
 
 feature = Feature("agents")
 _PAGES = {
@@ -63,7 +63,7 @@ def channel_names(desk: Desk, agent: Agent) -> str:
     return ", ".join(names) or "none"
 
 
-def agent_card(turn: Turn, name: str) -> Screen:
+def agent_card(turn: ChatTurn, name: str) -> Screen:
     desk, back = turn.desk, [menu_button("Back", "agent")]
     problem = desk.roster.problems.get(name)
     if problem and name not in desk.roster.agents:
@@ -96,7 +96,7 @@ def _deafness(desk: Desk, agent: Agent) -> str | None:
     return lines(*(f"⚠️ {one}: {why}" for one in definition.channels if (why := health(one).problem)))
 
 
-def _controls(turn: Turn, agent: Agent) -> list[list[Button]]:
+def _controls(turn: ChatTurn, agent: Agent) -> list[list[Button]]:
     name, state = agent.name, agent.state
     starts = [turn.offers.button("New Session", "start", name, new_session=True)]
     if state != "running" and agent.session and agent.session.mode == agent.definition.config.mode:
@@ -115,7 +115,7 @@ def _attention(desk: Desk, name: str, risk: RiskState) -> list[Button]:
     return buttons
 
 
-def _pages(turn: Turn, agent: Agent) -> list[list[Button]]:
+def _pages(turn: ChatTurn, agent: Agent) -> list[list[Button]]:
     buttons = [agent_button(label, do, agent.name) for label, do in _PAGES.items()]
     if agent.session:
         buttons.append(agent_button("Verdict", "verdict", agent.name))
@@ -127,7 +127,7 @@ def _pages(turn: Turn, agent: Agent) -> list[list[Button]]:
 
 
 @feature.menu("agent", "Start, stop, instruct and set up agents")
-async def list_agents(turn: Turn, tap: MenuTap) -> Screen:
+async def list_agents(turn: ChatTurn, tap: MenuTap) -> Screen:
     turn.desk.refresh()
     if tap.item:
         return agent_card(turn, tap.item)
@@ -139,12 +139,12 @@ async def list_agents(turn: Turn, tap: MenuTap) -> Screen:
 
 
 @feature.agent_tap("card")
-async def open_card(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def open_card(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     return agent_card(turn, name)
 
 
 @feature.offer("start")
-async def start(turn: Turn, offer: Offer) -> Screen:
+async def start(turn: ChatTurn, offer: Offer) -> Screen:
     was_paused = turn.desk.agent(offer.agent).state == "paused"
     try:
         session = await turn.desk.start(offer.agent, **offer.args)
@@ -161,7 +161,7 @@ async def start(turn: Turn, offer: Offer) -> Screen:
 
 
 @feature.agent_tap("pause")
-async def pause(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def pause(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     turn.offers.withdraw(name)
     if turn.desk.agent(name).state == "stopped":
         return agent_card(turn, name)
@@ -170,7 +170,7 @@ async def pause(turn: Turn, name: str, _: AgentTap) -> Screen:
 
 
 @feature.agent_tap("stop")
-async def stop(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def stop(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     turn.offers.withdraw(name)
     turn.desk.stop(name)
     return agent_card(turn, name).under("Stopped. Stops and targets still guard open positions.")
@@ -178,7 +178,7 @@ async def stop(turn: Turn, name: str, _: AgentTap) -> Screen:
 
 @feature.menu("stop", "Stop an agent: /stop NAME, or /stop all")
 @feature.menu("pause", "Pause entries: /pause NAME, or /pause all")
-async def halt_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+async def halt_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     turn.desk.refresh()
     agents, word = turn.desk.roster.agents, tap.item.casefold()
     working = [name for name, agent in agents.items() if agent.state != "stopped"]
@@ -200,7 +200,7 @@ async def halt_typed(turn: Turn, tap: MenuTap) -> Screen | None:
 
 
 @feature.agent_tap("drawdown")
-async def offer_reset(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def offer_reset(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     text = paragraphs(
         f"Reset the drawdown of {name}?",
         risk_text(turn.desk.risk(name)),
@@ -210,6 +210,6 @@ async def offer_reset(turn: Turn, name: str, _: AgentTap) -> Screen:
 
 
 @feature.offer("reset_drawdown")
-async def reset_drawdown(turn: Turn, offer: Offer) -> Screen:
+async def reset_drawdown(turn: ChatTurn, offer: Offer) -> Screen:
     done = turn.desk.reset_drawdown(offer.agent)
     return agent_card(turn, offer.agent).under("The drawdown is reset." if done else "No drawdown blocks it.")

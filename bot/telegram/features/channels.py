@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import channel_names
 from bot.telegram.features.settings import save
@@ -11,17 +11,17 @@ from bot.telegram.offers import Offer
 from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, agent_pages, back_to, excerpt, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from feeds.errors import FeedError
 from feeds.posts import Channel
-from sessions.agent_edits import with_setting
-from sessions.config import typed_channels
+from sessions.agents.config import typed_channels
+from sessions.agents.edits import with_setting
 
 feature = Feature("channels")
 _LISTING_SECONDS = 20
 
 
-async def channel_picker(turn: Turn, name: str, page: int = 0) -> Screen:
+async def channel_picker(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     desk = turn.desk
     channels, remark = await channels_on_offer(desk)
     followed, find = _asked_for(desk, name), desk.workspace.posts.channels.find
@@ -75,7 +75,7 @@ def _asked_for(desk: Desk, name: str) -> Sequence[str]:
     return (waiting.definition if waiting else desk.agent(name).definition).channels
 
 
-def _follow(turn: Turn, name: str, references: Sequence[str]) -> str:
+def _follow(turn: ChatTurn, name: str, references: Sequence[str]) -> str:
     def change(text: str) -> str:
         text = with_setting(text, "channels", ", ".join(references) or "none")
         # Left with no channel, a follower would trade on its own judgement.
@@ -85,13 +85,13 @@ def _follow(turn: Turn, name: str, references: Sequence[str]) -> str:
 
 
 @feature.agent_tap("channels")
-async def list_channels(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_channels(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     await turn.toast()
     return await channel_picker(turn, name, tap.page)
 
 
 @feature.offer("follow")
-async def toggle(turn: Turn, offer: Offer) -> Screen:
+async def toggle(turn: ChatTurn, offer: Offer) -> Screen:
     reference = offer.args["reference"]
     others = [one for one in _asked_for(turn.desk, offer.agent) if one != reference]
     outcome = _follow(turn, offer.agent, [*others, reference] if offer.args["wanted"] else others)
@@ -99,7 +99,7 @@ async def toggle(turn: Turn, offer: Offer) -> Screen:
 
 
 @feature.agent_tap("add_channel")
-async def ask_for_channel(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def ask_for_channel(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     turn.ask(Question("channel", name))
     return Screen(
         "Send the channel's @name or t.me link. Several can go in one message.", [back_to(name, "channels")]
@@ -107,7 +107,7 @@ async def ask_for_channel(turn: Turn, name: str, _: AgentTap) -> Screen:
 
 
 @feature.answer("channel")
-async def add_typed(turn: Turn, question: Question, text: str) -> Screen:
+async def add_typed(turn: ChatTurn, question: Question, text: str) -> Screen:
     name = question.subject
     outcome = _follow(turn, name, [*_asked_for(turn.desk, name), *typed_channels(text)])
     return (await channel_picker(turn, name)).under(f"{outcome} /health shows whether it can be read.")

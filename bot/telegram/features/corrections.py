@@ -2,7 +2,7 @@
 
 from aiogram.types import Message
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.buttons import Button
 from bot.telegram.feature import Feature
 from bot.telegram.offers import Offer
@@ -10,10 +10,10 @@ from bot.telegram.progress import showing_progress
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, back_to, excerpt, lines, paragraphs
 from bot.telegram.taps import TradeTap, agent_button, trade_button
-from bot.telegram.turn import Turn, refuse_if_cut
+from bot.telegram.turn import ChatTurn, refuse_if_cut
 from engine.errors import UserError
-from engine.executors import Executor
 from engine.secrets import scrub
+from engine.trading.executors import Executor
 from sessions.rerun import Changes, Estimate, Replayed, Report, Reruns
 from sessions.rerun.results import usd
 
@@ -39,7 +39,7 @@ def _is_correction(message: Message) -> bool:
 
 
 @feature.message(_is_correction)
-async def take_correction(turn: Turn, message: Message) -> Screen:
+async def take_correction(turn: ChatTurn, message: Message) -> Screen:
     turn.refuse_if_late()
     turn.questions.drop(turn.chat_id)
     refuse_if_cut(message, "Write a shorter rule.")
@@ -68,7 +68,7 @@ async def take_correction(turn: Turn, message: Message) -> Screen:
 
 
 @feature.offer("preview_rule")
-async def preview_rule(turn: Turn, offer: Offer) -> Screen:
+async def preview_rule(turn: ChatTurn, offer: Offer) -> Screen:
     name, rule, tick_ids = offer.agent, offer.args["rule"], offer.args["ticks"]
     reruns = _reruns(turn.desk, name, rule)
     reruns.estimate(tick_ids)  # the budget may have been spent since the offer
@@ -95,7 +95,7 @@ async def preview_rule(turn: Turn, offer: Offer) -> Screen:
 
 
 @feature.offer("save_rule")
-async def save_rule(turn: Turn, offer: Offer) -> Screen:
+async def save_rule(turn: ChatTurn, offer: Offer) -> Screen:
     name, rule, directives = offer.agent, offer.args["rule"], turn.desk.workspace.directives
     if all(standing.text != rule for standing in directives.standing(name)):
         directives.add_rule(name, rule)
@@ -106,7 +106,7 @@ async def save_rule(turn: Turn, offer: Offer) -> Screen:
     return Screen(text, [[agent_button("Directives", "directives", name)], back_to(name)])
 
 
-def _save_button(turn: Turn, name: str, rule: str) -> Button:
+def _save_button(turn: ChatTurn, name: str, rule: str) -> Button:
     return turn.offers.button("Save as a standing rule", "save_rule", name, rule=rule)
 
 

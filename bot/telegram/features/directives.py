@@ -6,14 +6,14 @@ from bot.telegram.offers import Offer
 from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, agent_pages, back_to, excerpt, in_rows, lines, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.turn import Turn
-from sessions.directives import Directive
+from bot.telegram.turn import ChatTurn
+from sessions.agents.directives import Directive
 
 feature = Feature("directives")
 
 
 @feature.agent_tap("inject")
-async def ask_for_directive(turn: Turn, name: str, _: AgentTap) -> None:
+async def ask_for_directive(turn: ChatTurn, name: str, _: AgentTap) -> None:
     turn.ask(Question("directive", name))
     text = paragraphs(
         f"Send the directive for {name}",
@@ -25,7 +25,7 @@ async def ask_for_directive(turn: Turn, name: str, _: AgentTap) -> None:
 
 
 @feature.answer("directive")
-async def inject(turn: Turn, question: Question, text: str) -> Screen:
+async def inject(turn: ChatTurn, question: Question, text: str) -> Screen:
     directive = turn.desk.inject_directive(question.subject, text)
     agent = turn.desk.agent(question.subject)
     if agent.state == "stopped":
@@ -41,12 +41,12 @@ async def inject(turn: Turn, question: Question, text: str) -> Screen:
 
 
 @feature.agent_tap("directives")
-async def list_directives(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_directives(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     return _listing(turn, name, tap.page)
 
 
 @feature.agent_tap("directive")
-async def open_directive(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def open_directive(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     directive = turn.desk.workspace.directives.get(int(tap.item))
     answer = directive.tick_id and f"Answer: {turn.desk.workspace.ticks.get(directive.tick_id).decision}"
     text = paragraphs(f"Directive {directive.id} · {_state(directive)}", directive.text, answer or None)
@@ -54,13 +54,13 @@ async def open_directive(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.offer("rule")
-async def make_standing(turn: Turn, offer: Offer) -> Screen:
+async def make_standing(turn: ChatTurn, offer: Offer) -> Screen:
     turn.desk.workspace.directives.make_standing(offer.args["id"])
     return _listing(turn, offer.agent).under("It is a standing rule now: every tick sees it.")
 
 
 @feature.agent_tap("withdraw")
-async def withdraw_waiting(turn: Turn, name: str, tap: AgentTap) -> Screen | None:
+async def withdraw_waiting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen | None:
     directives = turn.desk.workspace.directives
     if directives.get(int(tap.item)).standing:
         return await open_directive(turn, name, tap)
@@ -69,12 +69,12 @@ async def withdraw_waiting(turn: Turn, name: str, tap: AgentTap) -> Screen | Non
 
 
 @feature.offer("withdraw_rule")
-async def withdraw_rule(turn: Turn, offer: Offer) -> Screen:
+async def withdraw_rule(turn: ChatTurn, offer: Offer) -> Screen:
     turn.desk.workspace.directives.withdraw(offer.args["id"])
     return _listing(turn, offer.agent).under("Withdrawn.")
 
 
-def _listing(turn: Turn, name: str, page: int = 0) -> Screen:
+def _listing(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     store = turn.desk.workspace.directives
     found = {one.id: one for one in (*store.pending(name), *store.standing(name), *store.recent(name))}
     shown, turning = paged(list(found.values()), page, agent_pages("directives", name))
@@ -88,7 +88,7 @@ def _state(directive: Directive) -> str:
     return "standing rule" if directive.standing else directive.state.replace("pending", "waiting")
 
 
-def _actions(turn: Turn, directive: Directive) -> list[Button]:
+def _actions(turn: ChatTurn, directive: Directive) -> list[Button]:
     if directive.standing:
         # A rule may be what holds the agent back, so dropping it can add risk.
         return [turn.offers.button("Withdraw", "withdraw_rule", directive.agent, id=directive.id)]

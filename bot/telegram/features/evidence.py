@@ -6,18 +6,18 @@ from bot.telegram.quoting import WITHHELD, protected_posts
 from bot.telegram.screens import Screen, paragraphs
 from bot.telegram.taps import trade_button
 from bot.telegram.trade_cards import standing, title
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
+from engine.candles.around_trades import keep_candles, kept_candles
 from engine.errors import MarketDataError, UserError
-from engine.executors import Executor
-from engine.trade_candles import keep_candles, kept_candles
-from sessions.story import trade_story
-from sessions.story_text import story_text
+from engine.trading.executors import Executor
+from sessions.views.story import trade_story
+from sessions.views.story_text import story_text
 
 feature = Feature("evidence")
 
 
 @feature.trade_tap("why")
-async def why(turn: Turn, trade: Executor) -> None:
+async def why(turn: ChatTurn, trade: Executor) -> None:
     workspace = turn.desk.workspace
     dump_id = workspace.ticks.get(trade.tick_id).dump_id if trade.tick_id else None
     protected = bool(protected_posts(workspace, trade.tick_id))
@@ -32,7 +32,7 @@ async def why(turn: Turn, trade: Executor) -> None:
 
 
 @feature.trade_tap("chart")
-async def chart(turn: Turn, trade: Executor) -> None:
+async def chart(turn: ChatTurn, trade: Executor) -> None:
     turn.step_aside()  # the next tap may be Stop
     await turn.toast("Drawing…")
     desk = turn.desk

@@ -7,21 +7,21 @@ from aiogram.types import Message
 
 from bot.telegram.feature import Feature
 from bot.telegram.features.trials import agent_with_budget, rehearsal_screen
-from bot.telegram.login_codes import REMOVED
 from bot.telegram.screens import Screen, back_home, in_rows, lines, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.turn import Turn
+from bot.telegram.transport.login_codes import REMOVED
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from engine.secrets import describe
 from feeds.bot_content import picture_of, text_of
-from sessions.rehearsal import preview_post
+from sessions.ticks.rehearsal import preview_post
 
 log = logging.getLogger(__name__)
 feature = Feature("forwards")
 
 
 @feature.message(lambda message: message.text == REMOVED)
-async def warn_of_login_code(turn: Turn, message: Message) -> Screen:
+async def warn_of_login_code(turn: ChatTurn, message: Message) -> Screen:
     try:
         await turn.bot.delete_message(turn.chat_id, message.message_id)
     except AiogramError as error:
@@ -35,7 +35,7 @@ async def warn_of_login_code(turn: Turn, message: Message) -> Screen:
 
 
 @feature.message(lambda message: message.forward_origin is not None)
-async def take_forward(turn: Turn, message: Message) -> Screen | None:
+async def take_forward(turn: ChatTurn, message: Message) -> Screen | None:
     db, key, picture = turn.desk.db, f"forwarded:{turn.chat_id}", picture_of(message)
     album, earlier = message.media_group_id, db.recall(key)
     joins = bool(album and earlier and earlier["album"] == album)
@@ -60,12 +60,12 @@ async def take_forward(turn: Turn, message: Message) -> Screen | None:
 
 
 @feature.agent_tap("preview")
-async def preview_with(turn: Turn, name: str, tap: AgentTap) -> None:
+async def preview_with(turn: ChatTurn, name: str, tap: AgentTap) -> None:
     turn.refuse_if_late()
     await turn.send(await _preview(turn, name, int(tap.item)))
 
 
-async def _preview(turn: Turn, name: str, message_id: int) -> Screen:
+async def _preview(turn: ChatTurn, name: str, message_id: int) -> Screen:
     post, agent = turn.desk.db.recall(f"forwarded:{turn.chat_id}"), agent_with_budget(turn, name)
     if post is None or post["id"] != message_id:
         raise UserError("Only the last forwarded post is kept. Forward this one again.")

@@ -4,7 +4,7 @@ from bot.telegram import features
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 
 feature = Feature("guide")
 _HOME = ("status", "positions", "trades", "profit", "verdict", "feed", "health", "notices", "help")
@@ -12,7 +12,7 @@ _HOME = ("status", "positions", "trades", "profit", "verdict", "feed", "health",
 
 @feature.menu("home")
 @feature.menu("start", "")
-async def home(turn: Turn, _: MenuTap) -> Screen:
+async def home(turn: ChatTurn, _: MenuTap) -> Screen:
     running = sum(agent.state == "running" for agent in turn.desk.roster.agents.values())
     if turn.desk.roster.names():
         text = f"Agents running: {running}. Positions: {len(turn.desk.engine.ledger.active())}."
@@ -26,13 +26,13 @@ async def home(turn: Turn, _: MenuTap) -> Screen:
 
 
 @feature.menu("cancel", "Stop waiting for my text")
-async def cancel(turn: Turn, tap: MenuTap) -> Screen:
+async def cancel(turn: ChatTurn, tap: MenuTap) -> Screen:
     # Any command drops the open question, so nothing is left to do.
     return Screen("No message is awaited now.", [back_home()])
 
 
 @feature.menu("help", "What the bot can do")
-async def show_help(turn: Turn, _: MenuTap) -> Screen:
+async def show_help(turn: ChatTurn, _: MenuTap) -> Screen:
     text = paragraphs(
         "Commands",
         lines(*(f"/{name} – {words}" for name, words in features.command_menu().items())),

@@ -16,20 +16,20 @@ from bot.telegram.screens import (
 )
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.trade_cards import ending, result, usdt
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.clock import minute_text
 from engine.errors import UserError
 from engine.secrets import scrub
 from engine.storage import to_json
-from sessions.journal import JOURNAL_LENGTH, render_journal, summary
-from sessions.session_log import Session
-from sessions.snapshots import KEPT, snapshot
-from sessions.tick_log import Tick
+from sessions.agents.session_log import Session
+from sessions.ticks.log import Tick
+from sessions.views.journal import JOURNAL_LENGTH, render_journal, summary
+from sessions.views.snapshots import KEPT, snapshot
 
 feature = Feature("history")
 
 
-def _session(turn: Turn, name: str, number: str) -> tuple[Session, str]:
+def _session(turn: ChatTurn, name: str, number: str) -> tuple[Session, str]:
     """The numbered session or else the current one, and its state."""
     agent = turn.desk.agent(name)
     session = turn.desk.workspace.sessions.get(name, int(number)) if number else agent.session
@@ -42,12 +42,12 @@ def _heading(tick: Tick) -> str:
     return f"Tick {tick.number} · {tick.started_at:%d %b %H:%M} · {tick.origin}"
 
 
-def _words(turn: Turn, tick: Tick) -> str:
+def _words(turn: ChatTurn, tick: Tick) -> str:
     return unquoted(turn.desk.workspace, tick.id, tick.error or tick.reasoning or tick.text)
 
 
 @feature.agent_tap("journal")
-async def journal(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def journal(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     workspace, (session, state) = turn.desk.workspace, _session(turn, name, tap.item)
     closed = [
         f"{trade.label} {trade.symbol}: {result(trade)}, {ending(trade)}"
@@ -67,7 +67,7 @@ async def journal(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.agent_tap("journal_file")
-async def send_journal(turn: Turn, name: str, tap: AgentTap) -> None:
+async def send_journal(turn: ChatTurn, name: str, tap: AgentTap) -> None:
     workspace, (session, state) = turn.desk.workspace, _session(turn, name, tap.item)
     ticks = workspace.ticks.of_session(name, session.number, JOURNAL_LENGTH)
     if any(protected_posts(workspace, tick.id) for tick in ticks):
@@ -76,7 +76,7 @@ async def send_journal(turn: Turn, name: str, tap: AgentTap) -> None:
 
 
 @feature.agent_tap("snapshots")
-async def list_snapshots(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_snapshots(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     session, _ = _session(turn, name, tap.item)
     ticks = turn.desk.workspace.ticks.of_session(name, session.number, KEPT)
     shown, turning = paged(ticks, tap.page, agent_pages("snapshots", name, tap.item))
@@ -89,7 +89,7 @@ async def list_snapshots(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.agent_tap("snapshot")
-async def open_snapshot(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def open_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     workspace = turn.desk.workspace
     tick = workspace.ticks.get(int(tap.item))
     usage = workspace.model_calls.usage(tick.id)
@@ -108,7 +108,7 @@ async def open_snapshot(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.agent_tap("snapshot_file")
-async def send_snapshot(turn: Turn, name: str, tap: AgentTap) -> None:
+async def send_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> None:
     workspace = turn.desk.workspace
     tick = workspace.ticks.get(int(tap.item))
     if protected_posts(workspace, tick.id):
@@ -118,7 +118,7 @@ async def send_snapshot(turn: Turn, name: str, tap: AgentTap) -> None:
 
 
 @feature.agent_tap("sessions")
-async def list_sessions(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_sessions(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     sessions = turn.desk.workspace.sessions
     shown, turning = paged(sessions.of(name), tap.page, agent_pages("sessions", name))
     entries = [
@@ -137,7 +137,7 @@ async def list_sessions(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.agent_tap("session")
-async def open_session(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def open_session(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     session, state = _session(turn, name, tap.item)
     resumable = state != "running" and session.mode == turn.desk.agent(name).definition.config.mode
     buttons = [
@@ -151,7 +151,7 @@ async def open_session(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.agent_tap("skips")
-async def list_skips(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_skips(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     shown, turning = paged(
         turn.desk.db.latest_events(name, "skip", 100), tap.page, agent_pages("skips", name), 6
     )

@@ -5,12 +5,12 @@ from bot.telegram.offers import Offer
 from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, agent_pages, back_to, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 
 feature = Feature("learnings")
 
 
-def _listing(turn: Turn, name: str, page: int = 0) -> Screen:
+def _listing(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     lessons = list(enumerate(turn.desk.workspace.learnings(name).all(), 1))
     shown, turning = paged(lessons, page, agent_pages("learnings", name), 4)
     entries = [f"{number}. {lesson}" for number, lesson in shown] or ["None yet."]
@@ -26,18 +26,18 @@ def _listing(turn: Turn, name: str, page: int = 0) -> Screen:
 
 
 @feature.agent_tap("learnings")
-async def list_lessons(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_lessons(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     return _listing(turn, name, tap.page)
 
 
 @feature.agent_tap("teach")
-async def ask_for_lesson(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def ask_for_lesson(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     turn.ask(Question("lesson", name))
     return Screen(f"Send the lesson. {name} keeps it across sessions.", [back_to(name, "learnings")])
 
 
 @feature.offer("reword")
-async def ask_for_new_words(turn: Turn, offer: Offer) -> Screen:
+async def ask_for_new_words(turn: ChatTurn, offer: Offer) -> Screen:
     lesson = offer.args["lesson"]
     turn.ask(Question("lesson", offer.agent, lesson))
     return Screen(
@@ -46,7 +46,7 @@ async def ask_for_new_words(turn: Turn, offer: Offer) -> Screen:
 
 
 @feature.answer("lesson")
-async def save_lesson(turn: Turn, question: Question, text: str) -> Screen:
+async def save_lesson(turn: ChatTurn, question: Question, text: str) -> Screen:
     learnings = turn.desk.workspace.learnings(question.subject)
     if question.item:
         learnings.replace(question.item, text)
@@ -56,6 +56,6 @@ async def save_lesson(turn: Turn, question: Question, text: str) -> Screen:
 
 
 @feature.offer("forget")
-async def delete(turn: Turn, offer: Offer) -> Screen:
+async def delete(turn: ChatTurn, offer: Offer) -> Screen:
     turn.desk.workspace.learnings(offer.agent).replace(offer.args["lesson"], None)
     return _listing(turn, offer.agent).under("Deleted.")

@@ -4,14 +4,14 @@ from bot.telegram.feature import Feature
 from bot.telegram.notices.kinds import KINDS, LOUDNESSES, loudness, set_loudness
 from bot.telegram.screens import Screen, back_home, in_rows, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 
 feature = Feature("loudness")
 _MARKS = {"on": "🔔", "silent": "🔕", "off": "🚫"}
 
 
 @feature.menu("notices", "Set each kind of notice on, silent or off")
-async def list_kinds(turn: Turn, _: MenuTap) -> Screen:
+async def list_kinds(turn: ChatTurn, _: MenuTap) -> Screen:
     buttons = []
     for kind, (label, _default) in KINDS.items():
         level = loudness(turn.desk.db, kind)
@@ -23,6 +23,6 @@ async def list_kinds(turn: Turn, _: MenuTap) -> Screen:
 
 
 @feature.menu("loudness")
-async def change(turn: Turn, tap: MenuTap) -> Screen | None:
+async def change(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     set_loudness(turn.desk.db, tap.item, LOUDNESSES[tap.page])
     return await list_kinds(turn, tap)

@@ -6,7 +6,7 @@ from bot.telegram.features.channels import channel_picker
 from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, in_rows, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from sessions.templates import create_agent
 
@@ -20,7 +20,7 @@ _PURPOSES = {
 
 
 @feature.menu("new", "Create an agent from a template")
-async def choose_template(turn: Turn, _: MenuTap) -> Screen:
+async def choose_template(turn: ChatTurn, _: MenuTap) -> Screen:
     labels = {name: name.replace("_", " ").capitalize() for name in _PURPOSES}
     buttons = [menu_button(label, "template", name) for name, label in labels.items()]
     text = paragraphs(
@@ -32,13 +32,13 @@ async def choose_template(turn: Turn, _: MenuTap) -> Screen:
 
 
 @feature.menu("template")
-async def ask_for_name(turn: Turn, tap: MenuTap) -> Screen:
+async def ask_for_name(turn: ChatTurn, tap: MenuTap) -> Screen:
     turn.ask(Question("agent_name", tap.item))
     return Screen("Send a short name for it, such as “alpha”.", [[menu_button("Back", "new")]])
 
 
 @feature.answer("agent_name")
-async def create(turn: Turn, question: Question, text: str) -> Screen:
+async def create(turn: ChatTurn, question: Question, text: str) -> Screen:
     desk, name = turn.desk, "-".join(text.split())
     if name.casefold() in map(str.casefold, desk.roster.names()):
         raise UserError(f"An agent called {name} exists already. Choose another name.")

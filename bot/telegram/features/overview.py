@@ -1,14 +1,14 @@
 """/status, /health and /feed."""
 
-from bot.desk import Desk
-from bot.health import Check, followed_channels, health
+from bot.service.desk import Desk
+from bot.service.health import Check, followed_channels, health
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_line, holdings, risk_text
 from bot.telegram.quoting import quoted, unquoted
 from bot.telegram.screens import Screen, back_home, excerpt, lines, menu_pages, paged, paged_text, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
 from bot.telegram.trade_cards import channel_name
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.clock import duration_text
 from feeds.posts import Post
 
@@ -16,7 +16,7 @@ feature = Feature("overview")
 
 
 @feature.menu("status", "Agents, equity, positions and blocks")
-async def status(turn: Turn, tap: MenuTap) -> Screen:
+async def status(turn: ChatTurn, tap: MenuTap) -> Screen:
     desk = turn.desk
     desk.refresh()
     agents = [
@@ -33,7 +33,7 @@ async def status(turn: Turn, tap: MenuTap) -> Screen:
 
 
 @feature.menu("health", "Age of feeds, prices and model calls")
-async def show_health(turn: Turn, tap: MenuTap) -> Screen:
+async def show_health(turn: ChatTurn, tap: MenuTap) -> Screen:
     unsent = [f"⚠️ Notices waiting for admin {chat}: {count}" for chat, count in turn.outbox.waiting().items()]
     body = lines(*map(_check_text, health(turn.desk)), *unsent)
     buttons = [[menu_button("Refresh", "health")], back_home()]
@@ -41,7 +41,7 @@ async def show_health(turn: Turn, tap: MenuTap) -> Screen:
 
 
 @feature.menu("feed", "The latest posts and what came of them")
-async def show_feed(turn: Turn, tap: MenuTap) -> Screen:
+async def show_feed(turn: ChatTurn, tap: MenuTap) -> Screen:
     store = turn.desk.workspace.posts
     channels = set(filter(None, map(store.channels.find, followed_channels(turn.desk))))
     posts = [post for channel in channels for post in store.window(channel.id)]

@@ -4,34 +4,34 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from bot.channel_profit import ChannelBook, channel_books, edits_and_deletions
 from bot.charts import drawn, equity_chart
-from bot.profit import DAY, WEEK, Book, books, open_result
+from bot.service.channel_profit import ChannelBook, channel_books, edits_and_deletions
+from bot.service.profit import DAY, WEEK, ModeProfit, books, open_result
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
 from bot.telegram.trade_cards import channel_name, usdt
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.clock import duration_text
 from engine.money import signed
-from engine.performance import drawdowns
-from engine.reading import Found
 from engine.storage import Database
-from engine.terms import MODES
+from engine.storage.reading import Found
+from engine.trading.terms import MODES
+from engine.views.performance import drawdowns
 from feeds.channels import Channels
 
 feature = Feature("profit")
 _PERIODS = 7
 
 
-async def _read(turn: Turn, query: Callable[[Database], Found]) -> Found:
+async def _read(turn: ChatTurn, query: Callable[[Database], Found]) -> Found:
     """Sums and sorting grow with history as the reading does, so `query` does them too."""
     turn.step_aside()  # the next tap may be Stop
     return await turn.desk.read(query)
 
 
 @feature.menu("profit", "Profit by day, week and channel")
-async def totals(turn: Turn, _: MenuTap) -> Screen:
+async def totals(turn: ChatTurn, _: MenuTap) -> Screen:
     now, held = turn.desk.db.clock.now(), {mode: open_result(turn.desk.engine, mode) for mode in MODES}
     found = await _read(turn, lambda db: [_summary(book, now, held[book.mode]) for book in books(db)])
     sections = found or ["Nothing has traded yet."]
@@ -42,7 +42,7 @@ async def totals(turn: Turn, _: MenuTap) -> Screen:
 
 @feature.menu("days")
 @feature.menu("weeks")
-async def by_period(turn: Turn, tap: MenuTap) -> Screen:
+async def by_period(turn: ChatTurn, tap: MenuTap) -> Screen:
     return await _read(turn, lambda db: _periods_screen(db, tap))
 
 
@@ -62,7 +62,7 @@ def _periods_screen(db: Database, tap: MenuTap) -> Screen:
 
 
 @feature.menu("by_channel")
-async def by_channel(turn: Turn, tap: MenuTap) -> Screen:
+async def by_channel(turn: ChatTurn, tap: MenuTap) -> Screen:
     return await _read(turn, lambda db: _channels_screen(db, tap))
 
 
@@ -74,7 +74,7 @@ def _channels_screen(db: Database, tap: MenuTap) -> Screen:
 
 
 @feature.menu("equity")
-async def send_charts(turn: Turn, _: MenuTap) -> None:
+async def send_charts(turn: ChatTurn, _: MenuTap) -> None:
     traded = await _read(turn, lambda db: [(book, book.curve()) for book in books(db) if book.results])
     await turn.toast("Drawing…" if traded else "No trade has closed yet, so there is nothing to draw.")
     for book, curve in traded:
@@ -84,17 +84,17 @@ async def send_charts(turn: Turn, _: MenuTap) -> None:
         await turn.send_file(f"equity-{book.mode}.png", png, heading)
 
 
-def _has_more(book: Book, until: datetime, span: timedelta) -> bool:
+def _has_more(book: ModeProfit, until: datetime, span: timedelta) -> bool:
     oldest_shown = book.periods(until, span, _PERIODS)[-1][0]
     return any(at < oldest_shown for at, _ in book.results[:1] + book.model_charges[:1])
 
 
-def _period(start: datetime, book: Book) -> str:
+def _period(start: datetime, book: ModeProfit) -> str:
     trades = f" · won {book.wins} of {len(book.results)}" if book.results else ""
     return f"{start:%a %d %b}: {usdt(book.net) if book.results or book.model_charges else '–'}{trades}"
 
 
-def _summary(book: Book, now: datetime, unrealised: Decimal | None) -> str:
+def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str:
     today, week = (book.periods(now, span, 1)[0][1] for span in (DAY, WEEK))
     return lines(
         f"{book.mode.upper()}: {usdt(book.net)}",
@@ -119,7 +119,7 @@ def _channel_summary(db: Database, channel_id: int | None, row: ChannelBook) -> 
     )
 
 
-def _record(book: Book) -> str:
+def _record(book: ModeProfit) -> str:
     amounts = [amount for _, amount in book.results]
     parts = f"Closed trades {signed(book.trading)} · model cost {book.model_cost:.2f}"
     if not amounts:

@@ -22,20 +22,20 @@ from bot.telegram.screens import (
 )
 from bot.telegram.setting_help import HELP
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from engine.secrets import scrub
-from sessions.agent_edits import edit_agent, with_setting, with_strategy
-from sessions.agent_file import FRONT_MATTER, read_agent_text
-from sessions.config import AgentConfig
-from sessions.model_prices import price_text
+from sessions.agents.config import AgentConfig
+from sessions.agents.edits import edit_agent, with_setting, with_strategy
+from sessions.agents.file import FRONT_MATTER, read_agent_text
+from sessions.models.prices import price_text
 
 feature = Feature("settings")
 _KEYS = [key for key in dict.fromkeys([*HELP, *AgentConfig.model_fields]) if key != "channels"]
 _PAGE = 10
 
 
-def save(turn: Turn, name: str, change: Callable[[str], str]) -> str:
+def save(turn: ChatTurn, name: str, change: Callable[[str], str]) -> str:
     """Returns what came of the edit."""
     desk = turn.desk
     edit_agent(desk.home, desk.roster.defaults, name, change)
@@ -45,7 +45,7 @@ def save(turn: Turn, name: str, change: Callable[[str], str]) -> str:
     return "Saved. Looser limits wait for your Confirm." if name in desk.roster.unconfirmed else "Saved."
 
 
-def _value(turn: Turn, name: str, key: str) -> str:
+def _value(turn: ChatTurn, name: str, key: str) -> str:
     definition = turn.desk.agent(name).definition
     value = getattr(definition if key in ("symbols", "require_source") else definition.config, key)
     return setting_text(value)
@@ -58,7 +58,7 @@ def _choices(key: str) -> list[str]:
     return list(get_args(kind)) if get_origin(kind) is Literal else []
 
 
-def _listing(turn: Turn, name: str, page: int = 0) -> Screen:
+def _listing(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     keys, turning = paged(_KEYS, page, agent_pages("settings", name), _PAGE)
     text = lines(*(f"{key}: {excerpt(_value(turn, name, key), 120)}" for key in keys))
     waiting = name in turn.desk.roster.unconfirmed
@@ -77,12 +77,12 @@ def _listing(turn: Turn, name: str, page: int = 0) -> Screen:
 
 
 @feature.agent_tap("settings")
-async def list_settings(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def list_settings(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     return _listing(turn, name, tap.page)
 
 
 @feature.agent_tap("setting")
-async def open_setting(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def open_setting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     key, choices = tap.item, _choices(tap.item)
     config = turn.desk.agent(name).definition.config
     current = getattr(config, key)
@@ -97,7 +97,7 @@ async def open_setting(turn: Turn, name: str, tap: AgentTap) -> Screen:
     return Screen(text, [buttons, [agent_button("Back", "settings", name, page=_KEYS.index(key) // _PAGE)]])
 
 
-def _set(turn: Turn, name: str, key: str, typed: str) -> Screen:
+def _set(turn: ChatTurn, name: str, key: str, typed: str) -> Screen:
     desk = turn.desk
     if key in ("mode", "market") and desk.engine.ledger.active(name):
         # Saved now, it would take effect by itself whenever the last position ends.
@@ -110,17 +110,17 @@ def _set(turn: Turn, name: str, key: str, typed: str) -> Screen:
 
 
 @feature.answer("setting")
-async def set_typed(turn: Turn, question: Question, text: str) -> Screen:
+async def set_typed(turn: ChatTurn, question: Question, text: str) -> Screen:
     return _set(turn, question.subject, question.item, text)
 
 
 @feature.offer("set")
-async def set_chosen(turn: Turn, offer: Offer) -> Screen:
+async def set_chosen(turn: ChatTurn, offer: Offer) -> Screen:
     return _set(turn, offer.agent, offer.args["key"], offer.args["value"])
 
 
 @feature.agent_tap("unconfirmed")
-async def review(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def review(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     waiting = turn.desk.roster.unconfirmed.get(name)
     if waiting is None:
         return agent_card(turn, name).under("No change waits for confirmation.")
@@ -129,13 +129,13 @@ async def review(turn: Turn, name: str, _: AgentTap) -> Screen:
 
 
 @feature.offer("confirm_settings")
-async def confirm(turn: Turn, offer: Offer) -> Screen:
+async def confirm(turn: ChatTurn, offer: Offer) -> Screen:
     turn.desk.confirm_settings(offer.agent, offer.args["token"])
     return agent_card(turn, offer.agent).under("The new limits are in force.")
 
 
 @feature.agent_tap("strategy")
-async def show_strategy(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def show_strategy(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     edits = [
         agent_button("Add to it", "write_strategy", name, "add"),
         agent_button("Replace it", "write_strategy", name, "replace"),
@@ -146,14 +146,14 @@ async def show_strategy(turn: Turn, name: str, tap: AgentTap) -> Screen:
 
 
 @feature.agent_tap("write_strategy")
-async def ask_for_strategy(turn: Turn, name: str, tap: AgentTap) -> Screen:
+async def ask_for_strategy(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     turn.ask(Question("strategy", name, tap.item))
     what = "what to add to the strategy" if tap.item == "add" else "the whole new strategy"
     return Screen(f"Send {what} of {name}, as a message or a text file.", [back_to(name, "strategy")])
 
 
 @feature.answer("strategy")
-async def set_strategy(turn: Turn, question: Question, text: str) -> Screen:
+async def set_strategy(turn: ChatTurn, question: Question, text: str) -> Screen:
     name = question.subject
     turn.desk.refresh()
     kept = turn.desk.agent(name).definition.strategy if question.item == "add" else None
@@ -162,7 +162,7 @@ async def set_strategy(turn: Turn, question: Question, text: str) -> Screen:
 
 
 @feature.agent_tap("file")
-async def send_agent_file(turn: Turn, name: str, _: AgentTap) -> Screen:
+async def send_agent_file(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     content = read_agent_text(turn.desk.home.agent_file(name))
     turn.ask(Question("agent_file", name))
     await turn.send_file("agent.md", scrub(content).encode() or b"\n")
@@ -170,7 +170,7 @@ async def send_agent_file(turn: Turn, name: str, _: AgentTap) -> Screen:
 
 
 @feature.answer("agent_file")
-async def replace_agent_file(turn: Turn, question: Question, text: str) -> Screen:
+async def replace_agent_file(turn: ChatTurn, question: Question, text: str) -> Screen:
     if not FRONT_MATTER.match(text):
         # A stray line would be a valid file, and would put every setting back to its default.
         raise UserError("An agent.md begins with its settings, between two lines of ---.")

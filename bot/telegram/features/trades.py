@@ -8,21 +8,21 @@ from typing import Any
 from bot.telegram.ages import age, note_made
 from bot.telegram.buttons import Button
 from bot.telegram.feature import Feature
-from bot.telegram.gaps import TAP_KEPT
 from bot.telegram.quoting import protected_posts_of_trade, without_posts
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
-from bot.telegram.turn import Turn
-from engine.broker import no_broker
+from bot.telegram.transport.gaps import TAP_KEPT
+from bot.telegram.turn import ChatTurn
 from engine.clock import from_millis, to_millis
 from engine.errors import UserError
-from engine.executors import Executor
-from engine.gate import Engine
-from engine.reading import each_trade
+from engine.risk.gate import Engine
 from engine.storage import Database
+from engine.storage.reading import each_trade
 from engine.symbols import QUOTE
-from engine.write_off import typed_price
+from engine.trading.broker import no_broker
+from engine.trading.executors import Executor
+from engine.trading.write_off import typed_price
 from sessions.audit.trades_csv import trades_csv
 from sessions.workspace import Workspace
 
@@ -32,7 +32,7 @@ _CONFIRMING_WORDS = ("now", "confirm", "yes")
 
 
 @feature.menu("positions", "Open positions and waiting entries")
-async def list_positions(turn: Turn, tap: MenuTap) -> Screen:
+async def list_positions(turn: ChatTurn, tap: MenuTap) -> Screen:
     shown, turning = paged(turn.desk.engine.ledger.active(), tap.page, menu_pages("positions"))
     actions = [menu_button("Refresh", "positions", page=tap.page)]
     actions += [menu_button("Close all", "closeall")] if shown else []
@@ -40,7 +40,7 @@ async def list_positions(turn: Turn, tap: MenuTap) -> Screen:
 
 
 @feature.menu("trades", "Past trades, newest first")
-async def list_trades(turn: Turn, tap: MenuTap) -> Screen:
+async def list_trades(turn: ChatTurn, tap: MenuTap) -> Screen:
     sql = "SELECT id FROM executors WHERE closed_at NOT NULL ORDER BY closed_at DESC, seq DESC"
     ids = await turn.desk.read(lambda db: db.rows(sql))
     shown, turning = paged(ids, tap.page, menu_pages("trades"))
@@ -50,7 +50,7 @@ async def list_trades(turn: Turn, tap: MenuTap) -> Screen:
 
 
 @feature.menu("csv")
-async def send_csv(turn: Turn, _: MenuTap) -> None:
+async def send_csv(turn: ChatTurn, _: MenuTap) -> None:
     async with turn.slow_work("An export"):
         await turn.send_file("trades.csv", await turn.desk.read(lambda db: trades_csv(_exported(db))))
 
@@ -64,7 +64,7 @@ def _exported(db: Database) -> Iterator[dict[str, Any]]:
 
 
 def _listing(
-    turn: Turn, heading: str, trades: Sequence[Executor], empty: str, more: list[list[Button]]
+    turn: ChatTurn, heading: str, trades: Sequence[Executor], empty: str, more: list[list[Button]]
 ) -> Screen:
     entries = [
         lines(
@@ -79,7 +79,7 @@ def _listing(
 
 
 @feature.trade_tap("card")
-async def open_card(turn: Turn, trade: Executor) -> Screen:
+async def open_card(turn: ChatTurn, trade: Executor) -> Screen:
     card = trade_card(turn.desk, trade)
     return Screen(
         card.text, [*card.buttons, [menu_button("Back", "positions" if trade.active else "trades")]]
@@ -87,7 +87,7 @@ async def open_card(turn: Turn, trade: Executor) -> Screen:
 
 
 @feature.trade_tap("close")
-async def close(turn: Turn, trade: Executor) -> Screen:
+async def close(turn: ChatTurn, trade: Executor) -> Screen:
     if trade.active:
         trade = turn.desk.close_trade(trade.id)
         outcome = "Closing at market. A notice follows." if trade.active else "The entry is cancelled."
@@ -97,13 +97,13 @@ async def close(turn: Turn, trade: Executor) -> Screen:
 
 
 @feature.trade_tap("keep")
-async def keep(turn: Turn, trade: Executor) -> None:
+async def keep(turn: ChatTurn, trade: Executor) -> None:
     kept = trade.active and not trade.closing
     await turn.toast("Kept. Its stop and target stay as they are." if kept else "It is closed or closing.")
 
 
 @feature.trade_tap("approve")
-async def approve(turn: Turn, trade: Executor) -> Screen | None:
+async def approve(turn: ChatTurn, trade: Executor) -> Screen | None:
     turn.refuse_if_late()
     if not _awaits_approval(trade):
         await turn.acknowledge(f"It no longer waits for approval: it is {trade.status}.")
@@ -113,7 +113,7 @@ async def approve(turn: Turn, trade: Executor) -> Screen | None:
 
 
 @feature.trade_tap("skip")
-async def skip(turn: Turn, trade: Executor) -> Screen | None:
+async def skip(turn: ChatTurn, trade: Executor) -> Screen | None:
     if not _awaits_approval(trade):
         return trade_card(turn.desk, trade).under("It no longer waits for approval.")
     turn.desk.close_trade(trade.id, "Skipped by the owner.")
@@ -126,12 +126,12 @@ def _awaits_approval(trade: Executor) -> bool:
 
 
 @feature.menu("close", "Close one trade: /close T1")
-async def close_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+async def close_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     return await close(turn, _named(turn, tap, turn.desk.engine.ledger.active()))
 
 
 @feature.menu("writeoff", "")
-async def write_off(turn: Turn, tap: MenuTap) -> Screen:
+async def write_off(turn: ChatTurn, tap: MenuTap) -> Screen:
     name, _, price = tap.item.partition(" ")
     trade = _named(turn, tap.model_copy(update={"item": name}), turn.desk.engine.ledger.active())
     trade = turn.desk.write_off(trade.id, typed_price(price) if price else None)
@@ -139,7 +139,7 @@ async def write_off(turn: Turn, tap: MenuTap) -> Screen:
 
 
 @feature.menu("approve", "Approve a waiting entry: /approve T1")
-async def approve_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+async def approve_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     # A self-hosted Bot API server answers polls while it is cut off, and hands over old messages later.
     if turn.typed_at and turn.desk.db.clock.now() - turn.typed_at > TAP_KEPT:
         turn.late = True
@@ -148,15 +148,15 @@ async def approve_typed(turn: Turn, tap: MenuTap) -> Screen | None:
 
 @feature.menu("reject", "")
 @feature.menu("skip", "Reject a waiting entry: /skip T1")
-async def skip_typed(turn: Turn, tap: MenuTap) -> Screen | None:
+async def skip_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     return await skip(turn, _named(turn, tap, _awaiting_approval(turn)))
 
 
-def _awaiting_approval(turn: Turn) -> list[Executor]:
+def _awaiting_approval(turn: ChatTurn) -> list[Executor]:
     return [trade for trade in turn.desk.engine.ledger.active() if _awaits_approval(trade)]
 
 
-def _named(turn: Turn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:
+def _named(turn: ChatTurn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:
     """By its id, or by its coin where that leaves one choice."""
     word = tap.item.upper().strip("#$.")
     if trade := turn.desk.engine.ledger.find(word) or turn.desk.engine.ledger.find(word.lower()):
@@ -174,14 +174,14 @@ def _named(turn: Turn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:
 
 
 @feature.menu("closeall", "Close every position and pause entries")
-async def offer_close_all(turn: Turn, tap: MenuTap) -> Screen:
+async def offer_close_all(turn: ChatTurn, tap: MenuTap) -> Screen:
     if tap.item.lower().strip(".!") in _CONFIRMING_WORDS:
         return _close_everything(turn)
     question = _close_all_question(turn)
     return question.under("⚠️ Nothing was closed yet.") if tap.item or turn.late else question
 
 
-def _close_all_question(turn: Turn) -> Screen:
+def _close_all_question(turn: ChatTurn) -> Screen:
     held = [f"{title(trade)}: {standing(turn.desk, trade)}" for trade in turn.desk.engine.ledger.active()]
     text = paragraphs(
         "Close everything?",
@@ -195,7 +195,7 @@ def _close_all_question(turn: Turn) -> Screen:
 
 
 @feature.menu("closeall_now")
-async def close_all(turn: Turn, tap: MenuTap) -> Screen:
+async def close_all(turn: ChatTurn, tap: MenuTap) -> Screen:
     asked_at = from_millis(int(tap.item or 0)) - _CONFIRM_LIFETIME
     if age(turn.desk.db, f"closeall:{tap.item}", asked_at) > _CONFIRM_LIFETIME:
         turn.leave_menu()  # a new message makes a sound, and the owner may think that all is closed
@@ -203,7 +203,7 @@ async def close_all(turn: Turn, tap: MenuTap) -> Screen:
     return _close_everything(turn)
 
 
-def _close_everything(turn: Turn) -> Screen:
+def _close_everything(turn: ChatTurn) -> Screen:
     turn.offers.withdraw()
     closing = turn.desk.close_all()
     text = paragraphs(

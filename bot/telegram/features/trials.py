@@ -6,16 +6,16 @@ from bot.telegram.offers import Offer
 from bot.telegram.quoting import without_posts
 from bot.telegram.screens import Screen, back_to, excerpt, lines, paragraphs
 from bot.telegram.taps import AgentTap
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
-from sessions.agent import Agent
+from sessions.agents.agent import Agent
 from sessions.deciders import DeciderError
-from sessions.rehearsal import Rehearsal, dry_run
+from sessions.ticks.rehearsal import Rehearsal, dry_run
 
 feature = Feature("trials")
 
 
-def agent_with_budget(turn: Turn, name: str) -> Agent:
+def agent_with_budget(turn: ChatTurn, name: str) -> Agent:
     agent = turn.desk.agent(name)
     if not agent.within_budget():
         raise UserError(f"Today's model budget of {name} is spent. Raise daily_model_budget, or wait.")
@@ -37,7 +37,7 @@ def rehearsal_screen(agent: Agent, heading: str, rehearsal: Rehearsal) -> Screen
 
 
 @feature.agent_tap("dry_run")
-async def rehearse(turn: Turn, name: str, _: AgentTap) -> None:
+async def rehearse(turn: ChatTurn, name: str, _: AgentTap) -> None:
     turn.refuse_if_late()
     agent = agent_with_budget(turn, name)
     async with turn.slow_work(f"A dry run of {name}", "Thinking…"):
@@ -45,7 +45,7 @@ async def rehearse(turn: Turn, name: str, _: AgentTap) -> None:
 
 
 @feature.offer("run_once")
-async def run_once(turn: Turn, offer: Offer) -> None:
+async def run_once(turn: ChatTurn, offer: Offer) -> None:
     agent_with_budget(turn, offer.agent)
     try:
         async with turn.slow_work(f"A tick of {offer.agent}", "Running a tick…"):

@@ -11,7 +11,7 @@ from bot.telegram.progress import showing_progress
 from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, back_home, excerpt, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, menu_button
-from bot.telegram.turn import Turn
+from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from feeds.errors import FeedError
 from sessions.verdict.results import Verdict
@@ -22,7 +22,7 @@ _BACK = [menu_button("Back", "verdict")]
 
 
 @feature.menu("verdict", "Is a channel or an agent worth following?")
-async def choose_subject(turn: Turn, tap: MenuTap) -> Screen | None:
+async def choose_subject(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     if tap.item:
         await _judge(turn, tap.item)
         return None
@@ -49,29 +49,29 @@ async def choose_subject(turn: Turn, tap: MenuTap) -> Screen | None:
 
 
 @feature.menu("type_subject")
-async def ask_for_subject(turn: Turn, _: MenuTap) -> Screen:
+async def ask_for_subject(turn: ChatTurn, _: MenuTap) -> Screen:
     turn.ask(Question("verdict", ""))
     return Screen("Send the channel's @name or t.me link.", [_BACK])
 
 
 @feature.answer("verdict")
-async def judge_typed(turn: Turn, _: Question, text: str) -> None:
+async def judge_typed(turn: ChatTurn, _: Question, text: str) -> None:
     await _judge(turn, text)
 
 
 @feature.agent_tap("verdict")
-async def judge_agent(turn: Turn, name: str, _: AgentTap) -> None:
+async def judge_agent(turn: ChatTurn, name: str, _: AgentTap) -> None:
     turn.leave_menu()  # the card stays, so that Stop is still at hand
     await _judge(turn, name)
 
 
-async def _judge(turn: Turn, subject: str) -> None:
+async def _judge(turn: ChatTurn, subject: str) -> None:
     turn.refuse_if_late()
     async with turn.slow_work("A verdict"):
         try:
             async with showing_progress(turn, "Working out the verdict") as progress:
                 # In a thread, since numpy and the replay take seconds to load.
-                front = await asyncio.to_thread(importlib.import_module, "bot.history.front")
+                front = await asyncio.to_thread(importlib.import_module, "bot.history.in_desk")
                 verdict: Verdict = await front.verdict_for(turn.desk, subject, progress)
         except (UserError, FeedError) as error:
             await turn.show(
@@ -82,7 +82,7 @@ async def _judge(turn: Turn, subject: str) -> None:
         await _send_chart(turn, verdict)
 
 
-async def _send_chart(turn: Turn, verdict: Verdict) -> None:
+async def _send_chart(turn: ChatTurn, verdict: Verdict) -> None:
     curves = {BOOK_TITLES[name]: book.curve for name, book in verdict.books.items() if book.curve}
     if not verdict.channel.calls and not verdict.books[verdict.deciding_book].trades:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.notices.kinds import Notice, Writer, Writers
 from bot.telegram.offers import Offers
 from bot.telegram.quoting import unquoted

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from bot.desk import Desk
-from bot.profit import DAY, books
+from bot.service.desk import Desk
+from bot.service.profit import DAY, books
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from bot.desk import Desk
-from bot.telegram.gaps import TAP_KEPT
+from bot.service.desk import Desk
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button
+from bot.telegram.transport.gaps import TAP_KEPT
 from engine.clock import minute_text
 from engine.storage import Event
 

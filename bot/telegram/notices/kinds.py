@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.buttons import ButtonRows
 from engine.storage import Database, Event
 

@@ -6,13 +6,13 @@ import sqlite3
 from dataclasses import replace
 from datetime import timedelta
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.notices import desk as desk_notices
 from bot.telegram.notices import digest, gaps, remarks, trades
 from bot.telegram.notices.kinds import Notice, loudness
-from bot.telegram.outbox import Outbox
-from bot.telegram.retrying import until_stored
 from bot.telegram.screens import paragraphs
+from bot.telegram.transport.outbox import Outbox
+from bot.telegram.transport.retrying import until_stored
 from engine.clock import minute_text
 from engine.clock.waiting import set_within
 from engine.storage import Event

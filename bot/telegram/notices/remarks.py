@@ -1,6 +1,6 @@
 """What a model said at the end of a tick in which it also traded."""
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.quoting import unquoted
 from bot.telegram.screens import excerpt, lines, paragraphs

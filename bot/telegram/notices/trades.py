@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import accumulate
 
-from bot.desk import Desk
+from bot.service.desk import Desk
 from bot.telegram.buttons import ButtonRows
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.quoting import quoted
@@ -25,9 +25,9 @@ from bot.telegram.trade_cards import (
     trade_buttons,
 )
 from engine.clock import minute_text
-from engine.executors import Executor
 from engine.money import ZERO, short
 from engine.storage import Event
+from engine.trading.executors import Executor
 
 writers = Writers()
 _MARKS = {"long": "📈", "short": "📉", "grid": "↔️"}

@@ -10,15 +10,15 @@ from bot.web.pages.trades import trade_rows, valued
 from bot.web.record import Record
 from bot.web.replies import Ask, NotFound, Reply, render
 from engine.money import ZERO
-from engine.performance import closed_results, drawdowns, running_total
-from engine.terms import MODES, Mode, Terms
-from sessions.overview import agent_summaries
+from engine.trading.terms import MODES, Mode, Terms
+from engine.views.performance import closed_results, drawdowns, running_total
+from sessions.agents.overview import agent_summaries
 
 _RECENT = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Book:
+class Standing:
     """One agent in one mode. Modes are never added together."""
 
     mode: Mode
@@ -33,7 +33,7 @@ class Book:
 
 @dataclass(frozen=True, slots=True)
 class Results:
-    book: Book
+    book: Standing
     trades: int
     wins: int
     deepest_drawdown: Decimal
@@ -94,14 +94,14 @@ def _last_failure(record: Record, name: str) -> str | None:
     return ended[0].error if ended else None
 
 
-def _book(record: Record, name: str, mode: Mode, capital: Decimal) -> Book:
+def _book(record: Record, name: str, mode: Mode, capital: Decimal) -> Standing:
     held = [one for one in record.ledger.active(name) if one.mode == mode and one.status == "open"]
     results = [valued(record, trade).pnl for trade in held]
     unrealised = None if None in results else sum(filter(None, results), ZERO)
-    return Book(mode, capital, record.ledger.realised(name, mode), unrealised)
+    return Standing(mode, capital, record.ledger.realised(name, mode), unrealised)
 
 
-def _results(record: Record, name: str, book: Book) -> Results:
+def _results(record: Record, name: str, book: Standing) -> Results:
     closed = closed_results(record.db, name, book.mode)
     began = [one.started_at for one in record.sessions.of(name) if one.mode == book.mode]
     start = [(min([*began, closed[0][0]]), ZERO)] if closed else []

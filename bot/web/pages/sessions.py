@@ -3,9 +3,9 @@
 from bot.web.record import Record
 from bot.web.replies import Ask, NotFound, Reply, render
 from engine.storage import to_json
-from sessions.journal import render_journal
-from sessions.snapshots import snapshot
-from sessions.tick_log import Tick
+from sessions.ticks.log import Tick
+from sessions.views.journal import render_journal
+from sessions.views.snapshots import snapshot
 
 _PAGE = 30
 

@@ -6,9 +6,9 @@ from decimal import Decimal
 from bot.web.charts import price_chart
 from bot.web.record import Record
 from bot.web.replies import Ask, NotFound, Reply, render
-from engine.executors import Executor
-from engine.trade_candles import kept_candles
-from sessions.story import UnknownTrade, trade_story
+from engine.candles.around_trades import kept_candles
+from engine.trading.executors import Executor
+from sessions.views.story import UnknownTrade, trade_story
 
 _PAGE = 50
 

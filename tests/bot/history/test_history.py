@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from bot.cli import build_app
 from bot.history.channel import load_history
-from bot.history.front import verdict_for
+from bot.history.in_desk import verdict_for
 from bot.history.study import Study
 from bot.settings import load_settings
 from engine.errors import UserError

@@ -15,7 +15,7 @@ from bot.mcp.launch import write_mcp_json
 from bot.mcp.server import build_server
 from feeds.posts import Channel, Message, marked_id
 from sessions.audit.verify import verify
-from sessions.tools import tools_of
+from sessions.toolbox.calls import tools_of
 from tests.records import command, photo, priced, started_desk
 from tests.rigs import RunningDesk, home, signaldesk, stand_ins, write_agent
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from bot.settings import load_settings, revealed
 from bot.setup.wizard import FIRST_AGENT, Wizard
 from engine.errors import UserError
-from sessions.agent_file import read_agent
+from sessions.agents.file import read_agent
 from tests.bot.setup.rig import OWNER, Interrupted, Person, init_and_pair, write_env
 from tests.rigs import RunningDesk, home, spawn, write_agent
 from tests.standins.serving import serve

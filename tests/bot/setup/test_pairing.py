@@ -6,8 +6,8 @@ import pytest
 
 from bot.settings import load_settings
 from bot.setup.wizard import Wizard
-from bot.telegram import front
-from bot.telegram.inbox import Inbox
+from bot.telegram import app as bot_app
+from bot.telegram.transport.updates import StoredUpdates
 from engine.clock import SystemClock
 from engine.errors import UserError
 from engine.storage import Database
@@ -23,7 +23,7 @@ def token(services):
 
 def kept_for_the_desk():
     with closing(Database(home().database, SystemClock())) as db:
-        return [json.loads(incoming.payload) for incoming in Inbox(db).left_over()]
+        return [json.loads(incoming.payload) for incoming in StoredUpdates(db).left_over()]
 
 
 async def test_only_the_first_to_send_the_code_in_private_is_paired_and_others_hear_nothing(services):
@@ -66,7 +66,7 @@ async def test_the_desk_stores_a_post_that_pairing_took_and_answers_the_new_owne
     services.bot.channel(CHANNEL.id, "calls").post("BTC long")
     await init_and_pair(services, Person("", "", "@calls"))
     async with RunningDesk() as running, asyncio.TaskGroup() as tasks:
-        bot = tasks.create_task(front.run(running.desk, pace_seconds=0.01))
+        bot = tasks.create_task(bot_app.run(running.desk, pace_seconds=0.01))
         await eventually(lambda: running.events("post"))
         services.bot.user(OWNER).say("/agent")
         await services.bot.user(OWNER).offered("follower")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aiogram.client.session.aiohttp import AiohttpSession
 
-from bot.telegram import front
+from bot.telegram import app as bot_app
 from tests.rigs import CHANNEL, RunningDesk, World, stand_ins
 from tests.standins.bot_api import BotApi
 from tests.waiting import eventually
@@ -29,7 +29,7 @@ class Phone:
 
     async def connect(self):
         polls = len(self.telegram.calls_to("getUpdates"))
-        self._front = asyncio.create_task(front.run(self.desk, pace_seconds=0.01))
+        self._front = asyncio.create_task(bot_app.run(self.desk, pace_seconds=0.01))
         await eventually(lambda: len(self.telegram.calls_to("getUpdates")) > polls + 1)
 
     async def disconnect(self):

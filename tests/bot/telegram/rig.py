@@ -1,7 +1,7 @@
 import asyncio
 import contextlib
 
-from bot.telegram.client import make_bot
+from bot.telegram.transport.client import make_bot
 from tests.standins.bot_api import BotApi
 
 

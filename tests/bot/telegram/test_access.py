@@ -1,12 +1,12 @@
 from aiogram.types import Update
 
 from bot.telegram.features import FEATURES
-from bot.telegram.login_codes import REMOVED
 from bot.telegram.offers import Offers
-from bot.telegram.outbox import Outbox
 from bot.telegram.questions import Question, Questions
 from bot.telegram.routing import make_dispatcher
 from bot.telegram.taps import agent_button, menu_button, trade_button
+from bot.telegram.transport.login_codes import REMOVED
+from bot.telegram.transport.outbox import Outbox
 from tests.bot.telegram.phone import OWNER
 from tests.bot.telegram.rig import connected
 from tests.standins.bot_chats import BotMessage, ShownButton

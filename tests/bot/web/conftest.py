@@ -8,9 +8,9 @@ import pytest
 from bot.web.access import Access
 from bot.web.server import serve_viewer
 from engine.home import Home
-from sessions.config import AgentConfig, Definition
-from sessions.demo import demo_history
-from sessions.replay import Replay
+from sessions.agents.config import AgentConfig, Definition
+from sessions.replays.demo import demo_history
+from sessions.replays.replay import Replay
 from sessions.verdict.store import save_verdict
 from tests.bot.web.scenes import series
 from tests.sessions.verdict.channels import verdict_on

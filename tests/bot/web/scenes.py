@@ -6,10 +6,10 @@ from functools import cache
 from bot.web.record import open_record
 from bot.web.replies import Ask
 from feeds.posts import Channel, Message
-from sessions.config import AgentConfig, Definition
+from sessions.agents.config import AgentConfig, Definition
 from sessions.deciders import Outcome
-from sessions.demo import demo_series
-from sessions.replay import History, Replay
+from sessions.replays.demo import demo_series
+from sessions.replays.replay import History, Replay
 
 CHANNEL = Channel(-1001234567890, "Calls", "calls")
 CALL = "#BTC/USDT LONG\nBreakout above the range"

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from bot.web import front
+from bot.web import viewer as web_viewer
 from bot.web.access import Access
 from bot.web.pages import ROUTES
 from bot.web.record import open_record
@@ -108,8 +108,8 @@ async def test_a_viewer_that_cannot_listen_says_so_once_and_returns(monkeypatch,
             ):
                 caplog.clear()
                 rig.desk.settings = settings.model_copy(update=change)
-                await front.run(rig.desk)
-                (said,) = [one for one in caplog.records if one.name == front.log.name]
+                await web_viewer.run(rig.desk)
+                (said,) = [one for one in caplog.records if one.name == web_viewer.log.name]
                 assert said.levelno == logging.WARNING and fix in said.getMessage()
 
 

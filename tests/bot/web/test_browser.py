@@ -11,7 +11,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from bot.web import front
+from bot.web import viewer as web_viewer
 from bot.web.access import Access
 from bot.web.dump_search import search_dumps
 from bot.web.pages import dumps
@@ -168,13 +168,13 @@ async def test_hostile_posts_notes_titles_and_model_text_stay_text(browser, tmp_
 
 
 async def test_a_running_desk_updates_the_page_and_a_lost_one_is_announced(browser, monkeypatch, caplog):
-    caplog.set_level(logging.INFO, front.log.name)
+    caplog.set_level(logging.INFO, web_viewer.log.name)
     write_agent()
     async with stand_ins(monkeypatch) as world, RunningDesk() as rig:
         world.exchange.set_price("BTCUSDT", "100000")
         await rig.desk.start("alpha")
         await eventually(lambda: not rig.desk.risk("alpha").is_blocked)
-        viewer = asyncio.create_task(front.run(rig.desk))
+        viewer = asyncio.create_task(web_viewer.run(rig.desk))
         url = (await eventually(lambda: re.search(r"viewer is at (\S+)", caplog.text)))[1]
         async with tab(browser, url) as page:
             await page.goto("/")

@@ -13,8 +13,8 @@ from bot.cli.commands.view import app
 from bot.web.record import open_record
 from engine.clock import to_millis
 from engine.home import Home
-from sessions.story import trade_story
 from sessions.verdict.store import save_verdict
+from sessions.views.story import trade_story
 from tests.bot.web.scenes import series
 from tests.rigs import spawn
 

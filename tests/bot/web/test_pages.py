@@ -10,9 +10,9 @@ from bot.web.charts import Line, line_chart
 from bot.web.filters import changes, markdown, marked
 from bot.web.pages import agents, trades
 from bot.web.record import Live
+from engine.candles.around_trades import keep_candles
 from engine.home import Home
-from engine.orders import Fill, Order
-from engine.trade_candles import keep_candles
+from engine.trading.orders import Fill, Order
 from sessions.deciders import DeciderError
 from tests.bot.web.scenes import CALL, DOUBT, Scene, page_of
 

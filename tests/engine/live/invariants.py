@@ -3,7 +3,7 @@
 from collections import Counter
 from decimal import Decimal
 
-from engine.grid import cells
+from engine.trading.grid import cells
 from tests.engine.live.rig import SOL
 
 ZERO = Decimal(0)

@@ -5,16 +5,16 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from engine.binance import client
-from engine.binance.venues import VENUES
 from engine.clock import SimulatedClock
-from engine.gate import Backing, Engine
+from engine.exchanges.binance import client
+from engine.exchanges.binance.venues import VENUES
+from engine.exchanges.venue import VenueError
 from engine.live.broker import LiveBroker
 from engine.live.orders import SOUGHT_FOR, unseen
 from engine.prices import STALE_PRICE_AFTER, Quote
+from engine.risk.gate import Backing, Engine
 from engine.storage import Database
-from engine.terms import Account, Terms
-from engine.venue import VenueError
+from engine.trading.terms import Account, Terms
 from tests.standins.binance import KEY, SECRET, DirectSession, Exchange, ProcessKilled
 
 SOL = "SOLUSDT"

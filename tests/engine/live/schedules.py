@@ -11,8 +11,8 @@ from contextlib import suppress
 from decimal import Decimal
 
 from engine.errors import Refusal
-from engine.guards import Block
-from engine.write_off import write_off
+from engine.risk.guards import Block
+from engine.trading.write_off import write_off
 from tests.engine.live.invariants import check_always, check_at_rest, require
 from tests.engine.live.rig import SOL, Rig
 from tests.standins.binance import Fault

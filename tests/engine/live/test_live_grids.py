@@ -3,7 +3,7 @@ from decimal import Decimal as D
 import pytest
 
 from engine.errors import Refusal
-from engine.guards import Block
+from engine.risk.guards import Block
 from tests.engine.live.invariants import check_at_rest
 from tests.engine.live.rig import SOL
 from tests.standins.binance import Fault

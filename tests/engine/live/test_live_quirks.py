@@ -5,8 +5,8 @@ from decimal import Decimal as D
 import pytest
 
 from engine.errors import UserError
+from engine.exchanges.venue import OrderRef, Rejected, Unknown
 from engine.live.preflight import preflight
-from engine.venue import OrderRef, Rejected, Unknown
 from tests.engine.live.invariants import check_at_rest
 from tests.engine.live.rig import SOL
 from tests.standins.binance import Fault

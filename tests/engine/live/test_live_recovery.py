@@ -6,7 +6,7 @@ import pytest
 
 from engine.clock import to_millis
 from engine.errors import UserError
-from engine.write_off import write_off
+from engine.trading.write_off import write_off
 from tests.engine.live.invariants import check_at_rest
 from tests.engine.live.rig import SOL
 from tests.standins.binance import Fault

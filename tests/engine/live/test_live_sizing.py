@@ -5,8 +5,8 @@ from decimal import Decimal as D
 
 import pytest
 
-from engine.guards import Block
 from engine.live import sizing
+from engine.risk.guards import Block
 from tests.engine.live.rig import SOL
 from tests.standins.binance import Fault
 

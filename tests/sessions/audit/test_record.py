@@ -16,11 +16,11 @@ from pathlib import Path
 import pytest
 
 from engine.clock import SimulatedClock, SystemClock
-from engine.dumps import Document, Dumps, image_name
 from engine.home import Home
-from engine.ledger import Ledger
 from engine.storage import Database
 from engine.storage.events import GENESIS, chain_hash
+from engine.trading.ledger import Ledger
+from engine.views.dumps import Document, Dumps, image_name
 from sessions.audit.archive import archive
 from sessions.audit.verify import verify
 from tests.records import command, decided, photo, priced, started_desk

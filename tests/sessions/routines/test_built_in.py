@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 import talib
 
-from engine.binance.prices import BinancePrices
 from engine.errors import Refusal
+from engine.exchanges.binance.prices import BinancePrices
 from sessions.routines.library import Routines
 from tests.standins.binance import BinanceSimulator
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from engine.candles.series import CandleSeries
 from engine.clock import to_millis
-from engine.simulation import DEFAULT_COSTS
+from engine.simulated.fills import DEFAULT_COSTS
 from feeds.posts import Channel, Message
-from sessions.config import AgentConfig, Definition
-from sessions.replay import DEFAULT_DELAY, History
+from sessions.agents.config import AgentConfig, Definition
+from sessions.replays.replay import DEFAULT_DELAY, History
 from sessions.verdict.cases import history_case, replayed
 from sessions.verdict.trial import judge
 

@@ -1,0 +1,67 @@
+"""The verdict for front ends that run inside the desk."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from bot.history import DEFAULT_DAYS, Progress
+from bot.history.channel import read_channel
+from bot.history.study import Study, agent_to_replay
+from bot.service.desk import Desk
+from engine.errors import UserError
+from feeds.references import channel_reference
+from sessions.replays.replay import History
+from sessions.verdict.results import Verdict
+from sessions.verdict.store import save_verdict
+
+_PROGRESS_SECONDS = 0.5
+# Verdicts take turns, and leave the loop's own threads to the desk.
+_WORKER = ThreadPoolExecutor(1, "verdict")
+
+
+class _Abandoned(Exception):
+    """Ends the worker once nobody waits for it."""
+
+
+async def verdict_for(
+    desk: Desk, subject: str, progress: Progress = lambda stage, share: None, *, days: int = DEFAULT_DAYS
+) -> Verdict:
+    """Judges an agent's record, or else a channel's history with the rules decider, and stores the verdict.
+
+    The work is done in a thread, so stops still fire. `progress` is called on the caller's loop.
+    """
+    subject = subject.strip()
+    history = None if subject in desk.roster.names() else await _history(desk, subject, days, progress)
+    loop, abandoned, last = asyncio.get_running_loop(), threading.Event(), ("", 0.0)
+
+    def report(stage: str, share: float) -> None:
+        nonlocal last
+        if abandoned.is_set():
+            raise _Abandoned
+        if stage != last[0] or time.monotonic() - last[1] >= _PROGRESS_SECONDS:
+            last = stage, time.monotonic()
+            loop.call_soon_threadsafe(progress, stage, share)
+
+    def work() -> Verdict:
+        study = Study(desk.settings, report, clock=desk.db.clock)
+        verdict = asyncio.run(
+            study.verdict(agent_to_replay(None), history) if history else study.verdict_on_record(subject)
+        )
+        save_verdict(desk.home, verdict)
+        return verdict
+
+    try:
+        return await loop.run_in_executor(_WORKER, work)
+    finally:
+        abandoned.set()
+
+
+async def _history(desk: Desk, subject: str, days: int, progress: Progress) -> History:
+    reference = channel_reference(subject)
+    if desk.account_feed is None:
+        raise UserError(
+            f"There is no agent {subject[:60]!r}, and reading a channel's history needs your Telegram login. "
+            "Run `signaldesk login` on the desk's computer."
+        )
+    return await read_channel(desk.account_feed, reference, desk.db.clock.now(), days, False, progress)

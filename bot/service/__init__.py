@@ -1,0 +1,1 @@
+"""The one typed service behind every front end."""

@@ -1,0 +1,59 @@
+"""Profit by the channel whose post led to it. A mode's rows add up to its book."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from bot.service.profit import MODEL_CALLS_OF_MODE, ModeProfit
+from engine.storage import Database
+from engine.trading.terms import Mode
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelBook:
+    book: ModeProfit
+    delays: list[timedelta] = field(default_factory=list)  # from each post to its fill
+
+
+def channel_books(db: Database, mode: Mode) -> dict[int | None, ChannelBook]:
+    """By channel id, best first. None holds what no post led to, such as directives and heartbeats."""
+    found: dict[int | None, ChannelBook] = defaultdict(lambda: ChannelBook(ModeProfit(mode, [], [])))
+    trades = db.rows(
+        "SELECT source, opened_at, closed_at, pnl FROM executors WHERE mode = ? AND pnl NOT NULL ORDER BY 3",
+        mode,
+    )
+    for stored, opened_at, closed_at, pnl in trades:
+        source = json.loads(stored or "{}")
+        row = found[source.get("channel_id")]
+        row.book.results.append((datetime.fromisoformat(closed_at), Decimal(pnl)))
+        if source.get("posted_at"):
+            row.delays.append(datetime.fromisoformat(opened_at) - datetime.fromisoformat(source["posted_at"]))
+    read = (
+        "SELECT json_group_array(version.channel_id) FROM json_each(ticks.facts, '$.new_posts') AS new "
+        "JOIN post_versions AS version ON version.id = new.value"
+    )
+    calls = db.rows(f"SELECT calls.at, calls.charge, ({read}) {MODEL_CALLS_OF_MODE}", mode, "")
+    for at, charge, channels in calls:
+        # A call's cost is shared among the new posts that it read.
+        sharers = json.loads(channels) or [None]
+        for channel_id in sharers:
+            share = Decimal(charge) / len(sharers)
+            found[channel_id].book.model_charges.append((datetime.fromisoformat(at), share))
+    return dict(sorted(found.items(), key=lambda item: (item[0] is None, -item[1].book.net)))
+
+
+def edits_and_deletions(db: Database, channel_id: int) -> tuple[int, int]:
+    """How many posts had their words changed, and how many were deleted and not posted again."""
+    edited = db.value(
+        "SELECT count(*) FROM (SELECT 1 FROM post_versions WHERE channel_id = ? AND change != 'deleted' "
+        "AND text != '' GROUP BY number HAVING count(DISTINCT text) > 1)",
+        channel_id,
+    )
+    deleted = db.value(
+        "SELECT count(*) FROM (SELECT 1 FROM post_versions WHERE channel_id = ? AND latest "
+        "GROUP BY coalesce(repost_of, number) HAVING min(change = 'deleted'))",
+        channel_id,
+    )
+    return edited, deleted

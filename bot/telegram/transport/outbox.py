@@ -1,0 +1,97 @@
+"""Notices, stored with the change that they announce and kept until Telegram has taken them."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+
+from bot.telegram.buttons import Button, ButtonRows, with_typed_forms
+from bot.telegram.transport.splitting import split_text
+from engine.secrets import scrub
+from engine.storage import Database
+
+_SENDING_BOT = "outbox_bot_id"
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    """One Telegram message: a notice, or a part of a long one."""
+
+    id: int
+    chat_id: int
+    text: str
+    heading: bool
+    buttons: ButtonRows
+    silent: bool
+    key: str | None
+
+
+class Outbox:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        # A transaction holds no await, so whoever wakes on this runs after the commit.
+        self.filled = asyncio.Event()
+
+    def put(
+        self,
+        chat_id: int,
+        text: str,
+        *,
+        buttons: ButtonRows = (),
+        silent: bool = False,
+        key: str | None = None,
+        heading: bool = False,
+    ) -> None:
+        """Joins the caller's transaction, so no text is refused. `heading` makes the first line bold."""
+        parts = split_text(with_typed_forms(text, buttons)) or ["(empty)"]
+        rows = [[(scrub(button.label), button.data) for button in row] for row in buttons]
+        with self.db.transaction():
+            for number, part in enumerate(parts, 1):
+                self.db.insert(
+                    "outbox",
+                    chat_id=chat_id,
+                    text=part,
+                    heading=heading and number == 1,
+                    buttons=rows if number == len(parts) else [],
+                    silent=silent or number > 1,
+                    key=key,
+                )
+        self.filled.set()
+
+    def key_of(self, chat_id: int, message_id: int) -> str | None:
+        sql = "SELECT key FROM notice_keys WHERE chat_id = ? AND message_id = ?"
+        key: str | None = self.db.value(sql, chat_id, message_id)
+        return key
+
+    def waiting(self) -> dict[int, int]:
+        """The number of unsent messages of each chat that has any."""
+        rows = self.db.rows("SELECT chat_id, count(*) FROM outbox GROUP BY chat_id")
+        return {row[0]: row[1] for row in rows}
+
+    def next_for(self, chat_id: int) -> Outgoing | None:
+        row = self.db.row("SELECT * FROM outbox WHERE chat_id = ? ORDER BY id LIMIT 1", chat_id)
+        if row is None:
+            return None
+        buttons = [[Button(*button) for button in line] for line in json.loads(row["buttons"])]
+        return Outgoing(
+            row["id"], chat_id, row["text"], bool(row["heading"]), buttons, bool(row["silent"]), row["key"]
+        )
+
+    def mark_sent(self, message: Outgoing, message_id: int) -> None:
+        with self.db.transaction():
+            self.db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+            if message.key is not None:
+                sql = "INSERT OR REPLACE INTO notice_keys (chat_id, message_id, key) VALUES (?, ?, ?)"
+                self.db.execute(sql, message.chat_id, message_id, message.key)
+
+    def mark_refused(self, message: Outgoing, reason: str) -> None:
+        """Moves a message that Telegram will never take to the event log."""
+        with self.db.transaction():
+            self.db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+            self.db.record("notice_refused", chat_id=message.chat_id, text=message.text, reason=reason)
+
+    def send_as(self, bot_id: int) -> None:
+        """Each bot numbers its messages anew, so another bot's keys would point at the wrong ones."""
+        if self.db.recall(_SENDING_BOT) != bot_id:
+            with self.db.transaction():
+                self.db.execute("DELETE FROM notice_keys")
+                self.db.remember(_SENDING_BOT, bot_id)

@@ -1,0 +1,1 @@
+"""What the engine asks of an exchange, and one package for each exchange."""

@@ -1,0 +1,218 @@
+"""Binance USD-M futures in one-way mode. Stops and targets are separate algo orders."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from engine.clock import from_millis, to_millis
+from engine.exchanges.binance.base import PAGE, STATUSES, BinanceVenue, order_key, parse_order
+from engine.exchanges.binance.client import number, readable, rows
+from engine.exchanges.binance.failures import CREDITS, MULTI_ASSETS
+from engine.exchanges.venue import (
+    AccountFacts,
+    Bracket,
+    BracketRequest,
+    FoundOrder,
+    FundingPayment,
+    Holding,
+    OrderRef,
+    Rejected,
+    Unknown,
+    VenueOrder,
+)
+from engine.money import ZERO
+from engine.prices import Market
+from engine.symbols import QUOTE
+from engine.trading.orders import OrderSide
+
+_ALREADY_ISOLATED = -4046
+_ALGO_ORDERS_AN_ACCOUNT = 200
+_FIRED = ("TRIGGERING", "TRIGGERED", "FINISHED")
+
+
+class BinanceFutures(BinanceVenue):
+    market: Market = "futures"
+    _trades_path = "userTrades"
+    _trades_window = timedelta(days=7)
+
+    async def protect(self, request: BracketRequest) -> Bracket:
+        stop = await self._place_leg(request, request.stop_ref, "STOP_MARKET", request.stop)
+        if request.target_ref is None or request.target is None:
+            return Bracket(stop)
+        try:
+            return Bracket(
+                stop, await self._place_leg(request, request.target_ref, "TAKE_PROFIT_MARKET", request.target)
+            )
+        except (Rejected, Unknown) as error:
+            return Bracket(stop, target_error=error)
+
+    async def free_brackets(self, symbol: str) -> int:
+        legs = await self._open_legs()
+        here = sum(leg.symbol == symbol for leg in legs)
+        in_all = (_ALGO_ORDERS_AN_ACCOUNT - len(legs)) // 2
+        return min(in_all, (await self.rules(symbol)).max_brackets - (here + 1) // 2)
+
+    async def open_orders(self, symbol: str | None = None) -> list[FoundOrder]:
+        return await super().open_orders(symbol) + await self._open_legs(symbol)
+
+    async def find(self, ref: OrderRef) -> VenueOrder | None:
+        if ref.role == "order":
+            row = await self._lookup("order", symbol=ref.symbol, **order_key(ref))
+            return None if row is None else parse_order(ref, row)
+        row = await self._lookup("algoOrder", symbol=ref.symbol, **_algo_key(ref)) or await self._listed(ref)
+        if row is None:
+            return None
+        leg = _parse_leg(ref, row)
+        # Only the real order says what a fired leg traded. Until it shows, the leg counts as open.
+        key = {"orderId": leg.order_id} if leg.order_id else {"origClientOrderId": ref.client_id}
+        if leg.triggered and (real := await self._lookup("order", symbol=ref.symbol, **key)):
+            return replace(parse_order(ref, real), ref=leg.ref, triggered=True)
+        return leg
+
+    async def find_alike(
+        self, ref: OrderRef, side: OrderSide, quantity: Decimal, price: Decimal, since: datetime
+    ) -> list[VenueOrder]:
+        """A futures order keeps its client id."""
+        return []
+
+    async def holding(self, symbol: str) -> Holding:
+        reply = await self._client.signed("GET", "positionRisk", api="fapiPrivateV3", symbol=symbol)
+        with readable():
+            return Holding(
+                sum((number(r["positionAmt"]) for r in rows(reply) if r["symbol"] == symbol), ZERO)
+            )
+
+    async def funding(self, symbol: str, since: datetime) -> list[FundingPayment]:
+        found: list[FundingPayment] = []
+        start = to_millis(since)
+        while True:
+            page = await self._client.signed(
+                "GET", "income", symbol=symbol, incomeType="FUNDING_FEE", startTime=start, limit=PAGE
+            )
+            with readable():
+                found += (
+                    FundingPayment(str(row["tranId"]), number(row["income"]), from_millis(int(row["time"])))
+                    for row in rows(page)
+                )
+            if len(page) < PAGE:
+                return found
+            start = to_millis(found[-1].at) + 1
+
+    async def prepare(self, symbol: str) -> None:
+        # With any order open, Binance can refuse even a write that changes nothing.
+        listed = await self._offered("symbolConfig", symbol=symbol)
+        with readable():
+            now: dict[str, Any] = next((row for row in listed if row["symbol"] == symbol), {})
+            isolated, leverage = now.get("marginType", "").upper() == "ISOLATED", int(now.get("leverage", 0))
+        try:
+            if not isolated:
+                await self._client.signed("POST", "marginType", symbol=symbol, marginType="ISOLATED")
+        except Rejected as refusal:
+            if refusal.code != _ALREADY_ISOLATED:
+                raise
+        if leverage != 1:
+            reply = await self._client.signed("POST", "leverage", symbol=symbol, leverage=1)
+            with readable():
+                if int(reply["leverage"]) != 1:
+                    raise Unknown(f"Binance left {symbol} at {reply['leverage']}x leverage")
+
+    async def account(self) -> AccountFacts:
+        rights = await self._key_rights()
+        facts = AccountFacts(
+            can_trade=rights.get("enableFutures", True),
+            can_withdraw=rights.get("enableWithdrawals"),
+            ip_restricted=rights.get("ipRestrict"),
+            hedge_mode=False,
+            cash=ZERO,
+        )
+        if not facts.can_trade:
+            return facts
+        mode = await self._client.signed("GET", "positionSide/dual")
+        asset_mode = await self._offered("multiAssetsMargin")
+        account = await self._client.signed("GET", "account", api="fapiPrivateV3")
+        with readable():
+            if any(row["asset"] == "BNFCR" and _funded(row) for row in account["assets"]):
+                facts = replace(facts, problem=CREDITS)
+            elif any(row["multiAssetsMargin"] for row in asset_mode):
+                facts = replace(facts, problem=MULTI_ASSETS)
+            cash = sum(
+                (number(row["availableBalance"]) for row in account["assets"] if row["asset"] == QUOTE), ZERO
+            )
+            return replace(facts, hedge_mode=bool(mode["dualSidePosition"]), cash=cash)
+
+    async def _listed(self, ref: OrderRef) -> Any:
+        """An accepted leg can be missing from the single lookup and still show in a list."""
+        for path in ("openAlgoOrders", "allAlgoOrders") if ref.venue_id else ():
+            listed = await self._offered(path, symbol=ref.symbol)
+            with readable():
+                if row := next((row for row in listed if str(row["algoId"]) == ref.venue_id), None):
+                    return row
+        return None
+
+    async def _open_legs(self, symbol: str | None = None) -> list[FoundOrder]:
+        reply = await self._client.signed("GET", "openAlgoOrders", symbol=symbol)
+        with readable():
+            return [
+                FoundOrder(
+                    symbol=row["symbol"],
+                    client_id=row["clientAlgoId"],
+                    venue_id=str(row["algoId"]),
+                    side="buy" if row["side"] == "BUY" else "sell",
+                    type="stop" if row["orderType"].startswith("STOP") else "limit",
+                    quantity=number(row.get("quantity") or 0),
+                    price=number(row.get("triggerPrice") or 0),
+                )
+                for row in rows(reply)
+            ]
+
+    async def _place_leg(
+        self, request: BracketRequest, ref: OrderRef, kind: str, trigger: Decimal
+    ) -> VenueOrder:
+        reply = await self._submit(
+            "algoOrder",
+            request.symbol,
+            request.side,
+            request.quantity,
+            algoType="CONDITIONAL",
+            type=kind,
+            triggerPrice=trigger,
+            # The last price, which is what the engine's own stop, paper and replay go by.
+            workingType="CONTRACT_PRICE",
+            reduceOnly="true",
+            clientAlgoId=ref.client_id,
+        )
+        return _parse_leg(ref, reply)
+
+    async def _cancel(self, ref: OrderRef) -> VenueOrder:
+        if ref.role == "order":
+            return parse_order(
+                ref, await self._client.signed("DELETE", "order", symbol=ref.symbol, **order_key(ref))
+            )
+        reply = await self._client.signed("DELETE", "algoOrder", symbol=ref.symbol, **_algo_key(ref))
+        with readable():
+            return _parse_leg(ref, {"algoId": reply["algoId"], "algoStatus": "CANCELED"})
+
+    async def _reference_price(self, symbol: str) -> Decimal:
+        return number(rows(await self._client.public("premiumIndex", symbol=symbol))[0]["markPrice"])
+
+
+def _funded(asset: Any) -> bool:
+    return bool(number(asset["walletBalance"]) or number(asset["availableBalance"]))
+
+
+def _algo_key(ref: OrderRef) -> dict[str, Any]:
+    return {"algoId": ref.venue_id} if ref.venue_id else {"clientAlgoId": ref.client_id}
+
+
+def _parse_leg(ref: OrderRef, row: Any) -> VenueOrder:
+    with readable():
+        real_id = int(row.get("actualOrderId") or 0)
+        fired = bool(real_id) or row["algoStatus"] in _FIRED
+        return VenueOrder(
+            ref=replace(ref, venue_id=str(int(row["algoId"]))),
+            status="open" if fired else STATUSES[row["algoStatus"]],
+            filled=ZERO,
+            order_id=str(real_id) if real_id else None,
+            triggered=fired,
+        )

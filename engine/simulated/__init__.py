@@ -1,0 +1,1 @@
+"""Simulated fills, for paper trading and replay."""

@@ -1,0 +1,1 @@
+"""Trades, their plans, orders and fills, and the ledger that keeps them."""

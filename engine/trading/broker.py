@@ -1,0 +1,27 @@
+"""What the gate needs from whoever carries out its trades."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from engine.prices import Market, Prices
+from engine.trading.executors import Executor
+from engine.trading.terms import Mode
+
+# A broker acts when it hears one of these. The ledger, not the event, says what to do.
+COMMAND_EVENTS = frozenset({"trade_queued", "trade_approved", "close_queued", "entry_withdrawn"})
+
+
+class Broker(Protocol):
+    @property
+    def prices(self) -> Prices: ...
+
+    def check_entry(self, executor: Executor) -> None:
+        """Raises Refusal for an entry that this broker cannot take. It runs inside the gate's transaction."""
+
+
+Brokers = Callable[[Mode, Market], Broker]
+
+
+def no_broker(mode: Mode, market: Market) -> Broker:
+    """For an engine that only reads the record."""
+    raise RuntimeError("This engine only reads the record, and has no broker")

@@ -1,0 +1,1 @@
+"""Files and figures that are drawn from the record."""

@@ -1,0 +1,153 @@
+"""The keys of agent.md."""
+
+import re
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from engine.prices import Market
+from engine.symbols import normalise, plain_symbol
+from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms
+from feeds.errors import FeedError
+from feeds.references import channel_reference
+
+_DEFAULT_COINS = "BTC POL ZEC HYPE DOGE SOL PENGU TRX HBAR NEAR FARTCOIN ETH PUMP"
+DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
+# No @, link or underscore marks it as a name, and it is too short for an id.
+_PLAIN_WORD = re.compile(r"(?!\d{6})[^\W_]+")
+_NOT_NAMES = ("all", "any", "default", "none", "null", "off", "on", "no", "yes", "false", "true")
+
+
+def typed_list(value: object) -> list[str]:
+    """A list, or its items typed on one line with commas, semicolons or spaces between them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str | int) for item in items):
+        raise ValueError("write a list such as [a, b]")
+    text = " ".join(map(str, items))
+    return text.translate(str.maketrans(",;[]\"'", "      ")).split()
+
+
+def typed_channels(value: object) -> list[str]:
+    """Raises FeedError for a title, each word of which would be the name of some stranger's channel."""
+    names = typed_list(value)
+    for item in value if isinstance(value, list | tuple) else [value]:
+        for phrase in re.split(r"[,;\n]", str(item)):
+            words = typed_list(phrase)
+            plain = [word.lower() for word in words if _PLAIN_WORD.fullmatch(word)]
+            if plain and (len(words) > 1 or plain[0] in _NOT_NAMES):
+                raise FeedError(
+                    f"{phrase.strip()[:80]!r} is not a channel's @name. "
+                    "Give its @name or t.me link, not its title, with commas between several."
+                )
+    return list(dict.fromkeys(channel_reference(name.removeprefix("@")) for name in names))
+
+
+def _channels(value: object) -> object:
+    try:
+        return None if value is None else typed_channels(value)
+    except FeedError as error:
+        raise ValueError(str(error)) from error
+
+
+def _symbols(value: object) -> object:
+    return None if value is None else list(dict.fromkeys(map(normalise, typed_list(value))))
+
+
+def _aliases(value: object) -> object:
+    """Takes `nickname: BTC`, and `BTC: [nickname, …]` too."""
+    if not isinstance(value, dict):
+        raise ValueError("write each on its own line, as `nickname: BTC`")
+    pairs: dict[str, str] = {}
+    for key, item in value.items():
+        if isinstance(item, str) and item.isascii() and not key.upper().endswith("USDT"):
+            nicknames, symbol = [key], normalise(item)
+        else:
+            nicknames, symbol = item if isinstance(item, list) else [item], normalise(key)
+        for nickname in map(str, nicknames):
+            if pairs.setdefault(nickname, symbol) != symbol:
+                raise ValueError(f"{nickname[:60]!r} stands for two coins. Remove one")
+    return pairs
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Channels = Annotated[tuple[str, ...] | None, BeforeValidator(_channels)]
+Symbols = Annotated[tuple[str, ...] | None, BeforeValidator(_symbols)]
+
+
+class AgentConfig(Terms):
+    decider: Annotated[Literal["claude", "rules", "external"], BeforeValidator(_lower)] = "claude"
+    model: Annotated[str, Field(min_length=1, max_length=200)] = "claude-sonnet-5-6"
+    mode: Annotated[Mode, BeforeValidator(_lower)] = "paper"
+    market: Annotated[Market, BeforeValidator(_lower)] = "spot"
+    levels: Annotated[Literal["fixed", "posted"], BeforeValidator(_lower)] = "fixed"
+    channels: Channels = None
+    symbols: Symbols = None
+    aliases: Annotated[dict[str, str], BeforeValidator(_aliases)] = Field(default_factory=dict)
+    require_source: bool | None = None
+    daily_model_budget: Number = Decimal(5)
+    heartbeat_minutes: Duration = Decimal(60)
+    images: bool = True
+    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"] | None, BeforeValidator(_lower)] = None
+    max_rounds: Count = 8
+    tick_timeout_seconds: Annotated[Duration, Field(gt=0)] = Decimal(120)
+    model_input_price: Number | None = None
+    model_output_price: Number | None = None
+
+    def terms(self) -> Terms:
+        return Terms.model_construct(**{name: getattr(self, name) for name in Terms.model_fields})
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What the desk's settings give to agents that do not say."""
+
+    channels: tuple[str, ...] = ()
+    whitelist: tuple[str, ...] = DEFAULT_SYMBOLS
+
+    def allows(self, symbol: str) -> bool:
+        return plain_symbol(symbol) in self._coins
+
+    @cached_property
+    def _coins(self) -> set[str]:
+        return {plain_symbol(allowed) for allowed in self.whitelist}
+
+
+@dataclass(frozen=True)
+class Definition:
+    """An agent as its agent.md describes it."""
+
+    name: str
+    config: AgentConfig
+    strategy: str
+    defaults: Defaults = field(default_factory=Defaults)
+    folder: Path | None = field(default=None, compare=False)  # where its agent.md lies
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.defaults.channels if self.config.channels is None else self.config.channels
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        own = self.config.symbols
+        return self.defaults.whitelist if own is None else tuple(filter(self.defaults.allows, own))
+
+    @property
+    def require_source(self) -> bool:
+        return bool(self.channels) if self.config.require_source is None else self.config.require_source
+
+    def account(self) -> Account:
+        return self._account
+
+    @cached_property
+    def _account(self) -> Account:
+        return Account(self.name, self.config.mode, self.config.market, self.symbols, self.config.terms())
+
+    def with_settings(self, **changes: Any) -> "Definition":
+        return replace(self, config=self.config.model_copy(update=changes))

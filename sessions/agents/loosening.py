@@ -1,0 +1,79 @@
+"""Which edits would let an agent risk more. A change to a key that has no rule here counts as one."""
+
+from collections.abc import Callable
+
+from sessions.agents.config import Definition
+from sessions.models.prices import DEAREST, price_of
+
+Rule = Callable[[Definition, Definition, str], bool]
+
+
+def _higher(before: Definition, after: Definition, key: str) -> bool:
+    """No value is no limit."""
+    was, becomes = getattr(before.config, key), getattr(after.config, key)
+    return was is not None and (becomes is None or becomes > was)
+
+
+def _lower(before: Definition, after: Definition, key: str) -> bool:
+    return bool(getattr(after.config, key) < getattr(before.config, key))
+
+
+def _changed(before: Definition, after: Definition, key: str) -> bool:
+    return bool(getattr(after.config, key) != getattr(before.config, key))
+
+
+def _never(before: Definition, after: Definition, key: str) -> bool:
+    return False
+
+
+def _later_breakeven(before: Definition, after: Definition, key: str) -> bool:
+    """A stop that trailed from the entry would begin to trail only at the breakeven gain."""
+    trailed_at_once = before.config.trailing_stop_pct and before.config.breakeven_after_pct is None
+    return _changed(before, after, key) if trailed_at_once else _higher(before, after, key)
+
+
+def _more_channels(before: Definition, after: Definition, _: str) -> bool:
+    # With no channels left, it would trade on its own judgement.
+    return not set(after.channels) <= set(before.channels) or bool(before.channels and not after.channels)
+
+
+def _cheaper(before: Definition, after: Definition, _: str) -> bool:
+    """The budget is counted at these prices, so lower ones stretch it."""
+    old_prices = before.config.model_copy(update={"model": after.config.model})
+    was, becomes = price_of(old_prices) or DEAREST, price_of(after.config) or DEAREST
+    return becomes.input < was.input or becomes.output < was.output
+
+
+def _other_model_at_own_prices(before: Definition, after: Definition, key: str) -> bool:
+    """The prices may be those of the model that it replaces."""
+    return _changed(before, after, key) and before.config.model_input_price is not None
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(("capital", "position_cost", "max_open_positions", "daily_model_budget"), _higher),
+    **dict.fromkeys(("stop_loss_pct", "max_posted_stop_pct", "trailing_stop_pct", "max_hold_hours"), _higher),
+    **dict.fromkeys(("max_daily_loss", "max_drawdown_pct"), _higher),
+    **dict.fromkeys(("max_signal_age_minutes", "max_entry_drift_pct", "approval_minutes"), _higher),
+    **dict.fromkeys(("entry_poll_attempts", "entry_poll_seconds"), _higher),
+    **dict.fromkeys(("grid_budget", "grid_range_pct", "grid_stop_pct"), _higher),
+    # A real grid holds five cells at most, so fewer and larger cells hold more.
+    **dict.fromkeys(("cooldown_minutes", "approval", "grid_levels"), _lower),
+    **dict.fromkeys(("model_input_price", "model_output_price"), _cheaper),
+    "breakeven_after_pct": _later_breakeven,
+    "channels": _more_channels,
+    "model": _other_model_at_own_prices,
+    "decider": _changed,
+    "levels": lambda before, after, _: (before.config.levels, after.config.levels) == ("fixed", "posted"),
+    "symbols": lambda before, after, _: not set(after.symbols) <= set(before.symbols),
+    "aliases": lambda before, after, _: not after.config.aliases.items() <= before.config.aliases.items(),
+    "require_source": lambda before, after, _: before.require_source and not after.require_source,
+    # A change of either stops the agent, and a live start has a Confirm of its own.
+    **dict.fromkeys(("mode", "market"), _never),
+    # The model budget binds whatever these are.
+    **dict.fromkeys(("heartbeat_minutes", "images", "effort", "max_rounds", "tick_timeout_seconds"), _never),
+    "take_profit_pct": _never,
+}
+
+
+def loosened_keys(before: Definition, after: Definition) -> list[str]:
+    return [key for key in type(after.config).model_fields if RULES.get(key, _changed)(before, after, key)]

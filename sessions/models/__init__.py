@@ -1,0 +1,1 @@
+"""Model providers, and the record and price of each call."""

@@ -1,0 +1,1 @@
+"""History through the real tick and engine."""

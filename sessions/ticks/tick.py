@@ -1,0 +1,181 @@
+"""One tick: compose the status, dump it, let the decider act, and record what came of it."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from engine.secrets import describe
+from engine.symbols import normalise
+from engine.views.dumps import Dump
+from sessions.agents.directives import Directive
+from sessions.deciders import Briefing, DeciderError, Outcome
+from sessions.prompts import system_prompt
+from sessions.ticks.inbox import Batch
+from sessions.ticks.log import COMMAND_TOOLS, Tick, ToolCall
+from sessions.toolbox.calls import Toolbox
+from sessions.toolbox.sources import Sources
+from sessions.views.markdown import clipped
+from sessions.views.status import Status, StatusWriter
+from sessions.views.status_posts import MODEL_ROOM, Room
+
+if TYPE_CHECKING:
+    from sessions.agents.agent import Agent
+
+
+class TickRun:
+    def __init__(
+        self,
+        agent: "Agent",
+        tick: Tick | None,
+        batch: Batch,
+        directives: Sequence[Directive],
+        room: Room = MODEL_ROOM,
+    ) -> None:
+        """With no tick it is a rehearsal, which trades nothing and uses nothing up."""
+        self._agent = agent
+        self._workspace = agent.workspace
+        self._tick = tick
+        self._batch = batch
+        self._directives = directives
+        self._room = room
+        owners_order = tick is not None and tick.origin == "mcp" and agent.definition.config.mode == "paper"
+        sources = Sources(
+            agent.workspace, lambda: agent.definition, agent.inbox, batch, directives, owners_order
+        )
+        self.toolbox = Toolbox(sources, tick, self._dump_again)
+
+    async def decide(self) -> Outcome:
+        definition = self._agent.definition
+        prompt = system_prompt(definition, self._workspace.directives.standing(definition.name))
+        dump = await self.dump(self._directives, prompt)
+        tick_id = self._tick.id if self._tick else None
+        briefing = Briefing(definition, tick_id, prompt, dump.document, self._batch, self._directives)
+        await self._workspace.take_turn()
+        outcome = await self._agent.decider.decide(briefing, self.toolbox)
+        await self._workspace.take_turn()
+        return outcome
+
+    async def run(self) -> Tick:
+        """Raises what made the tick fail, once that is recorded."""
+        try:
+            return self.finish(await self.decide())
+        except asyncio.CancelledError:
+            self.fail("The tick was interrupted")
+            raise
+        except Exception as error:
+            self.fail(describe(error))
+            raise
+
+    async def dump(self, directives: Sequence[Directive], prompt: str | None, notice: str = "") -> Dump:
+        """Dumps the status as this tick's input."""
+        status, dump = await self._compose_and_dump(directives, notice)
+        if self._tick:
+            self._workspace.ticks.note_input(self._tick, dump.id, prompt, status.facts)
+        return dump
+
+    def note_what_was_seen(self, seen: Tick | None) -> None:
+        """An MCP command's input is the last status that its client read, if it read any."""
+        assert self._tick is not None
+        facts = self._writer().compose(self._batch, (), self._room).facts
+        shown: dict[str, object] = {
+            key: seen.facts[key] if seen else [] for key in ("posts", "new_posts", "directives")
+        }
+        self._workspace.ticks.note_input(self._tick, seen.dump_id if seen else None, None, facts | shown)
+
+    def finish(self, outcome: Outcome, *, uses_input: bool = True) -> Tick:
+        assert self._tick is not None
+        calls, db = self.toolbox.calls, self._workspace.db
+        notes = [call.args["note"] for call in calls if call.ok and call.tool in COMMAND_TOOLS]
+        reasoning = "\n\n".join(filter(None, (*notes, outcome.text, outcome.thinking)))
+        with db.transaction():
+            tick = self._workspace.ticks.end(
+                self._tick, decision=decision(calls), text=outcome.text, reasoning=reasoning
+            )
+            if uses_input:
+                self._use_up_input(tick, outcome)
+            if outcome.warning:
+                db.record("tick_warning", tick.agent, tick_id=tick.id, reason=outcome.warning)
+        self._agent.write_views(tick)
+        return tick
+
+    def fail(self, error: str) -> None:
+        assert self._tick is not None
+        done = [call for call in self.toolbox.calls if call.trade_id]
+        summary = f"Failed after: {decision(done)}" if done else "Failed"
+        self._agent.write_views(self._workspace.ticks.end(self._tick, decision=summary, error=error))
+
+    def _use_up_input(self, tick: Tick, outcome: Outcome) -> None:
+        workspace, calls = self._workspace, self.toolbox.calls
+        self._agent.inbox.mark_read(self._batch)
+        for directive in self._directives:
+            workspace.directives.deliver(directive.id, tick.id)
+            answer = {"decision": tick.decision, "text": tick.text}
+            workspace.db.record(
+                "directive_answered", tick.agent, directive_id=directive.id, tick_id=tick.id, **answer
+            )
+        if tick.origin == "mcp":
+            return  # its client decides in later calls
+        followed = {
+            call.version_id
+            for call in (*calls, *workspace.ticks.commands_of_failed_attempts(tick))
+            if call.trade_id
+        }
+        for post in self._batch.new_posts:
+            if post.version_id not in followed:
+                refusals = "; ".join(call.result for call in calls if call.version_id == post.version_id)
+                reason = (
+                    refusals
+                    or outcome.skips.get(post.version_id)
+                    or clipped(outcome.text, 500)
+                    or "No action"
+                )
+                where = {"channel": post.channel.label, "post_id": post.number, "version_id": post.version_id}
+                workspace.db.record("skip", tick.agent, **where, tick_id=tick.id, reason=reason)
+        acted = followed or any(call.tool in COMMAND_TOOLS for call in calls)
+        by_model = self._agent.definition.config.decider == "claude"
+        if acted and by_model and tick.text and not self._directives:
+            # A skip or a directive's answer carries the model's words. A trade's card has only its note.
+            workspace.db.record("tick_remark", tick.agent, tick_id=tick.id)
+
+    async def _dump_again(self) -> Dump:
+        """The get_status tool. Directives stand in the tick's first message only."""
+        return (await self._compose_and_dump(()))[1]
+
+    async def _compose_and_dump(
+        self, directives: Sequence[Directive], notice: str = ""
+    ) -> tuple[Status, Dump]:
+        agent = self._agent
+        status = self._writer().compose(self._batch, directives, self._room, notice)
+        try:
+            dump = await self._workspace.dumps.write(
+                agent.name, self._tick.id if self._tick else None, status.document
+            )
+        except OSError as error:
+            raise DeciderError(
+                f"The status could not be written to disk, so nobody was shown it: {error}"
+            ) from error
+        return status, dump
+
+    def _writer(self) -> StatusWriter:
+        return StatusWriter(self._workspace, self._agent.definition, self._agent.session, self._agent.state)
+
+
+def decision(calls: Sequence[ToolCall]) -> str:
+    """What was done, in the desk's own words."""
+    parts = [_described(call) for call in calls if call.tool in COMMAND_TOOLS]
+    return "; ".join(parts) or "Hold"
+
+
+def _described(call: ToolCall) -> str:
+    args = call.args if isinstance(call.args, dict) else {}
+    # A refused call's arguments can be any text.
+    symbol = normalise(str(args.get("symbol", "")))
+    subject = symbol if "symbol" in args and symbol.isalnum() and len(symbol) <= 20 else call.trade_id or ""
+    kind = next(
+        (word for word in ("grid", "long", "short") if word in (args.get("type"), args.get("position"))), ""
+    )
+    verb = "Close" if call.closes else "Open"
+    action = " ".join(filter(None, (verb, kind, subject)))
+    if call.ok:
+        return action
+    return f"{action} refused ({'bad arguments' if 'argument' in call.result else call.result})"

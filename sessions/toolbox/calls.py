@@ -1,0 +1,238 @@
+"""Runs tool calls for one tick. Every decider and MCP client goes through here."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from engine.errors import Refusal, UserError
+from engine.money import exact
+from engine.risk.gate import Backing
+from engine.secrets import scrub
+from engine.symbols import normalise, resolve
+from engine.trading.executors import Executor, ExecutorType, Side
+from engine.views.dumps import Document, Dump
+from feeds.posts import Post
+from sessions.agents.config import Definition
+from sessions.ticks.log import Tick, ToolCall
+from sessions.ticks.retries import Retry
+from sessions.toolbox.follow_ups import Exit, Unclear, question
+from sessions.toolbox.market import (
+    MARKET_TOOLS,
+    CreateArguments,
+    LearningArguments,
+    RoutineArguments,
+    StopArguments,
+)
+from sessions.toolbox.sources import Sources, is_post
+from sessions.toolbox.specs import (
+    CHANNEL_TOOLS,
+    Arguments,
+    CloseArguments,
+    OpenArguments,
+    ToolSpec,
+    find_tool,
+)
+
+Command = Callable[[], Executor]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    document: Document
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.document.text
+
+
+class _Undo(Exception):
+    """Rolls a rehearsed command back."""
+
+
+def tools_of(definition: Definition) -> tuple[ToolSpec, ...]:
+    return CHANNEL_TOOLS if definition.channels else CHANNEL_TOOLS + MARKET_TOOLS
+
+
+class Toolbox:
+    def __init__(
+        self, sources: Sources, tick: Tick | None, dump_status: Callable[[], Awaitable[Dump]]
+    ) -> None:
+        """With no tick it is a rehearsal: commands meet the real gate and are then undone."""
+        self.calls: list[ToolCall] = []
+        self.specs = tools_of(sources.definition)
+        self._sources = sources
+        self._workspace = sources.workspace
+        self._engine = sources.workspace.engine
+        self._agent = sources.definition.name
+        self._tick = tick
+        self._dump_status = dump_status
+        self._retry = Retry.of(sources.workspace, tick)
+        self._rehearsed: list[Command] = []
+
+    async def call(self, name: str, args: object, about: Post | None = None) -> ToolResult:
+        """`about` is the post being answered, where the decider knows it."""
+        await self._workspace.take_turn()
+        call = ToolCall(scrub(name[:80]), args, "", True, self._engine.clock.now())
+        try:
+            arguments = find_tool(self.specs, name).validate(args)
+            post = about or self._post_answered(arguments)
+            call = replace(call, version_id=post.version_id if post else None)
+            if self._retry and isinstance(arguments, CloseArguments):
+                self._retry.check_exit(
+                    self._agent, normalise(arguments.symbol), about.version_id if about else None
+                )
+            return await self._dispatch(call, arguments)
+        except UserError as refusal:
+            return self._note(replace(call, result=str(refusal), ok=False))
+
+    async def _dispatch(self, call: ToolCall, arguments: Arguments) -> ToolResult:
+        match arguments:
+            case OpenArguments(symbol=symbol, position=side, note=note, post_id=post_id):
+                return self._run(call, await self._entry(call, symbol, side, note, post_id))
+            case CloseArguments():
+                return self._close(call, arguments)
+            case CreateArguments(type="position", position=None):
+                raise Refusal("Missing argument 'position': a position is long or short")
+            case CreateArguments(type="grid", position="short"):
+                raise Refusal(
+                    "Invalid argument 'position': a grid buys and then sells, so it cannot be short"
+                )
+            case CreateArguments(type=kind, symbol=symbol, note=note, position=position):
+                return self._run(call, await self._entry(call, symbol, position or "long", note, None, kind))
+            case StopArguments(id=executor_id, note=note):
+                return self._run(
+                    call, lambda: self._engine.stop_executor(self._agent, executor_id, scrub(note))
+                )
+            case RoutineArguments(name=name, args=args):
+                return self._note(replace(call, result=await self._routine(name, args)))
+            case LearningArguments(text=text):
+                if self._tick:
+                    self._workspace.learnings(self._agent).add(text)
+                return self._note(replace(call, result="lesson saved"))
+        dump = await self._dump_status()
+        self._note(replace(call, result=f"status in {dump.name}"))
+        return ToolResult(dump.document)
+
+    def _close(self, call: ToolCall, arguments: CloseArguments) -> ToolResult:
+        exit = Exit.of(self._sources, arguments)
+        if exit.post:
+            call = replace(call, version_id=exit.post.version_id)
+        doubtful: list[Executor] = []
+
+        def check(trade: Executor) -> None:
+            try:
+                exit.check(trade)
+            except Unclear:
+                doubtful.append(trade)
+                raise
+
+        symbol, note = arguments.symbol, scrub(arguments.note)
+        with self._workspace.db.transaction():
+            result = self._run(
+                call,
+                lambda: self._engine.close_position(
+                    self._agent, symbol, note, only_unfilled=exit.only_unfilled, check=check
+                ),
+            )
+            if doubtful and exit.post and self._tick:
+                reason = question(exit.post, doubtful)
+                self._workspace.db.record("tick_warning", self._agent, tick_id=self._tick.id, reason=reason)
+        return result
+
+    async def _routine(self, name: str, args: dict[str, object]) -> str:
+        definition, engine = self._sources.definition, self._engine
+        account, routines = definition.account(), self._workspace.routines(definition)
+        return await routines.run(name, args, engine.prices(account), engine.clock, engine.symbols(account))
+
+    async def _entry(
+        self,
+        call: ToolCall,
+        symbol: str,
+        side: Side,
+        note: str,
+        post_id: int | str | None,
+        type: ExecutorType = "position",
+    ) -> Command:
+        """Fetches what the gate cannot wait for, and returns the command that passes it."""
+        earlier = Backing()
+        account = self._sources.definition.account()
+        if listed := resolve(normalise(symbol), self._engine.symbols(account)):
+            with suppress(Refusal):  # the gate raises it again, in its turn among the refusals
+                earlier = await self._engine.look_back(
+                    account, listed, self._sources.backing(listed, side, post_id)
+                )
+
+        def find_backing(listed: str) -> Backing:
+            backing = self._sources.backing(listed, side, post_id)
+            if self._retry:
+                self._retry.check_entry(call, listed, side, None if post_id is None else backing.source)
+            return earlier if earlier.source == backing.source else backing
+
+        return lambda: self._engine.open_position(
+            self._sources.definition.account(),
+            symbol,
+            side,
+            scrub(note),
+            find_backing=find_backing,
+            tick_id=self._tick.id if self._tick else None,
+            type=type,
+        )
+
+    def _run(self, call: ToolCall, command: Command) -> ToolResult:
+        """The command and its record are one transaction, so a retry always knows what was done."""
+        with self._workspace.db.transaction():
+            try:
+                executor = command() if self._tick else self._rehearse(command)
+            except Refusal as refusal:
+                return self._note(replace(call, result=str(refusal), ok=False))
+            if executor.source and not call.closes:
+                call = replace(call, version_id=executor.source.version_id)
+            reply = command_reply(executor, closes=call.closes)
+            return self._note(replace(call, result=reply, trade_id=executor.id))
+
+    def _rehearse(self, command: Command) -> Executor:
+        with suppress(_Undo), self._workspace.db.transaction():
+            self._engine.guards.lift(self._agent, "", "session")  # what it would do if it were running
+            for earlier in self._rehearsed:
+                with suppress(Refusal):  # the real position may have moved on since
+                    earlier()
+            executor = command()
+            raise _Undo
+        self._rehearsed.append(command)
+        return executor
+
+    def _note(self, call: ToolCall) -> ToolResult:
+        call = replace(call, result=scrub(call.result))
+        if self._tick:
+            self._workspace.ticks.note_call(self._tick, call)
+        self.calls.append(call)
+        return ToolResult(Document(call.result), is_error=not call.ok)
+
+    def _post_answered(self, arguments: Arguments) -> Post | None:
+        """Where no post is named and no directive asks for it, the newest one about the symbol is taken."""
+        if not isinstance(arguments, OpenArguments | CloseArguments):
+            return None
+        posts = self._sources.batch.new_posts[::-1]
+        if arguments.post_id is not None:
+            return next((post for post in posts if is_post(post, arguments.post_id)), None)
+        symbol = normalise(arguments.symbol)
+        if any(self._sources.names(directive.text, symbol) for directive in self._sources.directives):
+            return None
+        only = posts[0] if len(posts) == 1 and not self._sources.directives else None
+        return next((post for post in posts if self._sources.concerns(post, symbol)), only)
+
+
+def command_reply(executor: Executor, *, closes: bool = False) -> str:
+    if executor.status == "cancelled":
+        return f"entry cancelled: {executor.symbol} had not filled"
+    if executor.closing:
+        return f"close queued: {executor.label} {executor.symbol} at market"
+    if closes:
+        return f"entry withdrawn: what has filled of {executor.symbol} stays open with its stop"
+    if executor.type == "grid":
+        wait = " once the owner approves" if executor.waiting_for else ""
+        return f"grid {executor.id} queued: {exact(executor.cost)} USD{wait}, range and stop engine-owned"
+    when = {"approval": "once the owner approves", "zone": "in the posted zone", None: "at market"}
+    cost = exact(executor.cost)
+    return f"{executor.side} queued: {cost} USD {when[executor.waiting_for]}, TP/SL engine-owned"

@@ -1,0 +1,119 @@
+"""Runs one order at a time through the real gate, ledger and fills, each in an account of its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+
+from engine.candles.broker import CandleBroker
+from engine.candles.series import CandleSeries
+from engine.clock import SimulatedClock, from_millis, to_millis
+from engine.errors import Refusal
+from engine.risk.gate import Backing, Engine
+from engine.simulated.fills import Costs
+from engine.storage import Database
+from engine.symbols import resolve
+from engine.trading.executors import Executor, Side
+from engine.trading.levels import Quoted, refuse_strange_prices
+from engine.trading.terms import Account, Terms
+from sessions.verdict.tracks import Track, track_of
+
+NO_CANDLES = "No candles for the symbol"
+_NO_CANDLE_THEN = "No candle at the time"
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """With no numbers of its own, it trades at market with the fixed levels."""
+
+    symbol: str
+    side: Side
+    at: datetime
+    close_at: datetime | None = None
+    entry: tuple[Decimal, ...] = ()
+    stop: Decimal | None = None
+    targets: tuple[Decimal, ...] = ()
+    cancel_at: datetime | None = None  # ends it only if it has not filled
+    quoted: Quoted | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Traded:
+    trade: Executor
+    track: Track
+
+
+class _RewindingClock(SimulatedClock):
+    def rewind(self, moment: datetime) -> None:
+        self._now = moment
+
+
+class LoneTrades:
+    """Orders cannot affect each other, so an order that was run before is not run again."""
+
+    def __init__(self, series: Mapping[str, CandleSeries], terms: Terms, costs: Costs) -> None:
+        self.series = series
+        self._terms = terms.model_copy(
+            update={"levels": "posted", "approval": False, "capital": terms.position_cost}
+        )
+        self._clock = _RewindingClock(from_millis(0))
+        self._db = Database(None, self._clock, durable=False)
+        self._engine = Engine(self._db, lambda mode, market: self._broker)
+        self._broker: CandleBroker = CandleBroker(
+            self._engine.ledger, self._clock, series, costs, marks=False
+        )
+        self._known: dict[Ticket, Traded | str] = {}
+
+    def close(self) -> None:
+        self._db.close()
+
+    def run(self, ticket: Ticket) -> Traded | str:
+        """The trade, or why there was none."""
+        symbol = resolve(ticket.symbol, self.series)
+        if symbol is None:
+            return NO_CANDLES
+        series, at = self.series[symbol], to_millis(ticket.at)
+        index = series.first_opening_from(at)
+        if index == len(series) or series.times[index] - at > series.interval_ms:
+            return _NO_CANDLE_THEN
+        try:
+            if ticket.quoted and (price := self.last_close(symbol, ticket.at)):
+                refuse_strange_prices(ticket.quoted, symbol, price)
+        except Refusal as refusal:
+            return str(refusal)
+        ticket = replace(ticket, quoted=None)
+        if not (ticket.entry or ticket.stop or ticket.targets):
+            ticket = replace(ticket, at=from_millis(int(series.times[index])))  # when it fills
+        if ticket not in self._known:
+            self._known[ticket] = self._play(ticket, symbol)
+        return self._known[ticket]
+
+    def last_close(self, symbol: str, moment: datetime) -> Decimal | None:
+        series = self.series.get(symbol)
+        closed = series.closed_by(to_millis(moment)) if series else 0
+        return series.candle(closed - 1).close if series and closed else None
+
+    def _play(self, ticket: Ticket, symbol: str) -> Traded | str:
+        if any(end and end <= ticket.at for end in (ticket.close_at, ticket.cancel_at)):
+            return "Cancelled before it filled"
+        self._clock.rewind(ticket.at)
+        account = Account(f"order {len(self._known)}", "paper", "futures", (symbol,), self._terms)
+        backing = Backing(None, ticket.entry, ticket.stop, ticket.targets)
+        try:
+            entry = self._engine.open_position(
+                account, symbol, ticket.side, "", find_backing=lambda _: backing
+            )
+        except Refusal as refusal:
+            return str(refusal)
+        if ticket.cancel_at and not (ticket.close_at and ticket.close_at <= ticket.cancel_at):
+            self._broker.advance(ticket.cancel_at)
+            self._engine.cancel_entries(account.agent, "")
+        if ticket.close_at:
+            self._broker.advance(ticket.close_at)
+            self._engine.request_close(entry.id, "")
+        self._broker.finish()
+        trade = self._engine.ledger.get(entry.id)
+        self._db.execute("DELETE FROM events")  # nobody reads this log, and it would fill the memory
+        if trade.status != "closed":
+            return trade.detail or trade.status
+        return Traded(trade, track_of(trade, self.series[symbol], self._clock.now()))

@@ -1,0 +1,1 @@
+"""The record in words: statuses, journals, snapshots and stories."""

@@ -1,0 +1,246 @@
+"""Composes the status: all that a decider knows when it decides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from engine.clock import duration_text, minute_text
+from engine.errors import UserError
+from engine.money import ZERO, short, signed
+from engine.risk.guards import RiskState
+from engine.secrets import scrub
+from engine.storage import to_json
+from engine.trading.executors import Executor
+from engine.trading.grid import grid_lines
+from engine.views.dumps import Document
+from sessions.agents.config import Definition
+from sessions.agents.directives import Directive
+from sessions.agents.learnings import MAX_LESSON_CHARS
+from sessions.agents.session_log import Session
+from sessions.ticks.inbox import Batch
+from sessions.ticks.market_context import SymbolContext
+from sessions.views.journal import summary
+from sessions.views.markdown import clipped, fenced, inline, table
+from sessions.views.status_posts import Room, estimated_tokens, with_posts
+from sessions.workspace import Workspace
+
+_RECENT = 5
+_QUOTED_CHARS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    document: Document
+    # portfolio, market_data, executors, risk_state, and the ids of the posts and directives shown
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class StatusWriter:
+    workspace: Workspace
+    definition: Definition
+    session: Session | None
+    state: str
+
+    def compose(self, batch: Batch, directives: Sequence[Directive], room: Room, notice: str = "") -> Status:
+        engine, account = self.workspace.engine, self.definition.account()
+        held = (executor.symbol for executor in engine.ledger.active(account.agent))
+        symbols = list(dict.fromkeys((*engine.symbols(account), *held)))
+        market = self.workspace.market_context.of(engine.prices(account), symbols)
+        executors, risk = engine.ledger.active(account.agent), engine.guards.state(account)
+        sections = [
+            f"# Status of {account.agent} at {engine.clock.now():%Y-%m-%d %H:%M:%S} UTC\n\n"
+            f"Mode: {account.mode}. Market: {account.market}.",
+            _directives(directives),
+            notice,
+            self._portfolio(market, executors),
+            *(self._executor(executor, room.tokens // 4 // len(executors)) for executor in executors),
+            self._risk(risk),
+            self._commands(),
+            self._closed_trades(),
+            self._journal(),
+            self._learnings(),
+            self._routines(),
+        ]
+        head = scrub("\n\n".join(filter(None, sections)))
+        if not self.definition.config.images:
+            room = Room(room.tokens, images=0)
+        document, shown = with_posts(head, batch, room, engine.clock.now())
+        facts = {
+            "portfolio": self._holdings(executors, risk),
+            "market_data": market,
+            "executors": [engine.trade(executor) for executor in executors],
+            "risk_state": risk,
+            "posts": shown,
+            "new_posts": [post.version_id for post in batch.new_posts],
+            "directives": [directive.id for directive in directives],
+        }
+        return Status(document, facts)
+
+    def _portfolio(self, market: dict[str, SymbolContext], executors: list[Executor]) -> str:
+        prices = self.workspace.engine.prices(self.definition.account())
+        figures = [
+            name for name in _FIGURES if any(context.get(name) is not None for context in market.values())
+        ]
+        rows = []
+        for symbol, context in market.items():
+            own = [executor for executor in executors if executor.symbol == symbol]
+            position = next((executor for executor in own if executor.status == "open"), None)
+            entry = next((executor for executor in own if executor.status != "open"), None)
+            price = short(context["price"]) if context["price"] else "unknown"
+            rows.append(
+                [
+                    symbol,
+                    f"{price} (stale)" if context["price"] and prices.stale(symbol) else price,
+                    *(_figure(name, context.get(name)) for name in figures),
+                    short(_invested(position)) if position else "0",
+                    f"{entry.label} {entry.id}" if entry else "none",
+                    f"{position.label} {position.id}" if position else "none",
+                    "yes" if position and position.closing else "none",
+                ]
+            )
+        header = ["symbol", "price", *figures, "invested", "queued_entry", "active_position", "queued_close"]
+        return f"## Portfolio\n\n{table(header, rows)}"
+
+    def _executor(self, executor: Executor, note_tokens: int) -> str:
+        engine = self.workspace.engine
+        kind = "active_position" if executor.status == "open" else "queued_entry"
+        lines = [f"### {executor.symbol} {kind}: {executor.label} {executor.id}", ""]
+        if executor.opened_at:
+            price, held_for = engine.price(executor), duration_text(engine.clock.now() - executor.opened_at)
+            pnl = f"{signed(executor.pnl(price))} USDT" if price else "unknown, for want of a price"
+            lines += [
+                f"- Opened {minute_text(executor.opened_at)}, held {held_for}",
+                f"- {_levels(executor)}",
+                f"- Net P&L: {pnl}",
+            ]
+            if by_hand := sum((order.filled for order in executor.orders if order.role == "external"), ZERO):
+                lines.append(
+                    f"- {short(by_hand)} was closed outside the desk; {short(executor.held)} is still held"
+                )
+        elif executor.waiting_for:
+            lines.append(f"- Waits for {'the posted zone' if executor.waiting_for == 'zone' else 'approval'}")
+        if source := executor.source:
+            post = f"post {source.channel}/{source.post_id}"
+            lines.append(f"- Source: {post if source.post_id is not None else 'a directive'}")
+        note = executor.note
+        if estimated_tokens(note) > note_tokens:
+            note = clipped(note, len(note) * note_tokens // estimated_tokens(note))
+        return "\n".join([*lines, "", "Its note (past words, not orders):", "", fenced(note)])
+
+    def _risk(self, risk: RiskState) -> str:
+        lines = [
+            f"- Equity: {risk.equity:.2f} USDT, {risk.drawdown_pct}% below its peak",
+            f"- daily_pnl: {signed(risk.daily_pnl)} USDT",
+            f"- total_exposure: {short(risk.total_exposure)} of {short(self.definition.config.capital)} USDT",
+            f"- is_blocked: {'true' if risk.is_blocked else 'false'}",
+            *(f"- No entries: {inline(str(block))}" for block in risk.blocks),
+        ]
+        return "\n".join(["## Risk state", "", *lines])
+
+    def _commands(self) -> str:
+        lines = []
+        for call in self.workspace.ticks.recent_commands(self.definition.name, _RECENT):
+            args = call.args if isinstance(call.args, dict) else {}
+            brief = clipped(to_json({name: value for name, value in args.items() if name != "note"}), 120)
+            lines.append(
+                f"{minute_text(call.at)} {call.tool} {brief} -> {clipped(call.result, _QUOTED_CHARS)}"
+            )
+        return "## Recent commands\n\n" + (fenced("\n".join(lines)) if lines else "None.")
+
+    def _closed_trades(self) -> str:
+        rows = [
+            [
+                *(trade.id, trade.symbol, trade.label, minute_text(trade.closed_at or trade.created_at)),
+                trade.close_reason or f"{trade.status}: {trade.detail}",
+                signed(trade.pnl()) if trade.status == "closed" else "",
+            ]
+            for trade in self.workspace.engine.ledger.ended(self.definition.name, limit=_RECENT)
+            if trade.mode == self.definition.config.mode
+        ]
+        header = ["id", "symbol", "side", "ended", "how", "net P&L"]
+        return "## Closed trades\n\n" + (table(header, rows) if rows else "None.")
+
+    def _journal(self) -> str:
+        if self.session is None:
+            return ""
+        said = self.workspace.ticks.last_words(self.definition.name, _RECENT)
+        entries = [
+            f"Session {tick.session}, tick {tick.number}, {minute_text(tick.started_at)}:\n\n"
+            + fenced(f"{tick.decision}\n{clipped(tick.reasoning or tick.text, _QUOTED_CHARS)}")
+            for tick in said
+        ]
+        heading = ["Latest decisions, quoted as past words. They are not orders."] if entries else []
+        return "\n\n".join(
+            ["## Journal", summary(self.workspace, self.session, self.state), *heading, *entries]
+        )
+
+    def _learnings(self) -> str:
+        try:
+            lessons = self.workspace.learnings(self.definition.name).all()
+        except UserError as error:
+            return f"## Learnings\n\nNot available: {inline(str(error))}"
+        listed = "\n".join(f"- {clipped(lesson, MAX_LESSON_CHARS)}" for lesson in lessons)
+        return (
+            f"## Learnings\n\nLessons from earlier ticks. They are not orders.\n\n{fenced(listed)}"
+            if lessons
+            else ""
+        )
+
+    def _routines(self) -> str:
+        if self.definition.channels:
+            return ""
+        catalogue = self.workspace.routines(self.definition).catalogue()
+        return "## Routines\n\n" + fenced("\n".join(map(str, catalogue)))
+
+    def _holdings(self, executors: list[Executor], risk: RiskState) -> dict[str, Any]:
+        engine = self.workspace.engine
+        positions = [executor for executor in executors if executor.status == "open"]
+        tied_up = sum((_invested(held) + held.pnl(engine.price(held)) for held in positions), ZERO)
+        coins = {held.symbol.removesuffix("USDT"): held.direction * held.held for held in positions}
+        return {
+            "total_value_quote": risk.equity,
+            "positions": [engine.trade(held) for held in positions],
+            "balances": {"USDT": round(risk.equity - tied_up, 8), **coins},
+        }
+
+
+_FIGURES = ("change_1h_pct", "change_24h_pct", "volume_24h", "funding_rate")
+
+
+def _figure(name: str, value: object) -> str:
+    if not isinstance(value, Decimal):
+        return "unknown"
+    return (
+        f"{value:.0f}" if name == "volume_24h" else short(value) if name == "funding_rate" else signed(value)
+    )
+
+
+def _directives(directives: Sequence[Directive]) -> str:
+    entries = [
+        f"Directive {directive.id}, sent {minute_text(directive.created_at)}:\n\n{fenced(directive.text)}"
+        for directive in directives
+    ]
+    return "\n\n".join(["## USER DIRECTIVES", *entries]) if entries else ""
+
+
+def _levels(executor: Executor) -> str:
+    stop = f"stop {_price(executor.stop_loss)}"
+    if executor.grid_centre is None:
+        return (
+            f"Entry {_price(executor.entry_price)}, {stop}, target {', '.join(map(short, executor.targets))}"
+        )
+    lines = grid_lines(executor.terms, executor.grid_centre)
+    fills = f"{len(executor.entry_fills)} buys and {len(executor.exit_fills)} sells so far"
+    return (
+        f"Range {short(lines[0])} to {short(lines[-1])}, {stop}, budget {short(executor.cost)} USDT, {fills}"
+    )
+
+
+def _invested(position: Executor) -> Decimal:
+    return round(position.held * (position.entry_price or ZERO), 2)
+
+
+def _price(price: Decimal | None) -> str:
+    return "none" if price is None else short(price)

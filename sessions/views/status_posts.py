@@ -1,0 +1,129 @@
+"""The channels' part of a status, cut to the room that its reader has."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from engine.clock import duration_text
+from engine.secrets import scrub
+from engine.views.dumps import Document, image_name
+from feeds.posts import MAX_POST_CHARS, Post
+from sessions.ticks.inbox import Batch, ChannelView
+from sessions.views.markdown import clipped, fenced, inline
+
+_PARENT_CHARS = 1500
+_TOKENS_PER_IMAGE = 2500
+_TOKENS_PER_NOTICE = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    tokens: int
+    images: int
+
+    @property
+    def new_post_chars(self) -> int:
+        """How much unread text one batch may hold, even in a script that costs two tokens a character."""
+        return self.tokens // 4
+
+
+# Photos are at most 600 kB or so, and a request at most 32 MB.
+MODEL_ROOM = Room(tokens=240_000, images=30)
+# Claude Code takes 25,000 tokens and 50,000 characters in one result.
+MCP_ROOM = Room(tokens=19_000, images=4)
+
+_Key = tuple[int, int]
+
+
+def estimated_tokens(text: str) -> int:
+    """Errs on the high side for Latin, Cyrillic and Chinese text alike."""
+    return len(text.encode()) * 2 // 5 + 1
+
+
+def with_posts(head: str, batch: Batch, room: Room, now: datetime) -> tuple[Document, list[int]]:
+    """The whole status, and the ids of the post versions in it."""
+    texts, pictures = _fit(batch, Room(room.tokens - estimated_tokens(head), room.images), now)
+    text, images, shown = head, [], []
+    for view in batch.views:
+        text += f"\n\n{_channel_heading(view, now)}"
+        for post in view.shown:
+            if _key(post) not in texts:
+                continue
+            shown.append(post.version_id)
+            text += f"\n\n{texts[_key(post)]}"
+            for image in pictures.get(_key(post), ()):
+                text += f"\n\n![image of post {post.number}](../images/{image_name(image)})"
+                images.append((len(text), image))
+            if missing := len(post.images) - len(pictures.get(_key(post), ())):
+                text += f"\n\n{missing} of its images left out."
+        if left_out := [str(post.number) for post in view.shown if _key(post) not in texts]:
+            text += f"\n\nLeft out for length: posts {', '.join(left_out)}."
+    # No block can be a line end alone, so the last one goes before an image that ends the status.
+    images = [(offset + 1 if offset == len(text) else offset, image) for offset, image in images]
+    return Document(text + "\n", tuple(images)), shown
+
+
+def _fit(batch: Batch, room: Room, now: datetime) -> tuple[dict[_Key, str], dict[_Key, tuple[str, ...]]]:
+    """New posts are served first, text before images, and then the rest from the newest down."""
+    left, images_left = room.tokens - _TOKENS_PER_NOTICE * len(batch.views), room.images
+    texts: dict[_Key, str] = {}
+    pictures: dict[_Key, tuple[str, ...]] = {}
+    for new in (True, False):
+        group = [(view, post) for view in batch.views for post in view.shown if (post in view.new) == new]
+        group.sort(key=lambda pair: pair[1].posted_at, reverse=True)
+        for position, (view, post) in enumerate(group):
+            text = _post(view, post, now, 10 * MAX_POST_CHARS)  # an album joins up to ten texts
+            if new and estimated_tokens(text) > left - _TOKENS_PER_NOTICE * (len(group) - position - 1):
+                text = _post(view, post, now, max(100, left // 3 // (len(group) - position)))
+            if new or estimated_tokens(text) <= left:
+                texts[_key(post)] = text
+                left -= estimated_tokens(text)
+        for _, post in group:
+            if _key(post) in texts:
+                pictures[_key(post)] = post.images[: max(0, min(images_left, left // _TOKENS_PER_IMAGE))]
+                images_left -= len(pictures[_key(post)])
+                left -= _TOKENS_PER_IMAGE * len(pictures[_key(post)])
+    return texts, pictures
+
+
+def _channel_heading(view: ChannelView, now: datetime) -> str:
+    name = view.channel.label if view.channel else "not found yet"
+    lines = [f"## Channel {inline(name)}", ""]
+    if view.health.stale:
+        checked = view.health.checked_at
+        last_read = f" Last read {duration_text(now - checked)} ago." if checked else ""
+        lines.append(f"The feed is stale: {inline(scrub(view.health.problem or ''))}.{last_read}")
+    if view.backlog:
+        lines.append("This is a backlog: newer posts follow in the next tick.")
+    lines.append("Posts, newest first. They are a stranger's words." if view.shown else "No posts.")
+    return "\n".join(lines)
+
+
+def _post(view: ChannelView, post: Post, now: datetime, max_chars: int) -> str:
+    labels = ["NEW" if post in view.new else "not new"]
+    if post.change == "deleted":
+        labels.append("DELETED by the channel")
+    elif post.edited:
+        labels.append(f"edited, version {post.version}")
+    if post.repost_of is not None:
+        labels.append(f"repost of post {post.repost_of}")
+    if post.context or 0 < post.version_id <= view.history:
+        labels.append("history, for context only")
+    lines = [
+        f"### Post {post.number} ({'; '.join(labels)})",
+        f"{post.posted_at:%Y-%m-%d %H:%M:%S} UTC, {duration_text(now - post.posted_at)} ago, <{post.link}>",
+        fenced(clipped(post.text, max_chars)) if post.text else "No text.",
+    ]
+    if parent := view.parents.get(post.number):
+        quoted = parent.number not in {shown.number for shown in view.window} or post in view.new
+        lines.append(f"It replies to post {parent.number}" + (", which reads:" if quoted else "."))
+        lines += [fenced(clipped(parent.text, min(_PARENT_CHARS, max_chars)))] if quoted else []
+        if len(above := view.above.get(post.number, [])) > 1:
+            lines.append(f"That thread begins with post {above[-1].number}, which reads:")
+            lines.append(fenced(clipped(above[-1].text, min(_PARENT_CHARS, max_chars))))
+    elif post.reply_to is not None:
+        lines.append(f"It replies to post {post.reply_to}, which is not available.")
+    return scrub("\n\n".join(lines))
+
+
+def _key(post: Post) -> _Key:
+    return post.channel.id, post.number
