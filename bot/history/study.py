@@ -106,7 +106,7 @@ class Study:
         self, definition: Definition, history: History | None, series: Mapping[str, CandleSeries]
     ) -> Callable[[Workspace], Decider]:
         settings, key = self.settings, revealed(self.settings.anthropic_api_key)
-        if definition.config.decider == "claude":
+        if definition.config.uses_model:
             if not key:
                 raise UserError(NO_MODEL_KEY)
             limit = self.allowance(forecast(definition, history, series))

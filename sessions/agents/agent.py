@@ -110,7 +110,7 @@ class Agent:
 
     def next_heartbeat(self) -> datetime | None:
         config = self.definition.config
-        if config.decider != "claude" or not config.heartbeat_minutes:
+        if not config.uses_model or not config.heartbeat_minutes:
             return None
         follows = self.definition.channels or self.definition.require_source
         if (follows and not self._engine.ledger.active(self.name)) or (session := self.session) is None:
@@ -198,7 +198,7 @@ class Agent:
     def _budget_spent(self) -> bool:
         config = self.definition.config
         spend = self.workspace.model_calls.spend_today
-        return config.decider == "claude" and spend(self.name) >= config.daily_model_budget
+        return config.uses_model and spend(self.name) >= config.daily_model_budget
 
     def _highest_session_folder(self) -> int:
         """A folder copied in from another home keeps its journals."""

@@ -100,6 +100,11 @@ class AgentConfig(Terms):
     model_input_price: Number | None = None
     model_output_price: Number | None = None
 
+    @property
+    def uses_model(self) -> bool:
+        """The desk itself calls a model for it. `decider` then names the provider."""
+        return self.decider not in ("rules", "external")
+
     def terms(self) -> Terms:
         return Terms.model_construct(**{name: getattr(self, name) for name in Terms.model_fields})
 

@@ -132,7 +132,7 @@ class TickRun:
                 where = {"channel": post.channel.label, "post_id": post.number, "version_id": post.version_id}
                 workspace.db.record("skip", tick.agent, **where, tick_id=tick.id, reason=reason)
         acted = followed or any(call.tool in COMMAND_TOOLS for call in calls)
-        by_model = self._agent.definition.config.decider == "claude"
+        by_model = self._agent.definition.config.uses_model
         if acted and by_model and tick.text and not self._directives:
             # A skip or a directive's answer carries the model's words. A trade's card has only its note.
             workspace.db.record("tick_remark", tick.agent, tick_id=tick.id)
