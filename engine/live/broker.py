@@ -129,11 +129,11 @@ class LiveBroker:
             if self._has_keys or not executor.orders:
                 with turn.carrying_on():
                     await self._catch_up(turn)
-                behind = turn.failure is not None
+                turn.behind = turn.failure is not None
                 with turn.carrying_on():
                     await self.orders.refresh(executor_id)
                 with turn.carrying_on():
-                    if not behind or await recovery.harmless_meanwhile(turn):
+                    if not turn.behind or await recovery.harmless_meanwhile(turn):
                         await self.policies[executor.type].step(turn)
         if turn.failure is None or _is_refusal(turn.failure):
             self._unreconciled.discard(executor_id)

@@ -23,6 +23,8 @@ _UNEXPLAINED_AFTER = timedelta(minutes=2)
 
 async def reconcile(turn: TradeTurn, rules: SymbolRules) -> bool:
     """Returns whether the account shows nothing left of a futures position."""
+    if turn.behind:
+        return False  # a forgotten sale of ours would pass for one by hand
     position = turn.executor
     exposed = _exposed(position)
     surplus = await _surplus(turn) if rules.round_quantity(exposed) > 0 else ZERO

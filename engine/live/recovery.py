@@ -89,10 +89,10 @@ async def _unrecorded_since(turn: TradeTurn, executor: Executor) -> list[FoundOr
     if not isinstance(venue, OrderHistory):
         return []
     found = {one.client_id: one for one in await venue.open_orders(executor.symbol)}
-    # While every recorded order stands and covers all that is held, nothing can have been sold.
+    # While every recorded order stands and locks all that is held, nothing can have been sold.
     standing = all(order.id in found for order in executor.orders if order.working)
     covered = executor.held - sizing.committed(executor) < executor.held * _DUST
-    if not (standing and covered and executor.type == "position"):
+    if not (standing and covered and (executor.type, executor.market) == ("position", "spot")):
         known = {order.venue_id for other in turn.neighbours for order in other.orders}
         for trade in await venue.trades(
             executor.symbol, min(_last_known(executor), venue.now()) - _CLOCK_MARGIN

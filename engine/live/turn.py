@@ -33,6 +33,7 @@ class TradeTurn:
     may_enter: bool  # everything from before the start has been reconciled
     timers: dict[str, datetime]  # in steady time, kept between turns; a restart only starts them again
     pause: float = LATER
+    behind: bool = field(default=False, init=False)  # it may have orders that the record lacks
     failure: VenueError | None = field(default=None, init=False)
 
     @property

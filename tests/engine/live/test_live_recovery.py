@@ -194,12 +194,12 @@ async def test_a_history_that_cannot_be_read_keeps_no_stop_from_a_position_with_
     assert len(rig.stops()) == 1
 
 
-async def test_a_restart_with_every_order_standing_reads_no_history(rig):
-    await rig.open()
-    rig.down_for(60)
-    rig.exchange.requests.clear()
-    await rig.run(5)
-    assert not [request for request in rig.exchange.requests if request.path.endswith("Trades")]
+async def test_a_restart_with_every_order_standing_reads_no_history(spot):
+    await spot.open()
+    spot.down_for(60)
+    spot.exchange.requests.clear()
+    await spot.run(5)
+    assert not [request for request in spot.exchange.requests if request.path.endswith("Trades")]
 
 
 async def test_a_trade_that_was_closed_by_hand_does_not_take_over_a_later_ones_position(futures):
