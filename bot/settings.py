@@ -15,6 +15,8 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from bot.locations import bare, env_files, find_home, written_home
 from bot.setup.env_file import checked_values
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from engine.secrets import hide
 from engine.simulated.fills import Costs
@@ -140,12 +142,13 @@ class Settings(BaseSettings):
     def costs(self) -> Costs:
         return Costs(self.signaldesk_fee_pct, self.signaldesk_slippage_pct)
 
-    def exchange_keys(self, mode: Mode) -> dict[str, str | None]:
-        """The key and the secret, by their variables. Demo takes the ordinary pair if it has none."""
-        own = self.binance_demo_api_key or self.binance_demo_api_secret or not self.binance_api_key
-        prefix = "BINANCE_DEMO" if mode == "demo" and own else "BINANCE"
-        names = (f"{prefix}_API_KEY", f"{prefix}_API_SECRET")
-        return {name: revealed(getattr(self, name.lower())) for name in names}
+    def exchange_keys(self, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> dict[str, str | None]:
+        """The keys, by their variables. Demo takes the ordinary ones if it has none."""
+        live, demo = (
+            {name: revealed(getattr(self, name.lower())) for name in EXCHANGES[exchange].key_names(demo=demo)}
+            for demo in (False, True)
+        )
+        return demo if mode == "demo" and (any(demo.values()) or not next(iter(live.values()))) else live
 
 
 def revealed(secret: SecretStr | None) -> str | None:

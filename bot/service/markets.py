@@ -8,8 +8,9 @@ from bot.service.clock_watch import ClockWatch
 from bot.service.supervisor import Supervisor
 from bot.settings import Settings
 from engine.errors import MarketDataError, UserError
-from engine.exchanges.binance.prices import BinancePrices
-from engine.exchanges.binance.venues import VENUES
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.exchange import ExchangePrices
+from engine.exchanges.registry import EXCHANGES
 from engine.live.broker import LiveBroker
 from engine.live.preflight import preflight
 from engine.prices import Market
@@ -21,15 +22,19 @@ from engine.trading.broker import Broker
 from engine.trading.terms import Account, Mode
 
 
+def _label(market: Market, exchange: str) -> str:
+    return market if exchange == DEFAULT_EXCHANGE else f"{exchange} {market}"
+
+
 class Markets:
     def __init__(self, settings: Settings, db: Database, supervisor: Supervisor) -> None:
         self.engine = Engine(db, self.broker, settings.home.low_on_disk)
-        # By market, and whether it is the demo one.
-        self.streams: dict[tuple[Market, bool], BinancePrices] = {}
+        # By the market's label, and whether it is the demo one.
+        self.streams: dict[tuple[str, bool], ExchangePrices] = {}
         self._settings = settings
         self._db = db
         self._supervisor = supervisor
-        self._brokers: dict[tuple[Mode, Market], Broker] = {}
+        self._brokers: dict[tuple[Mode, str], Broker] = {}
         supervisor.start("clock", ClockWatch(db, self._exchange_time).run)
 
     async def _exchange_time(self) -> datetime:
@@ -37,27 +42,28 @@ class Markets:
             raise MarketDataError("No market is in use")
         return await next(iter(self.streams.values())).server_time()
 
-    def prices(self, mode: Mode, market: Market) -> BinancePrices:
-        key = (market, mode == "demo")
-        if key not in self.streams:
-            stream = BinancePrices(
-                market, self._db.clock, exchange_url=self._settings.exchange_url, demo=key[1]
+    def prices(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> ExchangePrices:
+        label, demo = _label(market, exchange), mode == "demo"
+        if (label, demo) not in self.streams:
+            stream = EXCHANGES[exchange].prices(
+                market, self._db.clock, self._settings.exchange_url, demo=demo
             )
-            self.streams[key] = stream
-            self._supervisor.start(f"{'demo ' if key[1] else ''}{market} prices", stream.run)
-        return self.streams[key]
+            self.streams[label, demo] = stream
+            self._supervisor.start(f"{'demo ' if demo else ''}{label} prices", stream.run)
+        return self.streams[label, demo]
 
-    def broker(self, mode: Mode, market: Market) -> Broker:
-        if (mode, market) not in self._brokers:
-            prices = self.prices(mode, market)
+    def broker(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> Broker:
+        label = _label(market, exchange)
+        if (mode, label) not in self._brokers:
+            prices = self.prices(mode, market, exchange)
             broker = (
                 PaperBroker(self.engine.ledger, market, prices, self._settings.costs)
                 if mode == "paper"
-                else self._live_broker(mode, prices)
+                else self._live_broker(mode, exchange, prices)
             )
-            self._brokers[mode, market] = broker
-            self._supervisor.start(f"{mode} {market} broker", broker.run)
-        return self._brokers[mode, market]
+            self._brokers[mode, label] = broker
+            self._supervisor.start(f"{mode} {label} broker", broker.run)
+        return self._brokers[mode, label]
 
     async def preflight(self, account: Account) -> list[str]:
         """Raises UserError when the account cannot trade, and returns what the owner should know first."""
@@ -72,36 +78,26 @@ class Markets:
         holding = bool(self.engine.ledger.active(account.agent))
         return await preflight(broker.venue, account, prices.listed() or (), holding=holding)
 
-    def _live_broker(self, mode: Mode, prices: BinancePrices) -> LiveBroker:
+    def _live_broker(self, mode: Mode, exchange: str, prices: ExchangePrices) -> LiveBroker:
         """Never raises: a broker that may not trade says why, and refuses entries."""
-        settings, demo = self._settings, mode == "demo"
-        keys = settings.exchange_keys(mode)
-        key, secret = keys.values()
-        needed = [] if key and secret else [" and ".join(keys)]
-        if not demo and not settings.signaldesk_allow_live:
+        keys = self._settings.exchange_keys(mode, exchange)
+        needed = [] if all(keys.values()) else [" and ".join(keys)]
+        if mode != "demo" and not self._settings.signaldesk_allow_live:
             needed.append("SIGNALDESK_ALLOW_LIVE=true")
         forbidden = f"`mode: {mode}` needs {', and '.join(needed)}. Add that to .env and restart the desk."
-        venue = VENUES[prices.market](
-            key or "",
-            secret or "",
-            self._db.clock,
-            exchange_url=settings.exchange_url,
-            demo=demo,
-            gate=prices.gate,
-        )
         return LiveBroker(
             self.engine.ledger,
             self.engine.guards,
             mode,
-            venue,
+            EXCHANGES[exchange].venue(prices, list(keys.values())),
             prices,
             forbidden=forbidden if needed else None,
-            has_keys=bool(key and secret),
+            has_keys=all(keys.values()),
         )
 
     def watch(self, accounts: Iterable[Account]) -> None:
         """Prices every whitelist and every position, and says once which symbols a market lacks."""
-        wanted: dict[BinancePrices, set[str]] = defaultdict(set)
+        wanted: dict[ExchangePrices, set[str]] = defaultdict(set)
         for executor in self.engine.ledger.active():
             self.broker(executor.mode, executor.market)
             wanted[self.prices(executor.mode, executor.market)].add(executor.symbol)

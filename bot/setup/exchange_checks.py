@@ -1,4 +1,4 @@
-"""Asks Binance for its time and its symbols, and tries the owner's keys. Nothing here places an order."""
+"""Asks an exchange for its time and its symbols, and tries the owner's keys. Nothing here places an order."""
 
 import asyncio
 from collections.abc import Collection
@@ -9,25 +9,32 @@ from bot.settings import Settings
 from bot.setup.findings import Finding, answered_within
 from engine.clock import SystemClock
 from engine.errors import MarketDataError, UserError
-from engine.exchanges.binance.prices import BinancePrices
-from engine.exchanges.binance.venues import VENUES
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.exchange import Exchange
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import VenueError
 from engine.live.preflight import preflight
 from engine.prices import Market
 from engine.secrets import scrub
-from engine.symbols import resolve
-from engine.trading.terms import Account, Mode
+from engine.trading.terms import MODES, Account, Mode
 
 _NOTABLE_DRIFT = timedelta(seconds=1)
 _HARMFUL_DRIFT = timedelta(seconds=30)
 
 
 async def check_exchange(
-    settings: Settings, market: Market, symbols: Collection[str], seconds: float, *, demo: bool
+    settings: Settings,
+    market: Market,
+    symbols: Collection[str],
+    seconds: float,
+    *,
+    demo: bool,
+    exchange: str = DEFAULT_EXCHANGE,
 ) -> str:
-    prices = BinancePrices(market, SystemClock(), exchange_url=settings.exchange_url, demo=demo)
+    asked = EXCHANGES[exchange]
+    prices = asked.prices(market, SystemClock(), settings.exchange_url, demo=demo)
     try:
-        async with answered_within(seconds, "Binance"):
+        async with answered_within(seconds, asked.title):
             await prices.load()
     except MarketDataError as error:
         place = "EXCHANGE_URL" if settings.exchange_url else "this machine's network"
@@ -35,44 +42,46 @@ async def check_exchange(
         raise UserError(str(error) if "HTTP 451" in str(error) else f"{error}. Check {place}.") from error
     finally:
         await prices.close()
-    missing = sorted(symbol for symbol in symbols if not resolve(symbol, prices.listed() or ()))
+    missing = sorted(symbol for symbol in symbols if not asked.resolve(symbol, prices.listed()))
     lacks = f" Not listed there, so not traded: {', '.join(missing)}." if missing else ""
-    return f"Binance answers, and serves prices to this region.{lacks}"
+    return f"{asked.title} answers, and serves prices to this region.{lacks}"
 
 
-async def check_keys(settings: Settings, accounts: Collection[Account], seconds: float) -> list[Finding]:
+async def check_keys(
+    settings: Settings, accounts: Collection[Account], seconds: float, exchange: str = DEFAULT_EXCHANGE
+) -> list[Finding]:
     """A start's checks for each agent that sends orders. A pair of keys that none uses is only tried."""
+    keys = {mode: settings.exchange_keys(mode, exchange) for mode in MODES}
     users: list[tuple[str, Mode, Account | None]] = [
         (f"keys of {account.agent}", account.mode, account) for account in accounts if account.mode != "paper"
     ]
     for mode in ("live", "demo"):
-        if all(settings.exchange_keys(mode) != settings.exchange_keys(used) for _, used, _ in users):
+        if all(keys[mode] != keys[used] for _, used, _ in users):
             users.append((f"{mode} keys", mode, None))
 
     async def finding(name: str, mode: Mode, account: Account | None) -> Finding:
         try:
-            notes = await _try_keys(settings, mode, account, seconds)
+            notes = await _try_keys(settings, EXCHANGES[exchange], mode, account, seconds)
         except (MarketDataError, UserError, VenueError) as error:
-            message = f"{str(error).rstrip('.')}. Tried with {' and '.join(settings.exchange_keys(mode))}."
+            message = f"{str(error).rstrip('.')}. Tried with {' and '.join(keys[mode])}."
             return Finding(name, "fail" if account else "warn", scrub(message))
         risky = any(note.startswith("Warning") for note in notes)
-        return Finding(name, "warn" if risky else "ok", " ".join(["Binance accepts the keys.", *notes]))
+        accepted = f"{EXCHANGES[exchange].title} accepts the keys."
+        return Finding(name, "warn" if risky else "ok", " ".join([accepted, *notes]))
 
-    return await asyncio.gather(
-        *(finding(*user) for user in users if all(settings.exchange_keys(user[1]).values()))
-    )
+    return await asyncio.gather(*(finding(*user) for user in users if all(keys[user[1]].values())))
 
 
-async def _try_keys(settings: Settings, mode: Mode, account: Account | None, seconds: float) -> list[str]:
-    key, secret = settings.exchange_keys(mode).values()
-    market, clock = account.market if account else "spot", SystemClock()
-    url, demo = settings.exchange_url, mode == "demo"
-    prices = BinancePrices(market, clock, exchange_url=url, demo=demo)
-    venue = VENUES[market](key or "", secret or "", clock, exchange_url=url, demo=demo, gate=prices.gate)
+async def _try_keys(
+    settings: Settings, exchange: Exchange, mode: Mode, account: Account | None, seconds: float
+) -> list[str]:
+    market = account.market if account else next(iter(exchange.markets))
+    prices = exchange.prices(market, SystemClock(), settings.exchange_url, demo=mode == "demo")
+    venue = exchange.venue(prices, list(settings.exchange_keys(mode, exchange.name).values()))
     async with AsyncExitStack() as opened:
         opened.push_async_callback(prices.close)
         opened.push_async_callback(venue.close)
-        async with answered_within(seconds, "Binance"):
+        async with answered_within(seconds, exchange.title):
             if account is None:
                 withdraws = (await venue.account()).can_withdraw
                 return ["Warning: this key can withdraw funds. Turn withdrawals off."] if withdraws else []
@@ -81,23 +90,25 @@ async def _try_keys(settings: Settings, mode: Mode, account: Account | None, sec
             return await preflight(venue, account, prices.listed() or (), holding=True)
 
 
-async def check_clock(settings: Settings, market: Market, seconds: float) -> Finding:
-    clock = SystemClock()
-    prices = BinancePrices(market, clock, exchange_url=settings.exchange_url)
+async def check_clock(
+    settings: Settings, market: Market, seconds: float, exchange: str = DEFAULT_EXCHANGE
+) -> Finding:
+    clock, title = SystemClock(), EXCHANGES[exchange].title
+    prices = EXCHANGES[exchange].prices(market, clock, settings.exchange_url)
     try:
-        async with answered_within(seconds, "Binance"):
+        async with answered_within(seconds, title):
             asked, theirs, answered = clock.now(), await prices.server_time(), clock.now()
     except (MarketDataError, UserError):
-        return Finding("clock", "skip", "Binance did not give its time.")
+        return Finding("clock", "skip", f"{title} did not give its time.")
     finally:
         await prices.close()
     # Its time was read somewhere between the two, so a slow line is not taken for a wrong clock.
     drift = max(asked - theirs, theirs - answered)
     if drift <= _NOTABLE_DRIFT:
-        return Finding("clock", "ok", "It agrees with Binance's.")
+        return Finding("clock", "ok", f"It agrees with {title}'s.")
     return Finding(
         "clock",
         "fail" if drift > _HARMFUL_DRIFT else "warn",
-        f"It is {drift.total_seconds():.0f} s {'ahead of' if asked > theirs else 'behind'} Binance's, so the "
+        f"It is {drift.total_seconds():.0f} s {'ahead of' if asked > theirs else 'behind'} {title}'s, so the "
         "age of posts is misjudged. Turn on network time; on Linux: sudo timedatectl set-ntp true",
     )

@@ -1,5 +1,7 @@
 """Downloads the candles that a folder does not hold yet."""
 
+import asyncio
+import time
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from io import BytesIO
@@ -11,8 +13,10 @@ from numpy.typing import NDArray
 from engine.candles.series import CandleSeries
 from engine.clock import from_millis, to_millis
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.files import write_atomically
-from engine.prices import INTERVALS, Prices
+from engine.home import Home
+from engine.prices import INTERVALS, Market, Prices
 
 CHUNK_CANDLES = 1000  # what the exchange gives in one request
 # Our clock may run ahead of the exchange's, so a chunk that has only just ended may still grow.
@@ -20,6 +24,29 @@ _SETTLING = timedelta(minutes=10)
 _COLUMNS = 6
 
 Chunk = NDArray[np.float64]  # a row for each candle: time, open, high, low, close, volume
+
+
+class Pace:
+    """A long download keeps to half of the exchange's limit, which live orders from this address share."""
+
+    _UNPACED = 60
+    _SECONDS_APART = 0.25
+    _asked = 0
+    _began = 0.0
+
+    async def wait(self) -> None:
+        self._began = self._began or time.monotonic()
+        self._asked += 1
+        turn = self._began + (self._asked - self._UNPACED) * self._SECONDS_APART
+        await asyncio.sleep(max(0, turn - time.monotonic()))
+
+
+def cache_folder(home: Home, exchange: str, market: Market) -> Path:
+    """The first release had one exchange, and left its name out. A cache of that time stays in use."""
+    unnamed = home.cache / "candles" / market
+    return (
+        unnamed if exchange == DEFAULT_EXCHANGE and unnamed.is_dir() else unnamed.with_name(exchange) / market
+    )
 
 
 async def fetch_series(
@@ -30,6 +57,7 @@ async def fetch_series(
     folder: Path,
     now: datetime,
     progress: Callable[[int, int], None] | None = None,
+    pace: Pace | None = None,
 ) -> CandleSeries | None:
     """The closed candles of every chunk that a span touches, or None if there are none.
 
@@ -48,6 +76,8 @@ async def fetch_series(
     if progress and missing:
         progress(0, len(missing))
     for done, start in enumerate(missing, 1):
+        if pace:
+            await pace.wait()
         end = from_millis(start + length)
         chunks[start] = await _download(prices, symbol, interval, from_millis(start), min(end, now))
         if end + _SETTLING <= now:

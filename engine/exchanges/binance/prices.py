@@ -37,7 +37,7 @@ class BinancePrices:
         self, market: Market, clock: Clock, *, exchange_url: str | None = None, demo: bool = False
     ) -> None:
         self.market = market
-        self._clock = clock
+        self.clock, self.url, self.demo = clock, exchange_url, demo
         self._client = BinanceClient(market, clock, exchange_url=exchange_url, demo=demo)
         self.gate = self._client.gate
         self._listed: frozenset[str] | None = None
@@ -61,7 +61,7 @@ class BinancePrices:
         if (quote := self.quote(symbol)) is None:
             return True
         # The clock can be set back, and steady time stands still while the machine sleeps.
-        ages = (self._clock.now() - quote.at, steady(self._clock) - self._quoted_at[symbol])
+        ages = (self.clock.now() - quote.at, steady(self.clock) - self._quoted_at[symbol])
         return max(ages) > STALE_PRICE_AFTER
 
     def watch(self, symbols: Collection[str]) -> None:
@@ -118,12 +118,12 @@ class BinancePrices:
     async def candles(self, symbol: str, interval: str, start: datetime, end: datetime) -> list[Candle]:
         if interval not in INTERVALS:
             raise MarketDataError(f"Unknown interval {interval!r}. Use one of: {', '.join(INTERVALS)}")
-        now = self._clock.now()
+        now = self.clock.now()
         found = await self._all_candles(symbol, interval, start, min(end, now))
         return [candle for candle in found if candle.closes_at <= now]
 
     async def candles_since(self, symbol: str, moment: datetime) -> list[Candle]:
-        end = _minute_of(self._clock.now()) + INTERVALS["1m"]
+        end = _minute_of(self.clock.now()) + INTERVALS["1m"]
         return await self._all_candles(symbol, "1m", _minute_of(moment), end)
 
     async def funding_rate(self, symbol: str) -> Decimal | None:
@@ -211,7 +211,7 @@ class BinancePrices:
         except VenueError as error:
             log.warning("Ticker skipped: %s", error)
         else:
-            self._publish(Quote(symbol, price, self._clock.now(), volume, change))
+            self._publish(Quote(symbol, price, self.clock.now(), volume, change))
 
     async def _poll(self) -> None:
         polled: dict[str, float] = {}
@@ -255,14 +255,14 @@ class BinancePrices:
             if self._heard.get(symbol, 0) <= started:
                 old = self._quotes.get(symbol)
                 day = (old.volume_24h, old.change_24h_pct) if old else (None, None)
-                self._publish(Quote(symbol, prices[symbol], self._clock.now(), *day))
+                self._publish(Quote(symbol, prices[symbol], self.clock.now(), *day))
 
     def _publish(self, quote: Quote) -> None:
         if quote.price <= 0:
             return
         self.problem = None
         self._quotes[quote.symbol] = quote
-        self._quoted_at[quote.symbol] = steady(self._clock)
+        self._quoted_at[quote.symbol] = steady(self.clock)
         self._heard[quote.symbol] = time.monotonic()
         for listener in self._listeners:
             try:

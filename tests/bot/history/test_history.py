@@ -139,7 +139,7 @@ async def test_missing_candles_are_fetched_once_and_an_outage_is_resumed(world):
     with pytest.raises(UserError, match="resume"):
         await Study(load_settings(), break_down).replay(definition, history)
     exchange.rest_up()
-    assert len(list(home().root.glob("cache/candles/futures/ETHUSDT/5m/*.npy"))) == 1
+    assert len(list(home().root.glob("cache/candles/binance/futures/ETHUSDT/5m/*.npy"))) == 1
     first = await Study(load_settings(), quiet).replay(definition, history)
     asked = downloads(exchange)
     again = await Study(load_settings(), quiet).replay(definition, history)

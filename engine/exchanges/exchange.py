@@ -1,0 +1,56 @@
+"""All that the desk knows of an exchange. One is cheap to import: its client loads when first opened."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Protocol
+
+from engine.clock import Clock
+from engine.exchanges.venue import Venue
+from engine.prices import Market, PriceStream
+from engine.symbols import resolve
+
+
+@dataclass(frozen=True, slots=True)
+class Fees:
+    maker_pct: Decimal
+    taker_pct: Decimal
+
+
+class ExchangePrices(PriceStream, Protocol):
+    """One market's public data. Its symbols are the coin and the quote currency, as `1000PEPEUSDT`."""
+
+    problem: str | None  # why prices are down
+
+    async def load(self) -> None:
+        """Reads what the market lists."""
+
+    async def server_time(self) -> datetime: ...
+
+    async def close(self) -> None: ...
+
+
+class Exchange(ABC):
+    name: str  # in settings and paths
+    title: str  # in messages
+    quote: str
+    markets: Mapping[Market, Fees]  # those that it offers, with a new account's fees
+    keys: tuple[str, ...] = ("API_KEY", "API_SECRET")
+
+    def key_names(self, *, demo: bool) -> list[str]:
+        """The settings that hold its keys."""
+        return [f"{self.name.upper()}_{'DEMO_' if demo else ''}{key}" for key in self.keys]
+
+    def resolve(self, symbol: str, listed: Collection[str] | None) -> str | None:
+        """The listed spelling of a symbol."""
+        return resolve(symbol, listed or (), self.quote)
+
+    @abstractmethod
+    def prices(self, market: Market, clock: Clock, url: str | None, *, demo: bool = False) -> ExchangePrices:
+        """`url` replaces the scheme, host and port of every address."""
+
+    @abstractmethod
+    def venue(self, prices: ExchangePrices, keys: Sequence[str | None]) -> Venue:
+        """Sends orders to where these prices come from, under one rate limit. Keys may be missing."""
