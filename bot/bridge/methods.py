@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from bot.bridge.offered_tools import offered_tools
-from bot.bridge.reruns import Choice, LocalReruns
 from bot.service.desk import Desk
+from bot.service.record.reruns import Choice, LocalReruns
 from engine.errors import UserError
 from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture

@@ -25,7 +25,7 @@ def printable(text: str) -> str:
 
 
 def print_json(value: object) -> None:
-    from engine.storage import to_json
+    from engine.storage.encoding import to_json
 
     # JSON itself escapes only the first 32 control characters.
     typer.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(value)))

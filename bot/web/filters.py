@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from engine.clock import duration_text, minute_text
 from engine.money import ZERO, short, signed
-from engine.storage import to_json
+from engine.storage.encoding import to_json
 from engine.views.dumps import image_name
 from sessions.verdict.text import span_text
 from sessions.views.story_text import SEQUEL_WORDS, outcome

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from bot.service.record.moment import Record
 from bot.web.filters import FILTERS
-from bot.web.record import Record
 from engine.errors import UserError
 
 _TEMPLATES = Environment(
@@ -21,10 +21,6 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(FILTERS)
-
-
-class NotFound(UserError):
-    pass
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,10 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from bot.service.record.moment import Live, NotFound, open_database, open_record
 from bot.web.access import Access
 from bot.web.pages import ROUTES
-from bot.web.record import Live, open_database, open_record
-from bot.web.replies import Ask, NotFound, Page, Reply, error_page
+from bot.web.replies import Ask, Page, Reply, error_page
 from engine.clock import Clock, SystemClock
 from engine.errors import UserError
 from engine.home import Home

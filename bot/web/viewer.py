@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from bot.service.record.moment import Live
 from bot.settings import Settings, revealed
 from bot.web.access import Access
-from bot.web.record import Live
 from bot.web.server import PortTaken, serve_viewer
 from engine.errors import UserError
 from engine.home import Home

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from bot.bridge.client import Unconfirmed, call
-from bot.cli.commands.desk import current_agents, print_agents
+from bot.bridge.client import DeskDown, Unconfirmed, call
+from bot.cli.commands.desk import current_status, print_agents
 from bot.cli.output import JsonFlag, print_json, say
 from bot.locations import find_home
 
@@ -37,7 +37,11 @@ def new(
 @agent.command("list")
 def list_agents(as_json: JsonFlag = False) -> None:
     """List the agents."""
-    (print_json if as_json else print_agents)(current_agents())
+    try:
+        agents = call(find_home(), "agents")  # spares a running desk the listing of every trade
+    except DeskDown:
+        agents = current_status()["agents"]
+    (print_json if as_json else print_agents)(agents)
 
 
 @agent.command()

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.homes import recorded_home
 from bot.cli.output import JsonFlag, interruptible, print_json, progress_bar, say
 from engine.clock import minute_text
 from engine.errors import UserError
 
 if TYPE_CHECKING:
-    from bot.bridge.reruns import Choice
+    from bot.service.record.reruns import Choice
     from sessions.rerun import Changes, Report
 
 app = typer.Typer()
@@ -30,9 +29,9 @@ def verify(
     import asyncio
     from dataclasses import asdict
 
-    from sessions.audit import verify as verifying
+    from bot.service.record import homes
 
-    found = asyncio.run(verifying.verify(recorded_home(folder), head))
+    found = asyncio.run(homes.verify(homes.recorded_home(folder), head))
     if as_json:
         print_json({"ok": found.ok, **asdict(found)})
     elif found.problem:
@@ -63,7 +62,7 @@ def rerun(
         raise UserError("--session says which session --tick is in. Add --tick N.")
     import asyncio
 
-    from bot.bridge.reruns import Choice
+    from bot.service.record.reruns import Choice
     from sessions.rerun.changes import Changes, read_strategy
 
     changes = Changes(model, read_strategy(strategy) if strategy else None, rule)

@@ -78,35 +78,8 @@ def current_status() -> dict[str, Any]:
     try:
         found: dict[str, Any] = call(find_home(), "status")
     except DeskDown as down:
+        from bot.service.record.status import stored_status
+
         say(f"{down} This is how it was left.", aside=True)
-        return _stored_status()
+        return stored_status()
     return found
-
-
-def current_agents() -> list[dict[str, Any]]:
-    """Spares a running desk the listing of every trade."""
-    try:
-        found: list[dict[str, Any]] = call(find_home(), "agents")
-    except DeskDown:
-        found = current_status()["agents"]
-    return found
-
-
-def _stored_status() -> dict[str, Any]:
-    from bot.lost_record import refuse_lost_record
-    from bot.settings import load_settings
-    from engine.clock import SystemClock
-    from engine.storage.reading import one_moment
-    from engine.trading.ledger import Ledger
-    from sessions.agents.file import check_agent_files
-    from sessions.agents.overview import agent_summaries
-
-    settings = load_settings()
-    home = settings.home
-    files = check_agent_files(home, settings.defaults)
-    problems = {name: problem for name, problem in files.items() if problem}
-    refuse_lost_record(home)
-    begun = home.database.exists() and home.database.stat().st_size
-    with one_moment(home.database if begun else None, SystemClock()) as db:
-        trades = [executor.as_trade() for executor in Ledger(db).everything()]
-        return {"agents": agent_summaries(db, files, problems), "positions": trades}

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.homes import recorded_home
 from bot.cli.output import printable, say
 from engine.clock import SystemClock
 from engine.errors import UserError
@@ -22,17 +21,10 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Instead of standard output.")] = None,
 ) -> None:
     """Write the trades as CSV."""
-    from engine.storage.reading import one_moment
-    from engine.trading.ledger import Ledger
-    from sessions.audit.record import require_record
+    from bot.service.record.homes import recorded_home, stored_trades
     from sessions.audit.trades_csv import trades_csv
 
-    home = recorded_home()
-    require_record(home)
-    with one_moment(home.database, SystemClock()) as db:
-        trades = [executor.as_trade() for executor in Ledger(db).everything(agent)]
-    if agent is not None and not trades and agent not in home.agent_names():
-        raise UserError(f"There is no agent {agent[:60]!r}. `signaldesk agent list` names them.")
+    trades = stored_trades(home := recorded_home(), agent)
     if out is None and sys.stdout.isatty():
         return say(trades_csv(trades).decode("utf-8-sig").replace("\r\n", "\n").rstrip())
     if out is None:
@@ -58,7 +50,7 @@ def backup(
     """Take a consistent copy of the home, also while the desk runs."""
     import asyncio
 
-    from sessions.audit.backup import back_up
+    from bot.service.record.homes import back_up, recorded_home
 
     if file.is_dir():
         file /= f"signaldesk-backup-{SystemClock().now():%Y%m%d-%H%M%S}.tar.gz"
@@ -79,10 +71,10 @@ def archive(
     """Pack old dump files and their images into a zip a month."""
     import asyncio
 
-    from sessions.audit import archive as archiving
+    from bot.service.record import homes
 
     day = _day(before)
-    months = asyncio.run(archiving.archive(recorded_home(), day))
+    months = asyncio.run(homes.archive(homes.recorded_home(), day))
     for month in months:
         archive_size, loose_size = _size(month.archive.stat().st_size), _size(month.bytes_loose)
         say(f"{month.archive} ({archive_size}): {month.files:,} files packed, which took {loose_size}.")

@@ -2,21 +2,8 @@
 
 import typer
 
+from bot.cli import replaying
 from bot.cli.output import JsonFlag, print_json, say
-from bot.cli.replaying import (
-    AgentOption,
-    CandlesOption,
-    ChatOption,
-    DaysOption,
-    DelayOption,
-    OutOption,
-    SourceArgument,
-    TimezoneOption,
-    YesFlag,
-    history_of,
-    own_home,
-    print_result,
-)
 from bot.history import DEFAULT_DAYS
 
 app = typer.Typer()
@@ -24,15 +11,15 @@ app = typer.Typer()
 
 @app.command()
 def replay(
-    source: SourceArgument = None,
-    candles: CandlesOption = None,
-    agent: AgentOption = None,
-    chat: ChatOption = None,
-    timezone: TimezoneOption = None,
-    days: DaysOption = DEFAULT_DAYS,
-    delay: DelayOption = 5,
-    out: OutOption = None,
-    yes: YesFlag = False,
+    source: replaying.SourceArgument = None,
+    candles: replaying.CandlesOption = None,
+    agent: replaying.AgentOption = None,
+    chat: replaying.ChatOption = None,
+    timezone: replaying.TimezoneOption = None,
+    days: replaying.DaysOption = DEFAULT_DAYS,
+    delay: replaying.DelayOption = 5,
+    out: replaying.OutOption = None,
+    yes: replaying.YesFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a channel's history, or a market agent on candles alone, through the real tick and engine."""
@@ -43,12 +30,12 @@ def replay(
 
     definition = agent_to_replay(agent)
     with study_at_terminal(candles, delay, yes) as study:
-        history = history_of(study, definition, source, days, chat, timezone) if source else None
-        home = own_home(out, "replay")
+        history = replaying.history_of(study, definition, source, days, chat, timezone) if source else None
+        home = replaying.own_home(out, "replay")
         result = asyncio.run(study.replay(definition, history, home))
     if as_json:
         return print_json(result.as_json() | {"home": str(home.root)})
-    print_result(result, home, definition.name)
+    replaying.print_result(result, home, definition.name)
     if history:
         say("History holds no deleted post and only the last edit of each, so it flatters a channel.")
     return None

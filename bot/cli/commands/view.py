@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.homes import recorded_home
 from bot.cli.output import JsonFlag, print_json, say
-from engine.errors import UserError
 from engine.home import Home
 
 app = typer.Typer()
@@ -23,10 +21,9 @@ def view(
     port: PortOption = None,
 ) -> None:
     """Serve the viewer for a home or a replay."""
-    from sessions.verdict.store import list_verdicts
+    from bot.service.record.homes import home_to_view
 
-    home = recorded_home(folder)
-    serve_home(home if list_verdicts(home) else _recorded(home), port)
+    serve_home(home_to_view(folder), port)
 
 
 @app.command()
@@ -36,13 +33,10 @@ def why(
     as_json: JsonFlag = False,
 ) -> None:
     """Say why a trade was made: the post, the portfolio, the other posts and the agent's doubts."""
-    from engine.clock import SystemClock
-    from engine.storage.reading import one_moment
-    from sessions.views.story import trade_story
+    from bot.service.record.homes import stored_story
     from sessions.views.story_text import story_text
 
-    with one_moment(_recorded(recorded_home(home)).database, SystemClock()) as db:
-        story = trade_story(db, trade)
+    story = stored_story(home, trade)
     return print_json(story.as_json()) if as_json else say(story_text(story))
 
 
@@ -53,12 +47,3 @@ def serve_home(home: Home, port: int | None) -> None:
     from bot.web.viewer import run_alone
 
     asyncio.run(run_alone(home, load_settings(), port, say))
-
-
-def _recorded(home: Home) -> Home:
-    if not home.database.is_file():
-        raise UserError(
-            f"{home.root} holds no record. Name the folder of a desk that has run, or of a replay: "
-            "the one with `dump` in it."
-        )
-    return home

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import urlencode
 
+from bot.service.record.moment import Record
 from bot.web.charts import Line, Tone, line_chart
-from bot.web.record import Record
-from bot.web.replies import Ask, NotFound, Reply, render
+from bot.web.replies import Ask, Reply, render
 from engine.errors import UserError
 from engine.money import ZERO
 from sessions.verdict.results import Book, Verdict
-from sessions.verdict.store import list_verdicts, load_verdict
 from sessions.verdict.text import BOOK_TITLES
 
 _PAGE = 20
@@ -55,12 +54,12 @@ class Shown:
 
 def verdicts(record: Record, ask: Ask) -> Reply:
     before = ask.text("before")
-    ids = [one for one in list_verdicts(record.viewed_home) if not before or one < before]
+    ids = [one for one in record.verdict_ids() if not before or one < before]
     found: dict[str, Verdict] = {}
     problems = []
     for verdict_id in ids[:_PAGE]:
         try:
-            found[verdict_id] = load_verdict(record.viewed_home, verdict_id)
+            found[verdict_id] = record.verdict(verdict_id)
         except UserError as error:
             problems.append(str(error))
     older = ask.older(ids[_PAGE - 1] if len(ids) > _PAGE else None)
@@ -68,9 +67,7 @@ def verdicts(record: Record, ask: Ask) -> Reply:
 
 
 def verdict(record: Record, ask: Ask) -> Reply:
-    if ask.path["id"] not in list_verdicts(record.viewed_home):
-        raise NotFound("There is no such verdict.")
-    found = load_verdict(record.viewed_home, ask.path["id"])
+    found = record.verdict(ask.path["id"])
     books = _shown(found.books, set(ask.text("hide").split()))
     lines = [Line(one.book.curve, one.tone) for one in books if one.drawn]
     intervals = [one.book.interval for one in books if one.book.trades]

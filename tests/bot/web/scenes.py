@@ -3,7 +3,7 @@
 from datetime import timedelta
 from functools import cache
 
-from bot.web.record import open_record
+from bot.service.record.moment import open_record
 from bot.web.replies import Ask
 from feeds.posts import Channel, Message
 from sessions.agents.config import AgentConfig, Definition

@@ -9,10 +9,10 @@ import aiohttp
 import pytest
 from yarl import URL
 
+from bot.service.record.moment import open_record
 from bot.web import viewer as web_viewer
 from bot.web.access import Access
 from bot.web.pages import ROUTES
-from bot.web.record import open_record
 from bot.web.replies import Reply
 from bot.web.server import serve_viewer
 from engine.errors import UserError

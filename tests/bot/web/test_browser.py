@@ -11,10 +11,10 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from bot.service.record import dumps
+from bot.service.record.dumps import search_dumps
 from bot.web import viewer as web_viewer
 from bot.web.access import Access
-from bot.web.dump_search import search_dumps
-from bot.web.pages import dumps
 from bot.web.server import serve_viewer
 from engine.home import Home
 from sessions.verdict.store import save_verdict

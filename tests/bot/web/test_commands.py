@@ -10,7 +10,7 @@ import aiohttp
 from typer.testing import CliRunner
 
 from bot.cli.commands.view import app
-from bot.web.record import open_record
+from bot.service.record.moment import open_record
 from engine.clock import to_millis
 from engine.home import Home
 from sessions.verdict.store import save_verdict

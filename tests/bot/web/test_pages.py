@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import pytest
 
+from bot.service.record.moment import Live
 from bot.web.charts import Line, line_chart
 from bot.web.filters import changes, markdown, marked
 from bot.web.pages import agents, trades
-from bot.web.record import Live
 from engine.candles.around_trades import keep_candles
 from engine.home import Home
 from engine.trading.orders import Fill, Order

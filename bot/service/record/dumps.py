@@ -1,4 +1,4 @@
-"""Pages through the dumps, newest first.
+"""The dumps, newest first, and their images: read from the database, never by path.
 
 Text is found by reading, for a bounded time a request. That costs a tick nothing and the disk nothing,
 and it finds parts of words in any script, which a word index does not.
@@ -10,12 +10,15 @@ import time
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from bot.service.record.moment import NotFound, Record
 from engine.storage import Database, Row
+from feeds.photos import media_type
 
 PAGE = 50
 _STRETCH = 500
 _SECONDS = 0.25
 _CONTEXT_CHARS = 60
+_PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,39 @@ class Found:
     hits: list[Hit]
     before: int | None = None  # where the next page begins, if there is one
     searched_to: datetime | None = None  # set when time ran out before the page was full
+
+
+@dataclass(frozen=True, slots=True)
+class StoredDump:
+    name: str
+    agent: str
+    tick_id: int | None
+    text: str
+    earlier: int | None  # the same agent's
+    later: int | None
+
+
+def stored_dump(record: Record, dump_id: int) -> StoredDump:
+    beside = "SELECT id FROM dumps WHERE agent = ? AND (at, id) {0} (?, ?) ORDER BY at {1}, id {1} LIMIT 1"
+    row = record.db.row("SELECT name, agent, tick_id, text, at FROM dumps WHERE id = ?", dump_id)
+    if row is None:
+        raise NotFound("There is no such dump.")
+    earlier = record.db.value(beside.format("<", "DESC"), row["agent"], row["at"], dump_id)
+    later = record.db.value(beside.format(">", "ASC"), row["agent"], row["at"], dump_id)
+    return StoredDump(row["name"], row["agent"], row["tick_id"], row["text"], earlier, later)
+
+
+def stored_image(record: Record, hash_start: str) -> tuple[bytes, str]:
+    """Its bytes and its media type."""
+    content = record.db.value("SELECT content FROM blobs WHERE id >= ?1 AND id < ?1 || 'g'", hash_start)
+    # Prompts are kept in the same table.
+    if content is None or not content.startswith(_PICTURE_STARTS):
+        raise NotFound("There is no such image.")
+    return content, media_type(content)
+
+
+def find_dumps(record: Record, wanted: DumpFilter, before: int | None) -> Found:
+    return search_dumps(record.db, wanted, before)
 
 
 def search_dumps(db: Database, wanted: DumpFilter, before: int | None, seconds: float = _SECONDS) -> Found:

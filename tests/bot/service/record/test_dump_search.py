@@ -2,7 +2,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from bot.web.dump_search import PAGE, DumpFilter, search_dumps
+from bot.service.record.dumps import PAGE, DumpFilter, search_dumps
 
 
 def add(db, text, agent="alpha", minutes=0):

@@ -1,0 +1,1 @@
+"""A home's record, read whether or not a desk runs on it."""

@@ -1,0 +1,92 @@
+"""How each agent stands, and what it has done."""
+
+import json
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from bot.service.profit import ModeProfit
+from bot.service.record.moment import NotFound, Record
+from engine.money import ZERO
+from engine.storage import Event
+from engine.trading.terms import MODES, Mode, Terms
+from engine.views.performance import Point, closed_results, running_total
+from sessions.agents.config import AgentConfig
+from sessions.agents.overview import agent_summaries
+from sessions.agents.session_log import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """One agent in one mode. Modes are never added together."""
+
+    mode: Mode
+    capital: Decimal
+    realised: Decimal
+    unrealised: Decimal | None  # None while an open position has no price
+
+    @property
+    def equity(self) -> Decimal:
+        return self.capital + self.realised + (self.unrealised or ZERO)
+
+
+@dataclass(frozen=True)
+class Activity:
+    sessions: list[tuple[Session, Decimal]]  # each with what it realised
+    alerts: list[Event]
+    skips: list[Event]
+    titles: dict[str, str]  # of the channels, by label
+
+
+def agent_activity(record: Record, name: str, recent: int) -> Activity:
+    return Activity(
+        sessions=[(one, record.sessions.realised(one)) for one in record.sessions.of(name)],
+        alerts=record.db.latest_events(name, "alert", recent),
+        skips=record.db.latest_events(name, "skip", recent),
+        titles={channel.label: channel.title for channel in record.posts.channels.known()},
+    )
+
+
+def equity_history(record: Record, name: str, book: Standing) -> tuple[ModeProfit, list[Point]]:
+    """Its closed trades, and its equity from the start and after each. Model cost is left out."""
+    closed = closed_results(record.db, name, book.mode)
+    began = [one.started_at for one in record.sessions.of(name) if one.mode == book.mode]
+    start = [(min([*began, closed[0][0]]), ZERO)] if closed else []
+    return ModeProfit(book.mode, closed, []), running_total([*start, *closed], book.capital)
+
+
+def agent_card(record: Record, name: str) -> dict[str, Any]:
+    """Its line of `status`, with its standing in each mode and what keeps it from trading."""
+    if name not in record.agent_names():
+        raise NotFound("There is no such agent.")
+    (summary,) = agent_summaries(record.db, [name], record.live.problems if record.live else {})
+    config = json.loads(record.db.value("SELECT config FROM agents WHERE id = ?", name) or "{}")
+    capital = Decimal(config.get("capital", Terms().capital))
+    books = [_book(record, name, mode, capital) for mode in MODES]
+    blocks = record.db.rows(
+        "SELECT reason, ends FROM blocks WHERE agent = ? AND mode IN ('', ?) AND guard != 'session' "
+        "AND (until IS NULL OR until > ?)",
+        *(name, summary["mode"], record.now),
+    )
+    return summary | {
+        "decider": config.get("model")
+        if config and AgentConfig.model_construct(**config).uses_model
+        else config.get("decider"),
+        "market": config.get("market"),
+        "books": [book for book in books if book.mode == summary["mode"] or book.realised],
+        "blocks": blocks,
+        "failure": _last_failure(record, name),
+    }
+
+
+def _last_failure(record: Record, name: str) -> str | None:
+    """A retry that still runs has not mended it."""
+    ended = [tick for tick in record.ticks.latest(name, 2) if tick.state != "running"]
+    return ended[0].error if ended else None
+
+
+def _book(record: Record, name: str, mode: Mode, capital: Decimal) -> Standing:
+    held = record.active_trades(name)
+    results = [one.pnl for one in held if one.trade.mode == mode and one.trade.status == "open"]
+    unrealised = None if None in results else sum(filter(None, results), ZERO)
+    return Standing(mode, capital, record.ledger.realised(name, mode), unrealised)

@@ -1,0 +1,156 @@
+"""What can be asked of one moment of the database, and what only a running desk knows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from engine.candles.around_trades import kept_candles
+from engine.clock import Clock
+from engine.errors import UserError
+from engine.home import Home
+from engine.prices import Candle
+from engine.risk.gate import Engine
+from engine.storage import Database
+from engine.trading.broker import no_broker
+from engine.trading.executors import Executor
+from sessions.agents.session_log import Session
+from sessions.ticks.log import Tick, ToolCall
+from sessions.verdict.results import Verdict
+from sessions.verdict.store import list_verdicts, load_verdict
+from sessions.views.journal import render_journal
+from sessions.views.snapshots import snapshot
+from sessions.views.story import Story, UnknownTrade, trade_story
+from sessions.workspace import Workspace
+
+_NEWEST = 2**62
+
+
+class NotFound(UserError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """Copied on the desk's loop, so that the thread which builds a page shares nothing with it."""
+
+    prices: Mapping[str, Decimal]  # by trade id; stale ones are left out
+    agents: Sequence[str]
+    problems: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Valued:
+    trade: Executor
+    price: Decimal | None
+    pnl: Decimal | None  # None unless it is closed, or open with a current price
+
+    @property
+    def reached(self) -> list[Decimal]:
+        trade, exits = self.trade, self.trade.exit_fills
+        return [level for level in trade.targets if any(trade.beyond(fill.price, level) for fill in exits)]
+
+
+@dataclass(frozen=True)
+class TickInFull:
+    tick: Tick
+    snapshot: dict[str, Any]
+    calls: list[ToolCall]
+    earlier: Tick | None
+    later: Tick | None
+
+
+class Record(Workspace):
+    def __init__(self, db: Database, home: Home, live: Live | None) -> None:
+        super().__init__(_Onlooker(db, live.prices if live else {}), None)
+        self.viewed_home = home  # the workspace is given none, so that it writes nothing
+        self.live = live
+        self.ledger = self.engine.ledger
+        self.now = db.clock.now()
+
+    def agent_names(self) -> list[str]:
+        stored = {row["id"] for row in self.db.rows("SELECT id FROM agents")}
+        return sorted(stored.union(self.live.agents if self.live else ()))
+
+    def active_trades(self, agent: str | None = None) -> list[Valued]:
+        return [valued(self, trade) for trade in self.ledger.active(agent)]
+
+    def ended_trades(self, limit: int, agent: str | None = None) -> list[Valued]:
+        if agent:
+            return [valued(self, trade) for trade in self.ledger.ended(agent, limit=limit)]
+        return trade_rows(self, "closed_at NOT NULL ORDER BY closed_at DESC, seq DESC LIMIT ?", limit)
+
+    def trades(self, agent: str, mode: str, before: int | None, size: int) -> tuple[list[Valued], int | None]:
+        """Newest first, with the `before` of the next page. An empty filter lets all through."""
+        where = "?1 IN ('', agent) AND ?2 IN ('', mode) AND seq < ?3 ORDER BY seq DESC LIMIT ?4"
+        rows = trade_rows(self, where, agent, mode, before or _NEWEST, size + 1)
+        last = rows[size - 1].trade.id if len(rows) > size else None
+        return rows[:size], self.db.value("SELECT seq FROM executors WHERE id = ?", last)
+
+    def story(self, trade_id: str) -> tuple[Story, list[Candle]]:
+        try:
+            story = trade_story(self.db, trade_id)
+        except UnknownTrade as error:
+            raise NotFound("There is no such trade.") from error
+        return story, kept_candles(self.db, story.trade.id)
+
+    def journal(self, agent: str, number: int) -> tuple[Session, str]:
+        session = self.sessions.get(agent, number)
+        if session is None:
+            raise NotFound("There is no such session.")
+        state = self.db.value("SELECT state FROM agents WHERE id = ? AND session = ?", agent, number)
+        return session, render_journal(self, session, state or "ended")
+
+    def ticks_before(self, session: Session, before: int | None, limit: int) -> list[Tick]:
+        sql = "SELECT id FROM ticks WHERE agent = ? AND session = ? AND number < ? ORDER BY number DESC"
+        rows = self.db.rows(f"{sql} LIMIT ?", session.agent, session.number, before or _NEWEST, limit)
+        return [self.ticks.get(row["id"]) for row in rows]
+
+    def tick(self, tick_id: int) -> TickInFull:
+        if not self.db.row("SELECT 1 FROM ticks WHERE id = ?", tick_id):
+            raise NotFound("There is no such tick.")
+        tick = self.ticks.get(tick_id)
+        earlier, later = (self.ticks.find(tick.agent, tick.session, tick.number + step) for step in (-1, 1))
+        return TickInFull(tick, snapshot(self, tick), self.ticks.calls(tick_id), earlier, later)
+
+    def verdict_ids(self) -> list[str]:
+        return list_verdicts(self.viewed_home)
+
+    def verdict(self, verdict_id: str) -> Verdict:
+        if verdict_id not in self.verdict_ids():
+            raise NotFound("There is no such verdict.")
+        return load_verdict(self.viewed_home, verdict_id)
+
+
+def valued(record: Record, trade: Executor) -> Valued:
+    price = record.engine.price(trade)
+    return Valued(trade, price, trade.as_trade(price)["pnl"])
+
+
+def trade_rows(record: Record, where: str, *values: object) -> list[Valued]:
+    rows = record.db.rows(f"SELECT id FROM executors WHERE {where}", *values)
+    return [valued(record, record.ledger.get(row["id"])) for row in rows]
+
+
+def open_database(home: Home, clock: Clock) -> Database:
+    """A home that holds only verdicts has none yet, and is shown with an empty one."""
+    return Database(home.database if home.database.exists() else None, clock, read_only=True)
+
+
+@contextmanager
+def open_record(home: Home, clock: Clock, live: Live | None) -> Iterator[Record]:
+    with closing(open_database(home, clock)) as db:
+        db.execute("BEGIN")  # every query of a page sees the same moment
+        yield Record(db, home, live)
+
+
+class _Onlooker(Engine):
+    """Values trades at the prices handed over, and can reach no broker."""
+
+    def __init__(self, db: Database, prices: Mapping[str, Decimal]) -> None:
+        super().__init__(db, no_broker)
+        self._prices = prices
+
+    def price(self, executor: Executor) -> Decimal | None:
+        return self._prices.get(executor.id) if executor.active else None
