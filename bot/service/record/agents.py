@@ -9,7 +9,7 @@ from bot.service.profit import ModeProfit
 from bot.service.record.moment import NotFound, Record
 from engine.money import ZERO
 from engine.storage import Event
-from engine.trading.terms import MODES, Mode, Terms
+from engine.trading.terms import MODES, Mode
 from engine.views.performance import Point, closed_results, running_total
 from sessions.agents.config import AgentConfig
 from sessions.agents.overview import agent_summaries
@@ -61,7 +61,8 @@ def agent_card(record: Record, name: str) -> dict[str, Any]:
         raise NotFound("There is no such agent.")
     (summary,) = agent_summaries(record.db, [name], record.live.problems if record.live else {})
     config = json.loads(record.db.value("SELECT config FROM agents WHERE id = ?", name) or "{}")
-    capital = Decimal(config.get("capital", Terms().capital))
+    settings = AgentConfig.model_construct(**config)  # not validated: a page must show any stored agent
+    capital = Decimal(settings.capital)
     books = [_book(record, name, mode, capital) for mode in MODES]
     blocks = record.db.rows(
         "SELECT reason, ends FROM blocks WHERE agent = ? AND mode IN ('', ?) AND guard != 'session' "
@@ -69,9 +70,7 @@ def agent_card(record: Record, name: str) -> dict[str, Any]:
         *(name, summary["mode"], record.now),
     )
     return summary | {
-        "decider": config.get("model")
-        if config and AgentConfig.model_construct(**config).uses_model
-        else config.get("decider"),
+        "decider": config.get("model" if settings.uses_model else "decider"),
         "market": config.get("market"),
         "books": [book for book in books if book.mode == summary["mode"] or book.realised],
         "blocks": blocks,
