@@ -6,7 +6,11 @@ class UserError(Exception):
 
 
 class Refusal(UserError):
-    """The engine declined a command."""
+    """The engine declined a command. The code is for programs: a check's name, or a guard's."""
+
+    def __init__(self, message: str = "", code: str = "other") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class MarketDataError(UserError):

@@ -14,8 +14,9 @@ from engine.money import ZERO, short
 from engine.prices import STALE_PRICE_AFTER, Candle
 from engine.secrets import describe
 from engine.trading.executors import Executor, Status
-from engine.trading.levels import passed_level, zone_outcome
+from engine.trading.levels import passed_level
 from engine.trading.orders import Order
+from engine.trading.plan import step
 
 # How far past the best quote the limit is set, and how far past that limit a top-up may fill.
 PRICED_THROUGH = Decimal("0.001")
@@ -63,7 +64,7 @@ async def _watch_zone(turn: TradeTurn) -> None:
     turn.timers["zone"] = turn.steady
     if turn.ledger.behind_a_close(entry) or (entry.expires_at and entry.expires_at <= turn.now):
         return
-    outcome = zone_outcome(entry, Candle.flat(quote.price, quote.at))
+    outcome = step(entry, Candle.flat(quote.price, quote.at))
     if outcome.dropped:
         _give_up(turn, "cancelled", outcome.dropped)
     elif outcome.enter_at is not None:
@@ -149,7 +150,7 @@ async def send_limit(turn: TradeTurn, rules: SymbolRules) -> str | None:
     ticker = await turn.venue.ticker(entry.symbol)
     best = sizing.touch(ticker, entry.entry_side)
     price = rules.round_price(best * (1 + entry.direction * PRICED_THROUGH), up=entry.side == "short")
-    quantity = rules.round_quantity(entry.cost / max(price, best))
+    quantity = rules.round_quantity(entry.size / max(price, best))
     if entry.posted and (passed := passed_level(entry.side, entry.posted, best, best)):
         _give_up(turn, "cancelled", passed)
     elif problem := sizing.entry_problem(entry, rules, ticker, quantity, price):
@@ -213,7 +214,7 @@ async def _top_up(turn: TradeTurn) -> None:
     assert limit is not None and limit.price is not None
     rules = await turn.venue.rules(entry.symbol)
     best = sizing.touch(await turn.venue.ticker(entry.symbol), entry.entry_side)
-    unspent = entry.cost - entry.quantity * (entry.entry_price or ZERO)
+    unspent = entry.size - entry.quantity * (entry.entry_price or ZERO)
     quantity = rules.round_quantity(min(limit.quantity - limit.filled, unspent / best))
     cap = rules.round_price(limit.price * (1 + entry.direction * SLIPPAGE_CAP), up=entry.side == "short")
     ran_away = not entry.beyond(cap, best)

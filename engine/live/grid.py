@@ -78,9 +78,9 @@ def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, 
             f"The stop {short(stop)} is outside the exchange's price band, which from the top of the range "
             f"reaches down to {short(lowest)}. Lower `grid_range_pct` or `grid_stop_pct`"
         )
-    if cash < grid.cost:
+    if cash < grid.size:
         return (
-            f"The spot wallet's free balance is {cash:.2f} USDT, and the grid needs {short(grid.cost)}. "
+            f"The spot wallet's free balance is {cash:.2f} USDT, and the grid needs {short(grid.size)}. "
             "Move USDT into it, or lower `grid_budget`"
         )
     return None

@@ -6,9 +6,10 @@ from decimal import Decimal
 from engine.exchanges.venue import SymbolRules
 from engine.live import entry, exits, funding, halts, outside, protection, sizing
 from engine.live.turn import TradeTurn
+from engine.prices import Candle
+from engine.trading import plan
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
-from engine.trading.levels import managed_stop
 
 _NEW_FOR = timedelta(seconds=2)
 
@@ -20,15 +21,13 @@ class PositionPolicy:
         ledger.mark(executor, price)
         if executor.closing or not armed:
             return False
+        wanted = plan.step(executor, Candle.flat(price, ledger.db.clock.now()))
         # The backstop: it holds while the exchange's stop is missing, behind, or a limit that was jumped.
-        if executor.beyond(executor.stop_loss, price):
+        if wanted.stopped_at is not None:
             ledger.amend(executor.id, "exit_due", closing="stop_loss")
-            return True
-        if (tighter := managed_stop(executor, price)) is not None:
-            ledger.move_stop(executor.id, tighter)
-            return True
-        taken = {order.price for order in executor.orders if order.role == "target" and order.filled}
-        return any(executor.beyond(price, target) for target in executor.targets if target not in taken)
+        elif wanted.stop_to is not None:
+            ledger.move_stop(executor.id, wanted.stop_to)
+        return wanted != plan.Step()
 
     async def step(self, turn: TradeTurn) -> None:
         if turn.executor.status in ("waiting", "queued"):

@@ -10,6 +10,7 @@ from engine.prices import Market
 from engine.trading.executors import Executor
 from engine.trading.levels import bracket
 from engine.trading.orders import Order, OrderSide
+from engine.trading.plan import Plan
 
 # A stop can fill below its level, and the sale must clear the minimum order there too.
 _STOP_MARGIN = Decimal("0.95")
@@ -81,10 +82,10 @@ def merged(
 def tranches(executor: Executor, rules: SymbolRules, stop: Decimal) -> list[Decimal]:
     """What each target still has to take. What has been sold comes off the nearest first."""
     bought = executor.quantity - sum(fill.base_fee for fill in executor.entry_fills)
-    bought, count = rules.round_quantity(bought), len(executor.targets)
-    part = rules.round_quantity(bought / count)
+    bought, plan, count = rules.round_quantity(bought), Plan.of(executor), len(executor.targets)
+    nearer = [rules.round_quantity(plan.part(bought, target)) for target in plan.targets[:-1]]
     left, parts = sellable(executor, rules), []
-    for size in [bought - part * (count - 1)] + [part] * (count - 1):
+    for size in [bought - sum(nearer), *reversed(nearer)]:
         parts.append(min(size, left))
         left -= parts[-1]
     parts.reverse()
@@ -104,7 +105,7 @@ def entry_problem(
         return f"{rules.symbol} is not trading on the exchange"
     if not big_enough(executor.market, rules, quantity, price, stop):
         return (
-            f"{short(executor.cost)} USDT is too little for {rules.symbol}, whose smallest order is "
+            f"{short(executor.size)} USDT is too little for {rules.symbol}, whose smallest order is "
             f"{short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} USDT, "
             "also at the stop. Raise `position_cost`"
         )

@@ -1,38 +1,23 @@
 """The one gate that every order passes, whoever asks for it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from engine.errors import MarketDataError, Refusal
-from engine.money import fraction, short
 from engine.prices import Prices
+from engine.risk import checks
+from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Guards
 from engine.storage import Database
-from engine.symbols import normalise, resolve, resolve_all
+from engine.symbols import normalise, resolve_all
 from engine.trading.broker import Brokers
-from engine.trading.executors import CloseReason, Executor, ExecutorType, Side, Source
+from engine.trading.executors import CloseReason, Executor, ExecutorType, Side
 from engine.trading.ledger import Ledger
-from engine.trading.levels import Quoted, expiry_reason, fit_to_market, passed_level, refuse_strange_prices
+from engine.trading.levels import expiry_reason
 from engine.trading.terms import Account
-
-DRIFT_APPLIES_AFTER = timedelta(minutes=5)
-
-
-@dataclass(frozen=True, slots=True)
-class Backing:
-    """An entry's source, the numbers that it gives, and what the price has done since."""
-
-    source: Source | None = None
-    entry: Sequence[Decimal] = ()
-    stop: Decimal | None = None
-    targets: Sequence[Decimal] = ()
-    price_then: Decimal | None = None
-    range_since: tuple[Decimal, Decimal] | None = None
-    quoted: Quoted | None = None
 
 
 class Engine:
@@ -63,7 +48,7 @@ class Engine:
     async def look_back(self, account: Account, symbol: str, backing: Backing) -> Backing:
         """Adds the prices that the gate needs for an older post, since the gate itself never waits."""
         posted_at, now = backing.source and backing.source.posted_at, self.clock.now()
-        if not posted_at or now - posted_at <= DRIFT_APPLIES_AFTER:
+        if not posted_at or not checks.is_old(backing, now):
             return backing
         prices, posted = self.prices(account), account.terms.levels == "posted"
         try:
@@ -87,40 +72,12 @@ class Engine:
     ) -> Executor:
         """Queues an entry, or records and raises a Refusal. `find_backing` may raise one too."""
         with self._command(account.agent, "open", normalise(symbol)):
-            listed = resolve(normalise(symbol), self.symbols(account))
-            if listed is None:
-                raise Refusal("Symbol is not live-enabled")
-            standing = [other for other in self.ledger.active(account.agent, listed) if not other.closing]
-            if any(other.status == "open" for other in standing):
-                raise Refusal("Duplicate open rejected")
-            if standing:
-                raise Refusal("Pending signal already exists")
-            backing = find_backing(listed)
-            entry = Executor(
-                id=self.ledger.new_id(account.mode),
-                type=type,
-                agent=account.agent,
-                mode=account.mode,
-                market=account.market,
-                symbol=listed,
-                side=side,
-                status="queued",
-                note=note,
-                cost=account.terms.grid_budget if type == "grid" else account.terms.position_cost,
-                terms=account.terms,
-                created_at=self.clock.now(),
-                source=backing.source,
-                tick_id=tick_id,
-            )
-            checks = ["symbol is whitelisted", "no duplicate", "no pending entry"]
-            checks += ["backed by a fresh post or directive"] if backing.source else []
-            checks += self._check_risk(account, entry)
-            if backing.quoted and (price := self.price(entry)):
-                refuse_strange_prices(backing.quoted, listed, price)
-            entry = self._with_posted_levels(entry, backing)
-            checks += self._check_drift(entry, backing)
-            entry = replace(entry, **self._next_stage(entry, needs_approval=account.terms.approval))
-            self.ledger.create(entry, checks)
+            moment = self._moment(account)
+            listed = passed(checks.free_symbol(moment, symbol))
+            entry = checks.proposed(account, moment.now, listed, side, type)
+            entry = replace(entry, id=self.ledger.new_id(account.mode), note=note, tick_id=tick_id)
+            entry, checked = passed(checks.admit(moment, entry, find_backing(listed)))
+            self.ledger.create(entry, checked)
         return entry
 
     def approve(self, account: Account, executor_id: str) -> Executor:
@@ -129,12 +86,10 @@ class Engine:
         with self._command(account.agent, "approve", entry.symbol):
             if entry.status != "waiting" or entry.waiting_for != "approval":
                 raise Refusal(f"This entry no longer waits for approval: it is {entry.status}")
-            try:
-                self._recheck(account, entry)
-            except Refusal as refusal:
+            if refusal := checks.readmit(self._moment(account), entry):
                 self.ledger.abandon(entry.id, "cancelled", str(refusal))
-                raise
-            stage = self._next_stage(entry, needs_approval=False)
+                raise refusal
+            stage = checks.cleared(entry, self.clock.now())
             if stage["status"] == entry.status:
                 del stage["status"]
             return self.ledger.amend(entry.id, "trade_approved", **stage)
@@ -150,7 +105,7 @@ class Engine:
     ) -> Executor:
         """Queues the exit, or cancels the entry that still waits. `check` may refuse the trade."""
         with self._command(agent, "close", normalise(symbol)):
-            trade = trade_to_close(self.ledger.active(agent), symbol, only_unfilled, check)
+            trade = passed(checks.trade_to_close(self.ledger.active(agent), symbol, only_unfilled, check))
             if only_unfilled and trade.orders:
                 # Its order may fill at any moment, and a close would then sell it. So only the wait ends.
                 return self.ledger.amend(trade.id, "entry_withdrawn", expires_at=self.clock.now())
@@ -159,11 +114,8 @@ class Engine:
     def stop_executor(self, agent: str, executor_id: str, note: str) -> Executor:
         executor = self.ledger.find(executor_id)
         with self._command(agent, "close", executor.symbol if executor else ""):
-            if executor is None or executor.agent != agent or not executor.active:
-                raise Refusal("No active executor has this id")
-            if executor.closing:
-                raise Refusal("Close already queued")
-            return self.request_close(executor.id, note)
+            trade = passed(checks.trade_to_stop(self.ledger.active(agent), executor_id))
+            return self.request_close(trade.id, note)
 
     def request_close(self, executor_id: str, note: str, reason: CloseReason = "closed") -> Executor:
         """Harmless when repeated, or when the executor has ended."""
@@ -199,93 +151,25 @@ class Engine:
             try:
                 yield
             except Refusal as refusal:
-                self.db.record("refusal", agent, command=command, symbol=symbol, reason=str(refusal))
+                self.db.record(
+                    "refusal", agent, command=command, symbol=symbol, reason=str(refusal), code=refusal.code
+                )
                 refused = refusal
         if refused:
             raise refused
 
-    def _check_risk(self, account: Account, entry: Executor) -> list[str]:
-        self.brokers(account.mode, account.market).check_entry(entry)
-        if block := self.guards.blocking(account, entry):
-            raise Refusal(str(block))
-        return ["the market takes it", "no guard blocks it"]
+    def _moment(self, account: Account) -> Moment:
+        def price(symbol: str) -> Decimal | None:
+            quote = self.prices(account).quote(symbol)
+            return quote.price if quote else None
 
-    def _check_drift(self, entry: Executor, backing: Backing) -> list[str]:
-        posted_at = entry.source and entry.source.posted_at
-        if not posted_at or self.clock.now() - posted_at <= DRIFT_APPLIES_AFTER:
-            return []
-        if backing.price_then is None:
-            raise Refusal("The price at the time of the post is unknown, so its drift cannot be checked")
-        self._refuse_drift(entry, backing.price_then, "the post")
-        return ["price has not run away since the post"]
+        def obstacle(entry: Executor) -> Refusal | None:
+            try:
+                self.brokers(account.mode, account.market).check_entry(entry)
+            except Refusal as refusal:
+                return Refusal(str(refusal), "market")
+            block = self.guards.blocking(account, entry)
+            return block.refusal() if block else None
 
-    def _refuse_drift(self, entry: Executor, then: Decimal, since: str) -> None:
-        moved = entry.direction * (self._current_price(entry) / then - 1)
-        limit = entry.terms.max_entry_drift_pct
-        if moved >= fraction(limit):
-            raise Refusal(
-                f"Entry drift: price has run {moved:.1%} since {since}, and the limit is {short(limit)}%"
-            )
-
-    def _with_posted_levels(self, entry: Executor, backing: Backing) -> Executor:
-        if entry.terms.levels != "posted" or not (backing.entry or backing.stop or backing.targets):
-            return entry
-        # Before a replay's first candle has closed there is no price, and the zone is checked at its open.
-        price = self.price(entry) or next(iter(backing.entry), None) or self._current_price(entry)
-        posted = fit_to_market(entry.side, backing.entry, backing.stop, backing.targets, price)
-        if backing.range_since and (passed := passed_level(entry.side, posted, *backing.range_since)):
-            raise Refusal(passed)
-        return replace(entry, posted=posted)
-
-    def _next_stage(self, entry: Executor, *, needs_approval: bool) -> dict[str, Any]:
-        now = self.clock.now()
-        if needs_approval:
-            expiry = now + timedelta(minutes=float(entry.terms.approval_minutes))
-            return {
-                "status": "waiting",
-                "waiting_for": "approval",
-                "expires_at": min(expiry, _signal_expiry(entry)),
-                "offered_price": self._current_price(entry),
-            }
-        if entry.posted and entry.posted.zone:
-            return {"status": "waiting", "waiting_for": "zone", "expires_at": _signal_expiry(entry)}
-        return {"status": "queued", "waiting_for": None, "expires_at": None, "queued_at": now}
-
-    def _recheck(self, account: Account, entry: Executor) -> None:
-        if entry.expires_at and entry.expires_at <= self.clock.now():
-            raise Refusal(expiry_reason(entry))
-        if entry.symbol not in self.symbols(account):
-            raise Refusal("Symbol is not live-enabled")
-        self._check_risk(account, entry)
-        price = self._current_price(entry)
-        if entry.posted and (passed := passed_level(entry.side, entry.posted, price, price)):
-            raise Refusal(passed)
-        if entry.offered_price:
-            self._refuse_drift(entry, entry.offered_price, "it was offered")
-
-    def _current_price(self, entry: Executor) -> Decimal:
-        price = self.price(entry)
-        if price is None:
-            raise Refusal(f"Stale price: {entry.symbol} has no current price or candle")
-        return price
-
-
-def trade_to_close(
-    active: Sequence[Executor], symbol: str, only_unfilled: bool, check: Callable[[Executor], None]
-) -> Executor:
-    """The newest trade in the symbol, or a Refusal."""
-    listed = resolve(normalise(symbol), {executor.symbol for executor in active})
-    if listed is None:
-        raise Refusal("No open position for this symbol")
-    trade = next(executor for executor in reversed(active) if executor.symbol == listed)
-    if trade.closing:
-        raise Refusal("Close already queued")
-    check(trade)
-    if only_unfilled and trade.status == "open":
-        raise Refusal("Nothing waits to be cancelled: the position has filled, and stays open with its stop")
-    return trade
-
-
-def _signal_expiry(entry: Executor) -> datetime:
-    start = (entry.source and entry.source.posted_at) or entry.created_at
-    return start + entry.terms.max_signal_age
+        active = self.ledger.active(account.agent)
+        return Moment(self.clock.now(), self.symbols(account), active, price, obstacle)

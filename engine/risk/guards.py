@@ -1,12 +1,13 @@
 """The limits that block entries. None of them ever blocks an exit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from operator import attrgetter
 
 from engine.clock import minute_text, start_of_day
+from engine.errors import Refusal
 from engine.money import ZERO, fraction, short
 from engine.storage import Database
 from engine.symbols import resolve
@@ -16,7 +17,6 @@ from engine.trading.ledger import Ledger, next_marks
 from engine.trading.terms import Account, Terms
 
 _SAVE_MARK_EVERY = timedelta(minutes=1)
-_cost = attrgetter("cost")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,9 @@ class Block:
 
     def __str__(self) -> str:
         return f"{self.reason}, until {self.ends}"
+
+    def refusal(self) -> Refusal:
+        return Refusal(str(self), self.guard)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +71,12 @@ class Guards:
         blocks = (*self._stored(account), *self._cooldowns(account), *self._current(account))
         capital = account.terms.capital
         # An entry behind a close starts only once that has ended, so a symbol counts once.
-        costs = {one.symbol: one.cost for one in sorted(self._ledger.active(account.agent), key=_cost)}
+        active = sorted(self._ledger.active(account.agent), key=attrgetter("size"))
         return RiskState(
             equity=capital + marks.last,
             daily_pnl=marks.last - marks.day_start,
             drawdown_pct=round((marks.peak - marks.last) / max(capital + marks.peak, capital / 100) * 100, 2),
-            total_exposure=sum(costs.values(), ZERO),
+            total_exposure=sum({one.symbol: one.size for one in active}.values(), ZERO),
             is_blocked=any(block.symbol is None for block in blocks),
             blocks=blocks,
         )
@@ -201,25 +204,10 @@ class Guards:
 
     def _current(self, account: Account, entry: Executor | None = None) -> list[Block]:
         """Blocks that last as long as their cause. With no entry, those that would stop any."""
-        terms, blocks = account.terms, []
-        # An entry starts only once its own symbol is flat, so what it replaces takes no room.
-        others = [
-            other for other in self._ledger.active(account.agent) if not entry or other.symbol != entry.symbol
-        ]
-        costs = {other.symbol: other.cost for other in others}
-        if len(costs) >= terms.max_open_positions:
-            blocks.append(
-                Block(
-                    "positions", f"Maximum of {terms.max_open_positions} open positions reached", "one ends"
-                )
-            )
-        if sum(costs.values()) + (entry.cost if entry else terms.position_cost) > terms.capital:
-            reason = f"Exposure would pass the capital of {short(terms.capital)} USDT"
-            blocks.append(Block("exposure", reason, "a position ends"))
+        blocks = room_blocks(account.terms, self._ledger.active(account.agent), entry)
         prices = self._brokers(account.mode, account.market).prices
         if entry and prices.stale(entry.symbol):
-            reason = f"Stale price: {entry.symbol} has no current price or candle"
-            blocks.append(Block("stale_price", reason, "prices return", symbol=entry.symbol))
+            blocks.append(stale_block(entry.symbol))
         elif not entry and all(
             prices.stale(resolve(symbol, prices.listed() or ()) or symbol) for symbol in account.symbols
         ):
@@ -227,6 +215,24 @@ class Guards:
         if self._low_disk():
             blocks.append(Block("low_disk", "Low disk space", "space is freed"))
         return blocks
+
+
+def stale_block(symbol: str) -> Block:
+    reason = f"Stale price: {symbol} has no current price or candle"
+    return Block("stale_price", reason, "prices return", symbol=symbol)
+
+
+def room_blocks(terms: Terms, active: Sequence[Executor], entry: Executor | None) -> list[Block]:
+    # An entry starts only once its own symbol is flat, so what it replaces takes no room.
+    margins = {one.symbol: one.margin for one in active if not entry or one.symbol != entry.symbol}
+    blocks = []
+    if len(margins) >= terms.max_open_positions:
+        reason = f"Maximum of {terms.max_open_positions} open positions reached"
+        blocks.append(Block("positions", reason, "one ends"))
+    if sum(margins.values()) + (entry.margin if entry else terms.position_cost) > terms.capital:
+        reason = f"Exposure would pass the capital of {short(terms.capital)} USDT"
+        blocks.append(Block("exposure", reason, "a position ends"))
+    return blocks
 
 
 def entries_halted(db: Database, grid: Executor) -> bool:

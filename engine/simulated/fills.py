@@ -15,12 +15,11 @@ from engine.trading.ledger import Ledger, next_marks
 from engine.trading.levels import (
     bracket,
     expiry_reason,
-    managed_stop,
     next_stop_move,
     passed_level,
-    zone_outcome,
 )
 from engine.trading.orders import Fill, Order, OrderRole, OrderSide, OrderType
+from engine.trading.plan import Level, Plan, extremes, open_targets, step
 
 _ORDER_TYPES: dict[OrderRole, OrderType] = {"stop": "stop", "target": "limit"}
 
@@ -78,7 +77,7 @@ class Simulation:
                 return executor
             # The candle's best price may have come before the entry, so only its worst counts.
             entry = executor.entry_price or candle.open
-            worst = candle.low if executor.side == "long" else candle.high
+            worst, _ = extremes(executor, candle)
             candle = replace(candle, open=entry, low=min(entry, worst), high=max(entry, worst))
         return self._guard(executor, candle) if executor.status == "open" else executor
 
@@ -125,13 +124,13 @@ class Simulation:
     def _enter(self, executor: Executor, price: Decimal, at: datetime) -> Executor:
         price = self._costs.slipped(price, executor.entry_side)
         with self._ledger.db.transaction():
-            self.fill(executor, "entry", price, simulated_quantity(executor.cost / price), at)
+            self.fill(executor, "entry", price, simulated_quantity(executor.size / price), at)
             return self._ledger.open(executor.id, at, *bracket(executor, price))
 
     def _wait_for_zone(self, executor: Executor, candle: Candle) -> Executor:
         if self._ledger.behind_a_close(executor):
             return executor
-        outcome = zone_outcome(executor, candle)
+        outcome = step(executor, candle)
         if outcome.dropped:
             return self._ledger.abandon(executor.id, "cancelled", outcome.dropped)
         if outcome.enter_at is not None:
@@ -141,33 +140,29 @@ class Simulation:
         return executor
 
     def _guard(self, executor: Executor, candle: Candle) -> Executor:
-        worst, best = (candle.low, candle.high) if executor.side == "long" else (candle.high, candle.low)
-        stop = executor.stop_loss
-        stopped = stop is not None and executor.beyond(stop, worst)
+        wanted, (worst, best) = step(executor, candle), extremes(executor, candle)
         if executor.type == "grid":
-            executor = self._grids.match(executor, candle, sells=not stopped)
-        if stop is not None and stopped:
-            price = candle.open if executor.beyond(stop, candle.open) else stop
-            return self.exit_at(executor, price, candle.closes_at, "stop_loss")
+            executor = self._grids.match(executor, candle, sells=wanted.stopped_at is None)
+        if wanted.stopped_at is not None:
+            return self.exit_at(executor, wanted.stopped_at, candle.closes_at, "stop_loss")
         if executor.type == "grid":
             return self._grids.replenish(executor, candle.close, candle.closes_at)
         if worst != best:
             executor = self._mark(executor, worst)
-        while executor.active and executor.beyond(best, _remaining_targets(executor)[0]):
-            executor = self._take_profit(executor, candle.closes_at)
+        for target in wanted.targets:
+            executor = self._take_profit(executor, target, candle.closes_at)
         if not executor.active:
             return executor
         executor = self._mark(executor, best)
-        tighter = managed_stop(executor, best)
-        return executor if tighter is None else self._ledger.move_stop(executor.id, tighter)
+        return executor if wanted.stop_to is None else self._ledger.move_stop(executor.id, wanted.stop_to)
 
-    def _take_profit(self, executor: Executor, at: datetime) -> Executor:
-        level, *later = _remaining_targets(executor)
-        part = simulated_quantity(executor.quantity / len(executor.targets)) if later else executor.held
+    def _take_profit(self, executor: Executor, target: Level, at: datetime) -> Executor:
+        is_last = len(open_targets(executor)) == 1
+        part = simulated_quantity(Plan.of(executor).part(executor.quantity, target))
         with self._ledger.db.transaction():
-            self._mark(executor, level)
-            executor = self.fill(executor, "target", level, part, at)
-            if not later:
+            self._mark(executor, target.price)
+            executor = self.fill(executor, "target", target.price, executor.held if is_last else part, at)
+            if is_last:
                 return self._ledger.close(executor.id, "take_profit", at)
             self._ledger.reduced(executor.id)
         return executor
@@ -179,14 +174,10 @@ class Simulation:
 
     def _nearest_levels(self, executor: Executor) -> tuple[Decimal | None, Decimal | None]:
         against = [executor.stop_loss]
-        in_favour = [_remaining_targets(executor)[0], next_stop_move(executor)]
+        in_favour = [open_targets(executor)[0].price, next_stop_move(executor)]
         if self._marks:
             worst, best = next_marks(executor)
             against.append(worst)
             in_favour.append(best)
         below, above = (against, in_favour) if executor.side == "long" else (in_favour, against)
         return max(filter(None, below), default=None), min(filter(None, above), default=None)
-
-
-def _remaining_targets(executor: Executor) -> tuple[Decimal, ...]:
-    return executor.targets[sum(order.role == "target" for order in executor.orders) :]

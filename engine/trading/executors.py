@@ -65,7 +65,7 @@ class Executor:
     side: Side
     status: Status
     note: str
-    cost: Decimal
+    cost: Decimal  # as stored; ask for `margin` or `size`
     terms: Terms
     created_at: datetime
     source: Source | None = None
@@ -93,6 +93,16 @@ class Executor:
     @property
     def active(self) -> bool:
         return bool(TRANSITIONS[self.status])
+
+    @property
+    def margin(self) -> Decimal:
+        """What it ties up of the agent's capital."""
+        return self.cost
+
+    @property
+    def size(self) -> Decimal:
+        """What it buys or sells in all, in the quote currency."""
+        return self.cost
 
     @property
     def label(self) -> str:

@@ -38,7 +38,7 @@ def cells(grid: Executor) -> list[Cell]:
         )
         held[order.tranche] = held.get(order.tranche, ZERO) + change
     working = {order.tranche for order in grid.orders if order.working}
-    budget = grid.cost / grid.terms.grid_levels
+    budget = grid.size / grid.terms.grid_levels
     return [
         Cell(str(number), low, high, budget, held.get(str(number), ZERO), str(number) in working)
         for number, (low, high) in enumerate(pairwise(grid_lines(grid.terms, grid.grid_centre)))

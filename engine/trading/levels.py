@@ -1,13 +1,11 @@
-"""Where a position enters, stops and takes profit. Paper, replay and live all ask here."""
+"""Where a position enters, stops and takes profit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
 
 from engine.errors import Refusal
 from engine.money import fraction, short
-from engine.prices import Candle
 from engine.symbols import unbundle
 from engine.trading.executors import Executor, PostedLevels, Side
 
@@ -50,7 +48,9 @@ def refuse_strange_prices(quoted: Quoted, symbol: str, price: Decimal) -> None:
     if quoted.may_be_grouped:
         scales.append(Decimal("0.001"))
     if levels and not any(1 / reach < level * scale / price < reach for level in levels for scale in scales):
-        raise Refusal(f"The posted {name} {short(levels[0])} does not fit the market at {short(price)}")
+        raise Refusal(
+            f"The posted {name} {short(levels[0])} does not fit the market at {short(price)}", "levels"
+        )
 
 
 def fit_to_market(
@@ -64,7 +64,9 @@ def fit_to_market(
     def required(level: Decimal, name: str, tolerance: Decimal | None = None) -> Decimal:
         found = fitted(level)
         if found is None or (tolerance and abs(found / price - 1) > tolerance):
-            raise Refusal(f"The posted {name} {short(level)} does not fit the market at {short(price)}")
+            raise Refusal(
+                f"The posted {name} {short(level)} does not fit the market at {short(price)}", "levels"
+            )
         return found
 
     direction = 1 if side == "long" else -1
@@ -73,13 +75,13 @@ def fit_to_market(
     stop = None if stop is None else required(stop, "stop")
     if stop is not None and direction * (near_edge - stop) <= 0:
         raise Refusal(
-            f"The posted stop {short(stop)} is on the wrong side of {short(near_edge)} for a {side}"
+            f"The posted stop {short(stop)} is on the wrong side of {short(near_edge)} for a {side}", "levels"
         )
     found = {level for level in map(fitted, targets) if level is not None}
     floor = min(edges or [price], key=lambda edge: direction * edge)
     ahead = sorted((level for level in found if direction * (level - floor) > 0), reverse=direction < 0)
     if found and (not ahead or (not edges and len(ahead) < len(found))):
-        raise Refusal("The posted target came before the entry")
+        raise Refusal("The posted target came before the entry", "call_over")
     return PostedLevels((edges[0], edges[-1]) if edges else None, stop, tuple(ahead[:MAX_TARGETS]))
 
 
@@ -97,38 +99,6 @@ def expiry_reason(entry: Executor) -> str:
     if entry.waiting_for == "approval":
         return "Not approved in time"
     return "The price did not reach the posted zone before the signal expired"
-
-
-@dataclass(frozen=True, slots=True)
-class ZoneOutcome:
-    """At most one of `enter_at` and `dropped` is set; with neither, the entry goes on waiting."""
-
-    approach: Literal["above", "below"] | None
-    enter_at: Decimal | None = None
-    dropped: str | None = None
-
-
-def zone_outcome(executor: Executor, candle: Candle) -> ZoneOutcome:
-    """What a candle means for an entry that waits for its zone. A single price is a flat candle."""
-    posted, approach = executor.posted, executor.approach
-    assert posted is not None and posted.zone is not None
-    low, high = posted.zone
-    if dropped := passed_level(executor.side, posted, candle.open, candle.open):
-        return ZoneOutcome(approach, dropped=dropped)
-    if approach is None:
-        if low <= candle.open <= high:
-            return ZoneOutcome(None, enter_at=candle.open)
-        approach = "above" if candle.open > high else "below"
-    # A gap across the zone, to where the entry would be worse than posted, starts the wait anew.
-    if executor.side == "long" and candle.open > high:
-        approach = "above"
-    elif executor.side == "short" and candle.open < low:
-        approach = "below"
-    if approach == "above" and candle.low <= high:
-        return ZoneOutcome(approach, enter_at=min(candle.open, high))
-    if approach == "below" and candle.high >= low:
-        return ZoneOutcome(approach, enter_at=max(candle.open, low))
-    return ZoneOutcome(approach, dropped=passed_level(executor.side, posted, candle.low, candle.high))
 
 
 def bracket(executor: Executor, fill_price: Decimal) -> tuple[Decimal, tuple[Decimal, ...]]:

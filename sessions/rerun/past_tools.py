@@ -1,26 +1,37 @@
-"""Answers a rerun's tool calls from the record of its tick. It cannot reach the gate or a broker."""
+"""Answers a rerun's tool calls from the record of its tick. The gate's checks judge new ones."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
 from engine.errors import Refusal
-from engine.risk.gate import Backing, trade_to_close
+from engine.risk import checks
+from engine.risk.checks import Moment, passed
+from engine.risk.guards import Block, room_blocks, stale_block
 from engine.storage import to_json
-from engine.symbols import normalise, plain_symbol, resolve
+from engine.symbols import normalise, plain_symbol
 from engine.trading.executors import Executor, ExecutorType, Side
-from engine.trading.levels import refuse_strange_prices
 from engine.views.dumps import Document
 from feeds.posts import Post
 from sessions.rerun.past import PastSources
 from sessions.ticks.log import COMMAND_TOOLS, Tick, ToolCall
 from sessions.toolbox.calls import ToolResult, command_reply
 from sessions.toolbox.follow_ups import Exit
-from sessions.toolbox.market import CreateArguments, LearningArguments, RoutineArguments, StopArguments
-from sessions.toolbox.specs import Arguments, CloseArguments, OpenArguments, ToolSpec, find_tool
-
-_ROOM_GUARDS = ("positions", "exposure")
-_ROOM_REFUSALS = ("Maximum of", "Exposure would")
+from sessions.toolbox.market import (
+    MARKET_TOOLS,
+    CreateArguments,
+    LearningArguments,
+    RoutineArguments,
+    StopArguments,
+)
+from sessions.toolbox.specs import (
+    CHANNEL_TOOLS,
+    Arguments,
+    CloseArguments,
+    OpenArguments,
+    ToolSpec,
+    find_tool,
+)
 
 
 class PastTools:
@@ -64,7 +75,7 @@ class PastTools:
         if same and same.trade_id:
             self._repeat(same.trade_id, isinstance(arguments, OpenArguments | CreateArguments))
             return replace(call, result=same.result, trade_id=same.trade_id)
-        executor = self._validated(arguments)
+        executor = self._judged(arguments)
         return replace(call, result=command_reply(executor), trade_id=executor.id)
 
     def _same_call(self, call: ToolCall, *, strictly: bool = False) -> ToolCall | None:
@@ -76,14 +87,10 @@ class PastTools:
         same, then = self.recorded[places[repeats]], self.recorded[: places[repeats]]
         if _done(then) == _done(self.calls):
             return same
-        if strictly or _done(then, _coin(call)) != _done(self.calls, _coin(call)):
-            return None
-        if call.tool in ("open_position", "create_executor"):
-            if same.result.startswith(_ROOM_REFUSALS):
-                return None
-            if same.ok:
-                self._check_room(_coin(call))
-        return same
+        opens = call.tool in ("open_position", "create_executor")  # and so needs room beside other coins
+        return (
+            None if strictly or opens or _done(then, _coin(call)) != _done(self.calls, _coin(call)) else same
+        )
 
     def _repeat(self, trade_id: str, opens: bool) -> None:
         if opens:
@@ -92,77 +99,43 @@ class PastTools:
         elif held := next((one for one in self._ledger.active() if one.id == trade_id), None):
             self._ledger.imagine_exit(held)
 
-    def _validated(self, arguments: Arguments) -> Executor:
-        if isinstance(arguments, OpenArguments):
-            return self._entry(arguments.symbol, arguments.position, arguments.post_id, "position")
-        if isinstance(arguments, CreateArguments):
-            if arguments.position == (None if arguments.type == "position" else "short"):
-                raise Refusal("Invalid argument 'position': a position is long or short, and a grid is long")
-            return self._entry(arguments.symbol, arguments.position or "long", None, arguments.type)
-        assert isinstance(arguments, CloseArguments | StopArguments)
+    def _judged(self, arguments: Arguments) -> Executor:
         active = self._ledger.active()
-        if isinstance(arguments, CloseArguments):
-            exit = Exit.of(self._sources, arguments)
-            return self._ledger.imagine_exit(
-                trade_to_close(active, arguments.symbol, exit.only_unfilled, exit.check)
-            )
-        held = [one for one in active if one.id == arguments.id]
-        if not held:
-            raise Refusal("No open position for this symbol")
-        if held[-1].closing:
-            raise Refusal("Close already queued")
-        return self._ledger.imagine_exit(held[-1])
+        match arguments:
+            case OpenArguments(symbol=symbol, position=side, post_id=post_id):
+                return self._entry(symbol, side, post_id, "position")
+            case CreateArguments(symbol=symbol, position=position, type=kind):
+                return self._entry(symbol, position or "long", None, kind)
+            case CloseArguments(symbol=symbol):
+                exit = Exit.of(self._sources, arguments)
+                found = checks.trade_to_close(active, symbol, exit.only_unfilled, exit.check)
+            case StopArguments(id=executor_id):
+                found = checks.trade_to_stop(active, executor_id)
+        return self._ledger.imagine_exit(passed(found))
 
     def _entry(self, symbol: str, side: Side, post_id: int | str | None, kind: ExecutorType) -> Executor:
-        listed = resolve(normalise(symbol), self._tick.facts["market_data"])
-        if listed is None:
-            raise Refusal("Symbol is not live-enabled")
-        if standing := [one.status for one in self._ledger.active(symbol=listed) if not one.closing]:
-            raise Refusal(
-                "Duplicate open rejected" if "open" in standing else "Pending signal already exists"
-            )
-        backing = self._sources.backing(listed, side, post_id)
-        for block in self._tick.facts["risk_state"]["blocks"]:
-            if block["guard"] not in _ROOM_GUARDS and block["symbol"] in (None, listed):
-                raise Refusal(f"{block['reason']}, until {block['ends']}")
-        self._check_room(plain_symbol(listed))
-        if not (price := self._tick.facts["market_data"][listed]["price"]):
-            raise Refusal(f"Stale price: {listed} has no current price or candle")
-        if backing.quoted:
-            refuse_strange_prices(backing.quoted, listed, Decimal(str(price)))
-        return self._ledger.imagine_entry(self._executor(listed, side, kind, backing))
+        market, now = self._tick.facts["market_data"], self._tick.started_at
+        prices = {name: Decimal(str(shown["price"])) for name, shown in market.items() if shown["price"]}
+        moment = Moment(now, market, self._ledger.active(), prices.get, self._obstacle)
+        listed = passed(checks.free_symbol(moment, symbol))
+        entry = checks.proposed(self._sources.definition.account(), now, listed, side, kind)
+        # The price at the post's own time is not on record, so no drift can show.
+        backing = replace(self._sources.backing(listed, side, post_id), price_then=prices.get(listed))
+        entry, _ = passed(checks.admit(moment, replace(entry, id=f"rerun{len(self.calls)}"), backing))
+        return self._ledger.imagine_entry(entry)
 
-    def _check_room(self, coin: str | None) -> None:
-        terms = self._sources.definition.config
-        costs = {one.symbol: one.cost for one in self._ledger.active() if plain_symbol(one.symbol) != coin}
-        if len(costs) >= len({shown["symbol"] for shown in self._tick.facts["executors"]}):
-            for block in self._tick.facts["risk_state"]["blocks"]:
-                if block["guard"] in _ROOM_GUARDS:
-                    raise Refusal(f"{block['reason']}, until {block['ends']}")
-        # Only the rerun's own entries can have filled a book that the status showed to have room.
-        if any(one.ok and one.tool in COMMAND_TOOLS for one in self.calls) and (
-            len(costs) >= terms.max_open_positions
-            or sum(costs.values()) + terms.position_cost > terms.capital
-        ):
-            raise Refusal("Maximum of open positions or exposure reached, until one ends")
-
-    def _executor(self, symbol: str, side: Side, kind: ExecutorType, backing: Backing) -> Executor:
-        account = self._sources.definition.account()
-        return Executor(
-            id=f"rerun{len(self.calls)}",
-            type=kind,
-            agent=account.agent,
-            mode=account.mode,
-            market=account.market,
-            symbol=symbol,
-            side=side,
-            status="queued",
-            note="",
-            cost=account.terms.position_cost,
-            terms=account.terms,
-            created_at=self._tick.started_at,
-            source=backing.source,
-        )
+    def _obstacle(self, entry: Executor) -> Refusal | None:
+        """The guards as the status showed them, but for the room that this rerun has freed or taken."""
+        facts, active = self._tick.facts, self._ledger.active()
+        held = {one.symbol for one in active} - {entry.symbol}
+        is_as_full = len(held) >= len({shown["symbol"] for shown in facts["executors"]})
+        blocks = [Block(**shown) for shown in facts["risk_state"]["blocks"]]
+        blocks = [one for one in blocks if is_as_full or one.guard not in ("positions", "exposure")]
+        if _done(self.calls):
+            blocks += room_blocks(entry.terms, active, entry)
+        if not facts["market_data"][entry.symbol]["price"]:
+            blocks.append(stale_block(entry.symbol))
+        return next((block.refusal() for block in blocks if block.symbol in (None, entry.symbol)), None)
 
 
 def _action(call: ToolCall) -> tuple[str | None, ...]:
@@ -186,7 +159,11 @@ def _request(call: ToolCall) -> str:
 
 
 def _is_malformed(call: ToolCall) -> bool:
-    return not call.ok and call.result.startswith(("Unknown ", "Missing argument", "Invalid argument"))
+    try:
+        find_tool(CHANNEL_TOOLS + MARKET_TOOLS, call.tool).validate(call.args)
+    except Refusal:
+        return True
+    return False
 
 
 def commands(calls: Sequence[ToolCall]) -> set[tuple[object, ...]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from engine.errors import Refusal, UserError
 from engine.money import exact
-from engine.risk.gate import Backing
+from engine.risk.checks import Backing
 from engine.secrets import scrub
 from engine.symbols import normalise, resolve
 from engine.trading.executors import Executor, ExecutorType, Side
@@ -92,12 +92,6 @@ class Toolbox:
                 return self._run(call, await self._entry(call, symbol, side, note, post_id))
             case CloseArguments():
                 return self._close(call, arguments)
-            case CreateArguments(type="position", position=None):
-                raise Refusal("Missing argument 'position': a position is long or short")
-            case CreateArguments(type="grid", position="short"):
-                raise Refusal(
-                    "Invalid argument 'position': a grid buys and then sells, so it cannot be short"
-                )
             case CreateArguments(type=kind, symbol=symbol, note=note, position=position):
                 return self._run(call, await self._entry(call, symbol, position or "long", note, None, kind))
             case StopArguments(id=executor_id, note=note):
@@ -232,7 +226,7 @@ def command_reply(executor: Executor, *, closes: bool = False) -> str:
         return f"entry withdrawn: what has filled of {executor.symbol} stays open with its stop"
     if executor.type == "grid":
         wait = " once the owner approves" if executor.waiting_for else ""
-        return f"grid {executor.id} queued: {exact(executor.cost)} USD{wait}, range and stop engine-owned"
+        return f"grid {executor.id} queued: {exact(executor.size)} USD{wait}, range and stop engine-owned"
     when = {"approval": "once the owner approves", "zone": "in the posted zone", None: "at market"}
-    cost = exact(executor.cost)
+    cost = exact(executor.size)
     return f"{executor.side} queued: {cost} USD {when[executor.waiting_for]}, TP/SL engine-owned"

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from engine.errors import Refusal
 from sessions.agents.learnings import MAX_LESSON_CHARS, MAX_LESSONS
 from sessions.toolbox.specs import NOTE_PROPERTY, SYMBOL_PROPERTY, Arguments, Note, Symbol, ToolSpec
 
@@ -18,6 +19,12 @@ class CreateArguments(Arguments):
     symbol: Symbol
     note: Note
     position: Literal["long", "short"] | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if (self.type, self.position) == ("position", None):
+            raise Refusal("Missing argument 'position': a position is long or short")
+        if (self.type, self.position) == ("grid", "short"):
+            raise Refusal("Invalid argument 'position': a grid buys and then sells, so it cannot be short")
 
 
 class StopArguments(Arguments):

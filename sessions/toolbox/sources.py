@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from engine.errors import Refusal
-from engine.risk.gate import DRIFT_APPLIES_AFTER, Backing
+from engine.risk.checks import DRIFT_APPLIES_AFTER, Backing
 from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Side, Source
 from engine.trading.levels import Quoted

@@ -9,7 +9,8 @@ from engine.candles.broker import CandleBroker
 from engine.candles.series import CandleSeries
 from engine.clock import SimulatedClock, from_millis, to_millis
 from engine.errors import Refusal
-from engine.risk.gate import Backing, Engine
+from engine.risk.checks import Backing
+from engine.risk.gate import Engine
 from engine.simulated.fills import Costs
 from engine.storage import Database
 from engine.symbols import resolve

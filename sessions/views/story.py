@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from engine.clock import duration_text
 from engine.errors import UserError
-from engine.risk.gate import DRIFT_APPLIES_AFTER
+from engine.risk.checks import DRIFT_APPLIES_AFTER
 from engine.storage import Database, Event
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger

@@ -9,7 +9,8 @@ from engine.candles.broker import CandleBroker
 from engine.candles.series import CandleSeries
 from engine.clock import to_millis
 from engine.errors import Refusal
-from engine.risk.gate import Backing, Engine
+from engine.risk.checks import Backing
+from engine.risk.gate import Engine
 from engine.risk.guards import Block
 from engine.simulated.fills import DEFAULT_COSTS
 from engine.trading.terms import Account, Terms

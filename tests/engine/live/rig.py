@@ -12,7 +12,8 @@ from engine.exchanges.venue import VenueError
 from engine.live.broker import LiveBroker
 from engine.live.orders import SOUGHT_FOR, unseen
 from engine.prices import STALE_PRICE_AFTER, Quote
-from engine.risk.gate import Backing, Engine
+from engine.risk.checks import Backing
+from engine.risk.gate import Engine
 from engine.storage import Database
 from engine.trading.terms import Account, Terms
 from tests.standins.binance import KEY, SECRET, DirectSession, Exchange, ProcessKilled

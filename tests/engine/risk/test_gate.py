@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from engine.errors import Refusal
-from engine.risk.gate import Backing
+from engine.risk.checks import Backing
 from engine.trading.executors import Source
 from tests.bench import BTC, ETH, FREE, PEPE, Bench
 

@@ -8,7 +8,7 @@ import pytest
 
 from engine.errors import Refusal
 from engine.prices import Candle
-from engine.risk.gate import Backing
+from engine.risk.checks import Backing
 from engine.trading.executors import Source
 from engine.trading.levels import Quoted
 from engine.trading.orders import Fill, Order

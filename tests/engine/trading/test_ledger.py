@@ -10,7 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from engine.clock import SimulatedClock
 from engine.errors import Refusal
-from engine.risk.gate import Backing, Engine
+from engine.risk.checks import Backing
+from engine.risk.gate import Engine
 from engine.simulated.fills import DEFAULT_COSTS
 from engine.simulated.paper import PaperBroker
 from engine.storage import Database

@@ -5,7 +5,7 @@ import pytest
 
 from engine.errors import Refusal
 from engine.prices import Candle
-from engine.risk.gate import Backing
+from engine.risk.checks import Backing
 from engine.trading.executors import Source
 from tests.bench import BTC, FREE, PEPE, Bench
 
