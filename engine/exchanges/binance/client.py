@@ -33,7 +33,18 @@ _QUERY = re.compile(r"\?\S+")
 logging.getLogger("ccxt").setLevel(logging.INFO)
 
 
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """On these two errors aiohttp would resend a DELETE, and report only the second answer."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(str(error)) from error
+
+
 class _Ccxt(ccxt.pro.binance):  # type: ignore[misc]
+    session: Any
     timestamp: Callable[[], int]
     receivers: dict[str, Callable[[Any], None]]
 
@@ -41,10 +52,11 @@ class _Ccxt(ccxt.pro.binance):  # type: ignore[misc]
         return self.timestamp()
 
     def open(self, lazy: bool = False) -> None:
+        fresh = self.session is None
         super().open(lazy)
-        if self.apiKey and self.session:
-            # aiohttp would resend a DELETE whose connection dropped, and report only the second answer.
-            self.session._retry_connection = False
+        if fresh and self.apiKey:
+            self.session.detach()
+            self.session = aiohttp.ClientSession(connector=self.tcp_connector, middlewares=[_send_once])
 
     def handle_errors(
         self, status: int, reason: str, url: str, method: str, headers: Any, text: str, body: Any, *_: Any
