@@ -43,7 +43,7 @@ def spans_needed(case: Case, defaults: Defaults, delay: timedelta, *, controls: 
     life = timedelta(minutes=float(config.max_signal_age_minutes + 60 * config.max_hold_hours))
     life += delay + _LAST_CANDLES + (LATEST + max(LATER_DELAYS) if controls else timedelta())
     starts = [(signal.call.symbol, signal.post.seen_at) for signal in case.signals]
-    if config.decider == "claude" and case.basis == "history":  # it may act on any post
+    if config.uses_model and case.basis == "history":  # it may act on any post
         starts += [
             (name, post.seen_at) for name in config.symbols or defaults.whitelist for post in case.posts
         ]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from bot.settings import Settings, load_settings
@@ -69,7 +69,7 @@ class _Doctor:
     async def models(self) -> list[Finding]:
         users = defaultdict(list)
         for agent in self._agents:
-            if agent.config.decider == "claude":
+            if agent.config.uses_model:
                 users[agent.config.model].append(agent.name)
         names = {model: f"model of {', '.join(agents)}" for model, agents in users.items()}
         if not names and self._settings.anthropic_api_key is None:
@@ -103,23 +103,18 @@ class _Doctor:
             return [Finding("desk", "fail", f"{error} If it stays silent, restart it.")]
         if health is not None:
             return list(self._from_desk(health))
-        (login, by_account), by_bot = await asyncio.gather(self._through_account(), self._through_bot())
-        channels = []
-        for reference in self._channels:
-            ways = [way[reference] for way in (by_account, by_bot) if reference in way]
-            channels.append(next((way for way in ways if way.status == "ok"), ways[0]))
+        through_bot = self._each_channel(lambda one: check_channel(self._settings, one, self._seconds))
+        (login, by_account), by_bot = await asyncio.gather(self._through_account(), through_bot)
+        ways = zip(by_account or by_bot, by_bot, strict=True)
+        channels = [next((way for way in both if way.status == "ok"), both[0]) for both in ways]
         return [Finding("desk", "skip", "It is not running. `signaldesk run` starts it."), login, *channels]
 
-    async def _through_bot(self) -> dict[str, Finding]:
-        checks = (
-            _finding(f"channel {one}", check_channel(self._settings, one, self._seconds))
-            for one in self._channels
-        )
-        return dict(zip(self._channels, await asyncio.gather(*checks), strict=True))
+    async def _each_channel(self, check: Callable[[str], Awaitable[str]]) -> list[Finding]:
+        return await asyncio.gather(*(_finding(f"channel {one}", check(one)) for one in self._channels))
 
-    async def _through_account(self) -> tuple[Finding, dict[str, Finding]]:
+    async def _through_account(self) -> tuple[Finding, list[Finding]]:
         if self._settings.cc_telegram_api_id is None:
-            return _NO_ACCOUNT, {}
+            return Finding("login", "skip", "No account is set up, so channels arrive through the bot."), []
         try:
             async with open_account(self._settings, self._channels, self._seconds) as account:
 
@@ -127,13 +122,10 @@ class _Doctor:
                     async with answered_within(self._seconds, "Telegram"):
                         return await account.check_channel(reference)
 
-                found = await asyncio.gather(
-                    *(_finding(f"channel {one}", check(one)) for one in self._channels)
-                )
+                found = await self._each_channel(check)
         except UserError as error:
-            return Finding("login", "fail", scrub(str(error))), {}
-        login = Finding("login", "ok", f"Logged in as {account.name}.")
-        return login, dict(zip(self._channels, found, strict=True))
+            return Finding("login", "fail", scrub(str(error))), []
+        return Finding("login", "ok", f"Logged in as {account.name}."), found
 
     def _from_desk(self, health: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("desk", "ok", "It is running, so what it holds is as it reports.")
@@ -151,9 +143,6 @@ class _Doctor:
             yield _reported(f"channel {reference}", feed["problem"])
         for stream in health["prices"]:
             yield _reported(f"prices {stream['market']}", stream["problem"])
-
-
-_NO_ACCOUNT = Finding("login", "skip", "No account is set up, so channels arrive through the bot.")
 
 
 def _reported(name: str, problem: str | None) -> Finding:

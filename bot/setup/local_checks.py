@@ -39,7 +39,7 @@ def _agent_finding(settings: Settings, agent: Definition) -> Finding:
         return Finding(name, "fail", f"`mode: {config.mode}` needs {', '.join(missing)}. Set that in .env.")
     if agent.require_source and not agent.channels:
         return Finding(name, "warn", "It follows no channel. Set `channels` in its agent.md.")
-    price = f" {price_text(config)}" if config.decider == "claude" else ""
+    price = f" {price_text(config)}" if config.uses_model else ""
     return Finding(name, "ok", f"{config.mode}, {config.market}, decided by `{config.decider}`.{price}")
 
 

@@ -8,6 +8,7 @@ from bot.setup.findings import CHECK_SECONDS
 from bot.setup.running_desk import desk_health
 from bot.setup.terminal import Dialogue
 from engine.errors import UserError
+from engine.exchanges.registry import EXCHANGES
 from sessions.agents.config import AgentConfig
 from sessions.models.prices import price_text
 from sessions.templates import create_agent
@@ -66,15 +67,14 @@ class Wizard:
         await self._log_in(phone, optional=False)
 
     async def _try_exchange_keys(self, settings: Settings) -> None:
-        if not (settings.binance_api_key or settings.binance_demo_api_key):
-            return
         from bot.setup.exchange_checks import check_keys
         from bot.setup.local_checks import read_agents
 
         accounts = [agent.account() for agent in read_agents(settings)[0]]
-        for found in await check_keys(settings, accounts, CHECK_SECONDS):
-            lead = "" if found.status == "ok" else "Warning: "
-            self._tell(f"\n{lead}Binance {found.name}: {found.message}")
+        for name, exchange in EXCHANGES.items():
+            for found in await check_keys(settings, accounts, CHECK_SECONDS, name):
+                lead = "" if found.status == "ok" else "Warning: "
+                self._tell(f"\n{lead}{exchange.title} {found.name}: {found.message}")
 
     async def _desk_runs(self) -> bool:
         return await asyncio.to_thread(desk_health, self._answers.home, CHECK_SECONDS) is not None
