@@ -6,18 +6,17 @@ from datetime import datetime
 from typing import Any
 
 from bot.bridge.offered_tools import offered_tools
-from bot.service.desk import Desk
+from bot.service.desk import Service
 from bot.service.record.reruns import Choice, LocalReruns
-from engine.errors import UserError
 from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture
 from feeds.photos import media_type
 from sessions.prompts import system_prompt
-from sessions.rerun import Changes, Estimate, Replayed, Reruns
+from sessions.rerun import Changes, Estimate, Replayed
 
 
 class Methods:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Service) -> None:
         self._desk = desk
 
     async def status(self) -> dict[str, Any]:
@@ -49,17 +48,15 @@ class Methods:
         return self._desk.write_off(trade_id, typed_price(price) if price else None).as_trade()
 
     async def health(self) -> dict[str, Any]:
-        channels = self._desk.workspace.posts.channels
-        followed = {name for agent in self._desk.roster.agents.values() for name in agent.definition.channels}
         return {
             "prices": self._desk.price_health(),
-            "feeds": {name: channels.health(name) for name in followed},
+            "feeds": {name: self._desk.feed_health(name) for name in self._desk.followed_channels()},
             **{name: {"problem": problem()} for name, problem in self._desk.connections.items()},
         }
 
     async def briefing(self, name: str) -> dict[str, Any]:
         definition = self._desk.agent(name).definition
-        rules = self._desk.workspace.directives.standing(name)
+        rules = self._desk.standing_rules(name)
         return {"system_prompt": system_prompt(definition, rules), "tools": offered_tools(definition)}
 
     async def call_tool(self, name: str, tool: str, args: Any) -> dict[str, Any]:
@@ -70,18 +67,16 @@ class Methods:
         }
 
     async def rerun_estimate(self, name: str, changes: Changes, choice: Choice) -> Estimate:
-        return await self._reruns(name, changes).estimate(choice)
+        return await LocalReruns(self._desk.reruns(name, changes)).estimate(choice)
 
     async def rerun_tick(self, name: str, changes: Changes, tick_id: int) -> Replayed:
-        return await self._reruns(name, changes).replay(tick_id)
+        return await LocalReruns(self._desk.reruns(name, changes)).replay(tick_id)
 
     async def history(
         self, reference: str, since: datetime | None, limit: int, photos: bool
     ) -> dict[str, Any]:
         """The running desk holds the Telegram login, so other processes read history through it."""
-        if self._desk.account_feed is None:
-            raise UserError("Reading history needs the Telegram account. Run `signaldesk login`.")
-        channel, messages = await self._desk.account_feed.history(
+        channel, messages = await self._desk.account().history(
             reference, since=since, limit=limit, photos=photos
         )
         pictures = {message.number: _encoded(message.photo) for message in messages if message.photo}
@@ -91,14 +86,10 @@ class Methods:
             "photos": pictures,
         }
 
-    def _reruns(self, name: str, changes: Changes) -> LocalReruns:
-        desk = self._desk
-        return LocalReruns(Reruns(desk.workspace, desk.deciders, desk.agent(name).definition, changes))
-
     def _block(self, part: str | Picture) -> dict[str, str]:
         if isinstance(part, str):
             return {"type": "text", "text": part}
-        content = self._desk.db.blob(part.id)
+        content = self._desk.picture(part.id)
         return {"type": "image", "data": _encoded(content), "mime_type": media_type(content)}
 
 

@@ -11,7 +11,8 @@ from pydantic import ValidationError, validate_call
 
 from bot.bridge.client import address_file
 from bot.bridge.methods import Methods
-from bot.service.desk import ConfirmationNeeded, Desk
+from bot.service.commands import ConfirmationNeeded
+from bot.service.desk import Service
 from engine.errors import UserError
 from engine.files import write_atomically
 from engine.secrets import describe, hide, scrub
@@ -23,7 +24,7 @@ MAX_REQUEST_BYTES = 2**20
 
 
 @asynccontextmanager
-async def serve_bridge(desk: Desk) -> AsyncIterator[None]:
+async def serve_bridge(desk: Service) -> AsyncIterator[None]:
     token = secrets.token_urlsafe(32)
     hide(token)
     methods = Methods(desk)

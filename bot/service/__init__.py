@@ -1,1 +1,1 @@
-"""The one typed service behind every front end."""
+"""The one service behind every front end. Start reading at `desk.py`."""

@@ -8,13 +8,33 @@ from decimal import Decimal
 
 from bot.service.profit import MODEL_CALLS_OF_MODE, ModeProfit
 from engine.storage import Database
-from engine.trading.terms import Mode
+from engine.trading.terms import MODES, Mode
+from feeds.channels import Channels
+from feeds.posts import Channel
 
 
 @dataclass(frozen=True, slots=True)
 class ChannelBook:
     book: ModeProfit
     delays: list[timedelta] = field(default_factory=list)  # from each post to its fill
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelRow:
+    channel: Channel | None
+    profit: ChannelBook
+    edited: int = 0
+    deleted: int = 0
+
+
+def channel_rows(db: Database) -> list[ChannelRow]:
+    return [
+        ChannelRow(Channels(db).get(key), book, *edits_and_deletions(db, key))
+        if key
+        else ChannelRow(None, book)
+        for mode in MODES
+        for key, book in channel_books(db, mode).items()
+    ]
 
 
 def channel_books(db: Database, mode: Mode) -> dict[int | None, ChannelBook]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from bot.service.desk import Desk
+from bot.service.runtime import Runtime
 from engine.clock import duration_text
 from engine.prices import STALE_PRICE_AFTER
 
@@ -15,21 +15,21 @@ class Check:
     problem: str | None = None
 
 
-def health(desk: Desk) -> list[Check]:
+def health(desk: Runtime) -> list[Check]:
     free = desk.home.free_bytes() / 2**30
     disk = Check("Disk", f"{free:,.1f} GB free", "entries are blocked" if desk.home.low_on_disk() else None)
     return [*_feeds(desk), *_prices(desk), *_agents(desk), disk]
 
 
-def followed_channels(desk: Desk) -> list[str]:
+def followed_channels(desk: Runtime) -> list[str]:
     return sorted({one for agent in desk.roster.agents.values() for one in agent.definition.channels})
 
 
-def _ago(desk: Desk, moment: datetime) -> str:
+def _ago(desk: Runtime, moment: datetime) -> str:
     return f"{duration_text(desk.db.clock.now() - moment)} ago"
 
 
-def _feeds(desk: Desk) -> list[Check]:
+def _feeds(desk: Runtime) -> list[Check]:
     posts, checks = desk.workspace.posts, []
     for reference in followed_channels(desk):
         state, channel = posts.channels.health(reference), posts.channels.find(reference)
@@ -40,7 +40,7 @@ def _feeds(desk: Desk) -> list[Check]:
     return checks
 
 
-def _prices(desk: Desk) -> list[Check]:
+def _prices(desk: Runtime) -> list[Check]:
     checks = []
     for stream in desk.price_health():
         age = None if stream.age_seconds is None else timedelta(seconds=stream.age_seconds)
@@ -50,7 +50,7 @@ def _prices(desk: Desk) -> list[Check]:
     return checks
 
 
-def _agents(desk: Desk) -> list[Check]:
+def _agents(desk: Runtime) -> list[Check]:
     checks = [Check(f"agent.md of {name}", "not in force", why) for name, why in desk.roster.problems.items()]
     for name, agent in sorted(desk.roster.agents.items()):
         config, tick = agent.definition.config, next(iter(desk.workspace.ticks.latest(name, 1)), None)

@@ -2,13 +2,16 @@
 
 import asyncio
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
-from bot.service.desk import Desk
 from engine.clock import start_of_day
 from engine.symbols import same_coin
 from engine.trading.executors import Executor
 from feeds.posts import Post
 from feeds.reader import read
+
+if TYPE_CHECKING:
+    from bot.service.runtime import Runtime
 
 # Channels often delete a post only to send it again.
 REPOST_GRACE = timedelta(seconds=20)
@@ -16,7 +19,7 @@ PRICES_DOWN_AFTER = timedelta(minutes=2)
 
 
 class HealthWatch:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: "Runtime") -> None:
         self._desk = desk
         self._db = desk.db
         self._posts = desk.workspace.posts

@@ -18,13 +18,13 @@ from aiogram.exceptions import (
 from filelock import FileLock, Timeout
 
 from bot.lost_record import refuse_lost_record
+from bot.service.chat.updates import StoredUpdates
 from bot.settings import Settings
 from bot.setup.bot_checks import open_bot
 from bot.setup.terminal import Dialogue
 from bot.telegram.transport.client import explain
 from bot.telegram.transport.poller import GetRawUpdates
 from bot.telegram.transport.retrying import pauses
-from bot.telegram.transport.updates import StoredUpdates
 from engine.clock import SystemClock
 from engine.errors import UserError
 from engine.storage import Database

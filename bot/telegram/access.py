@@ -7,9 +7,9 @@ from typing import Any
 from aiogram import BaseMiddleware
 from aiogram.types import TelegramObject, Update
 
-from bot.service.desk import Desk
+from bot.service.chat.outbox import Outbox
+from bot.service.desk import Service
 from bot.telegram.screens import Screen
-from bot.telegram.transport.outbox import Outbox
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from feeds.errors import FeedError
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class AdminsOnly(BaseMiddleware):
     """Gives handlers their `turn`, and shows the owner any error that is written for them."""
 
-    def __init__(self, desk: Desk, outbox: Outbox) -> None:
+    def __init__(self, desk: Service, outbox: Outbox) -> None:
         self._desk = desk
         self._outbox = outbox
         self._under_way: set[str] = set()

@@ -2,40 +2,36 @@
 
 import asyncio
 import logging
-from functools import partial
 
 from aiogram import Bot
 from aiogram.exceptions import AiogramError
 from aiogram.types import BotCommand, BotCommandScopeChat
 
-from bot.service.desk import Desk
-from bot.service.health_watch import HealthWatch
+from bot.service.chat.outbox import Outbox
+from bot.service.chat.updates import StoredUpdates
+from bot.service.desk import Service
 from bot.settings import revealed
 from bot.telegram.features import command_menu
 from bot.telegram.notices.notifier import Notifier
 from bot.telegram.routing import make_dispatcher
 from bot.telegram.transport.client import explain, make_bot
-from bot.telegram.transport.outbox import Outbox
 from bot.telegram.transport.poller import Poller
 from bot.telegram.transport.retrying import pauses
 from bot.telegram.transport.sender import Sender
-from feeds.bot_source import BotFeed
 
 log = logging.getLogger(__name__)
 
 
-async def run(desk: Desk, *, pace_seconds: float = 1) -> None:
+async def run(desk: Service, *, pace_seconds: float = 1) -> None:
     """Until cancelled. `pace_seconds` is the gap between messages, retries and looks at the desk."""
-    settings, outbox = desk.settings, Outbox(desk.db)
+    settings, outbox = desk.settings, desk.store(Outbox)
     if not settings.telegram_admin_ids:
         log.warning("TELEGRAM_ADMIN_IDS is not set, so the bot answers nobody. See `signaldesk init`.")
     bot = make_bot(revealed(settings.telegram_bot_token) or "", settings.telegram_bot_api_url)
-    feed = BotFeed(bot, desk.workspace.posts)
-    desk.add_feed(feed.follow)
-    poller = Poller(bot, make_dispatcher(desk, outbox), feed, desk.db, retry_seconds=pace_seconds)
+    feed, updates = desk.bot_feed(bot), desk.store(StoredUpdates)
+    poller = Poller(bot, make_dispatcher(desk, outbox), feed, updates, retry_seconds=pace_seconds)
     desk.connections["bot"] = lambda: poller.problem
-    # On its own, so that a fault in it cannot take the owner's Stop down with it.
-    desk.supervisor.start("lookout", partial(HealthWatch(desk).run, pace_seconds))
+    desk.watch_health(pace_seconds)
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(poller.run())
@@ -44,7 +40,6 @@ async def run(desk: Desk, *, pace_seconds: float = 1) -> None:
             for admin in settings.telegram_admin_ids:
                 tasks.create_task(_register_menu(bot, admin, pace_seconds))
     finally:
-        desk.supervisor.cancel("lookout")
         await bot.session.close()
 
 

@@ -8,8 +8,8 @@ from aiogram.filters import Command, CommandObject
 from aiogram.filters.callback_data import CallbackData
 from aiogram.types import CallbackQuery, Message
 
-from bot.telegram.offers import Offer
-from bot.telegram.questions import Question
+from bot.service.chat.questions import Question
+from bot.service.confirm_tokens import Offer
 from bot.telegram.screens import Screen
 from bot.telegram.taps import AgentTap, MenuTap, TradeTap, handle
 from bot.telegram.turn import ChatTurn
@@ -119,7 +119,7 @@ def _on_message(handler: MessageHandler) -> Callable[[Message, ChatTurn], Awaita
 
 def _agent_name(turn: ChatTurn, tap: AgentTap) -> str:
     turn.desk.refresh()
-    for name in turn.desk.roster.names():
+    for name in turn.desk.agent_names():
         if handle(name) == tap.agent:
             return name
     raise UserError("That agent no longer exists. /agent lists those that do.")

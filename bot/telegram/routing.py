@@ -3,14 +3,14 @@
 from aiogram import Dispatcher, Router
 from aiogram.types import CallbackQuery, Message
 
-from bot.service.desk import Desk
+from bot.service.chat.outbox import Outbox
+from bot.service.desk import Service
 from bot.telegram.access import AdminsOnly
 from bot.telegram.feature import show
 from bot.telegram.features import FEATURES
 from bot.telegram.features.agents import agent_card
 from bot.telegram.screens import Screen
 from bot.telegram.taps import OfferTap, menu_button
-from bot.telegram.transport.outbox import Outbox
 from bot.telegram.turn import LATE, ChatTurn, refuse_if_cut
 from engine.errors import UserError
 from feeds.errors import FeedError
@@ -21,7 +21,7 @@ _ANSWERS = {kind: handler for feature in FEATURES for kind, handler in feature.a
 _OUT_OF_DATE = "That button is out of date, so nothing was done."
 
 
-def make_dispatcher(desk: Desk, outbox: Outbox) -> Dispatcher:
+def make_dispatcher(desk: Service, outbox: Outbox) -> Dispatcher:
     dispatcher = Dispatcher(disable_fsm=True)
     dispatcher.update.outer_middleware(AdminsOnly(desk, outbox))
     rest = Router(name="rest")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from bot.telegram.buttons import Button, ButtonRows
+from bot.service.chat.buttons import Button, ButtonRows
+from bot.service.chat.splitting import split_text
 from bot.telegram.taps import agent_button, menu_button
-from bot.telegram.transport.splitting import split_text
 
 Item = TypeVar("Item")
 PageButton = Callable[[str, int], Button]  # from a label and a page number

@@ -4,7 +4,8 @@ import hashlib
 
 from aiogram.filters.callback_data import CallbackData
 
-from bot.telegram.buttons import Button
+from bot.service.chat.buttons import Button
+from bot.service.confirm_tokens import ConfirmTokens
 
 # The taps that are commands too, with an agent's name or a trade's id after them.
 _TYPED = ("close", "approve", "skip", "pause", "stop")
@@ -30,6 +31,13 @@ class TradeTap(CallbackData, prefix="t"):
 
 class OfferTap(CallbackData, prefix="o"):
     token: str
+
+
+class ConfirmButtons(ConfirmTokens):
+    """Telegram does not say when a button was tapped, so one that can add risk carries a token."""
+
+    def button(self, label: str, action: str, agent: str, /, **args: object) -> Button:
+        return Button(label, OfferTap(token=self.issue(action, agent, **args)).pack())
 
 
 def handle(name: str) -> str:

@@ -2,10 +2,11 @@
 
 from decimal import Decimal
 
-from bot.service.desk import Desk
+from bot.service.chat.buttons import Button
+from bot.service.desk import Service
 from bot.service.profit import result_at_stop
-from bot.telegram.buttons import Button
-from bot.telegram.quoting import protected_posts_of_trade, quoted, without_posts
+from bot.service.protected_posts import without_posts
+from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, excerpt, lines, paragraphs
 from bot.telegram.taps import trade_button
 from engine.clock import duration_text, minute_text
@@ -45,14 +46,14 @@ def channel_name(channel: Channel) -> str:
     return channel.label if channel.username else excerpt(channel.title, 40)
 
 
-def source_post(desk: Desk, trade: Executor) -> Post | None:
+def source_post(desk: Service, trade: Executor) -> Post | None:
     version_id = trade.source and trade.source.version_id
-    return desk.workspace.posts.version(version_id) if version_id else None
+    return desk.post(version_id) if version_id else None
 
 
-def source_text(desk: Desk, trade: Executor) -> str | None:
+def source_text(desk: Service, trade: Executor) -> str | None:
     if trade.source and trade.source.directive_id:
-        directive = desk.workspace.directives.get(trade.source.directive_id)
+        directive = desk.directive(trade.source.directive_id)
         return f"Your directive: “{excerpt(directive.text, 280)}”"
     if (post := source_post(desk, trade)) is None:
         return None
@@ -64,7 +65,7 @@ def source_text(desk: Desk, trade: Executor) -> str | None:
     )
 
 
-def position_text(desk: Desk, trade: Executor) -> str:
+def position_text(desk: Service, trade: Executor) -> str:
     """Size, entry and bracket."""
     if trade.type == "grid":
         return _grid_text(trade)
@@ -121,13 +122,13 @@ def _grid_fills(grid: Executor) -> str:
     return f"Buys: {len(grid.entry_fills)}, sells: {len(grid.exit_fills)}"
 
 
-def standing(desk: Desk, trade: Executor) -> str:
+def standing(desk: Service, trade: Executor) -> str:
     """Where the trade stands now, in a line."""
     if trade.status == "closed":
         return f"{result(trade)}, {ending(trade)}"
     if trade.status == "open":
-        price = desk.engine.price(trade)
-        stale = " (stale price)" if desk.engine.prices(trade).stale(trade.symbol) else ""
+        price = desk.price(trade)
+        stale = " (stale price)" if desk.price_is_stale(trade) else ""
         value = f"{result(trade, price)} at {short(price)}{stale}" if price else "no price yet"
         return f"{value}, closing" if trade.closing else value
     if trade.waiting_for and trade.active:
@@ -150,15 +151,15 @@ def signature(trade: Executor) -> str:
     return f"{trade.agent} · {trade.id}"
 
 
-def close_note(desk: Desk, trade: Executor) -> str | None:
+def close_note(desk: Service, trade: Executor) -> str | None:
     """Why the owner or the agent ended it."""
     if not trade.close_note:
         return None
-    note = without_posts(trade.close_note, protected_posts_of_trade(desk.workspace, trade))
+    note = without_posts(trade.close_note, desk.protected_posts_of_trade(trade))
     return f"Note: {excerpt(note, 300)}"
 
 
-def exit_text(desk: Desk, trade: Executor) -> str | None:
+def exit_text(desk: Service, trade: Executor) -> str | None:
     if not (trade.entry_price and trade.exit_price and trade.opened_at and trade.closed_at):
         return None
     prices = f"Entry {short(trade.entry_price)} → exit {short(trade.exit_price)}"
@@ -171,7 +172,7 @@ def exit_text(desk: Desk, trade: Executor) -> str | None:
     )
 
 
-def trade_card(desk: Desk, trade: Executor) -> Screen:
+def trade_card(desk: Service, trade: Executor) -> Screen:
     deadline = f"Time limit: {minute_text(trade.deadline)}" if trade.active and trade.deadline else None
     text = paragraphs(
         lines(title(trade), standing(desk, trade)),

@@ -10,15 +10,15 @@ from aiogram import Bot
 from aiogram.exceptions import AiogramError, TelegramBadRequest
 from aiogram.types import BufferedInputFile, CallbackQuery, Message, MessageEntity
 
-from bot.service.desk import Desk
-from bot.telegram.buttons import with_typed_forms
-from bot.telegram.offers import Offers
-from bot.telegram.questions import Question, Questions
+from bot.service.chat.buttons import with_typed_forms
+from bot.service.chat.outbox import Outbox
+from bot.service.chat.questions import Question, Questions
+from bot.service.chat.splitting import split_text
+from bot.service.desk import Service
 from bot.telegram.screens import Screen, excerpt
+from bot.telegram.taps import ConfirmButtons
 from bot.telegram.transport.chat_queues import StepAside
 from bot.telegram.transport.client import bold_first_line, explain, keyboard
-from bot.telegram.transport.outbox import Outbox
-from bot.telegram.transport.splitting import split_text
 from engine.errors import UserError
 from engine.secrets import describe, scrub
 from feeds.bot_files import download
@@ -34,7 +34,7 @@ _SURELY_WHOLE_CHARS = 3800
 
 @dataclass(slots=True)
 class ChatTurn:
-    desk: Desk
+    desk: Service
     bot: Bot
     outbox: Outbox
     event: Message | CallbackQuery
@@ -53,12 +53,12 @@ class ChatTurn:
         self._screen_id = menu.message_id if menu and writable else None
 
     @property
-    def offers(self) -> Offers:
-        return Offers(self.desk.db)
+    def offers(self) -> ConfirmButtons:
+        return self.desk.store(ConfirmButtons)
 
     @property
     def questions(self) -> Questions:
-        return Questions(self.desk.db)
+        return self.desk.store(Questions)
 
     def refuse_if_late(self) -> None:
         if self.late:

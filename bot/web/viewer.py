@@ -17,16 +17,16 @@ from engine.errors import UserError
 from engine.home import Home
 
 if TYPE_CHECKING:
-    from bot.service.desk import Desk
+    from bot.service.desk import Service
 
 log = logging.getLogger(__name__)
 
 
-async def run(desk: "Desk") -> None:
+async def run(desk: "Service") -> None:
     """Serves until cancelled. A setting that it cannot use is said once, and the desk goes on."""
     try:
         access = _access(desk.settings)
-        async with serve_viewer(desk.home, access, desk.db.clock, partial(live_view, desk)) as url:
+        async with serve_viewer(desk.home, access, desk.clock, partial(live_view, desk)) as url:
             log.info("The viewer is at %s", url)
             await asyncio.Event().wait()
     except UserError as error:
@@ -51,14 +51,10 @@ async def run_alone(home: Home, settings: Settings, port: int | None, tell: Call
         await stopping.wait()
 
 
-def live_view(desk: "Desk") -> Live:
-    engine = desk.engine
-    prices = {
-        trade.id: price
-        for trade in engine.ledger.active()
-        if (price := engine.price(trade)) and not engine.prices(trade).stale(trade.symbol)
-    }
-    return Live(prices, desk.roster.names(), dict(desk.roster.problems))
+def live_view(desk: "Service") -> Live:
+    fresh = (trade for trade in desk.active_trades() if not desk.price_is_stale(trade))
+    prices = {trade.id: price for trade in fresh if (price := desk.price(trade))}
+    return Live(prices, desk.agent_names(), dict(desk.problems))
 
 
 def _access(settings: Settings) -> Access:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 
-from bot.telegram.transport.outbox import Outbox
+from bot.service.chat.outbox import Outbox
 from engine.storage import to_json
 from tests.rigs import CHANNEL
 

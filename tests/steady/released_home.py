@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+from bot.service.chat.outbox import Outbox
 from bot.telegram.notices.notifier import Notifier
-from bot.telegram.transport.outbox import Outbox
 from engine.clock import SimulatedClock
 from tests.records import photo
 from tests.rigs import CHANNEL, MODEL_KEY, ROOT, RunningDesk, home, stand_ins, write_agent

@@ -13,7 +13,7 @@ async def measured_day(soak):
 
 
 async def test_no_query_of_a_tick_a_notice_a_screen_or_the_upkeep_grows_with_history(monkeypatch):
-    monkeypatch.setattr("bot.service.desk._UPKEEP_SECONDS", 0.05)
+    monkeypatch.setattr("bot.service.runtime._UPKEEP_SECONDS", 0.05)
     async with open_soak(monkeypatch, call_share=1) as soak:
         await soak.day(60)
         early = await measured_day(soak)

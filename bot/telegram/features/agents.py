@@ -1,9 +1,10 @@
 """/agent, an agent's card, and starting and stopping."""
 
-from bot.service.desk import ConfirmationNeeded, Desk
-from bot.telegram.buttons import Button
+from bot.service.chat.buttons import Button
+from bot.service.commands import ConfirmationNeeded
+from bot.service.confirm_tokens import Offer
+from bot.service.desk import Service
 from bot.telegram.feature import Feature
-from bot.telegram.offers import Offer
 from bot.telegram.screens import (
     Screen,
     back_home,
@@ -35,8 +36,8 @@ _PAGES = {
 _LIGHTS = {"running": "🟢", "paused": "🟡", "stopped": "⚪"}
 
 
-def agent_line(desk: Desk, name: str) -> str:
-    agent = desk.roster.agents.get(name)
+def agent_line(desk: Service, name: str) -> str:
+    agent = desk.loaded_agents.get(name)
     if agent is None:
         return f"⚠️ {name} · its agent.md is broken"
     return f"{_LIGHTS[agent.state]} {name} · {agent.definition.config.mode.upper()} · {agent.state}"
@@ -49,24 +50,22 @@ def risk_text(risk: RiskState) -> str:
     )
 
 
-def holdings(desk: Desk, name: str) -> str:
-    held = desk.engine.ledger.active(name)
+def holdings(desk: Service, name: str) -> str:
+    held = desk.active_trades(name)
     return lines(*(f"{trade.label} {trade.symbol}: {standing(desk, trade)}" for trade in held))
 
 
-def channel_names(desk: Desk, agent: Agent) -> str:
-    find = desk.workspace.posts.channels.find
-    names = (
-        channel_name(channel) if (channel := find(reference)) else reference
-        for reference in agent.definition.channels
+def channel_names(desk: Service, agent: Agent) -> str:
+    found = ((reference, desk.find_channel(reference)) for reference in agent.definition.channels)
+    return (
+        ", ".join(channel_name(channel) if channel else reference for reference, channel in found) or "none"
     )
-    return ", ".join(names) or "none"
 
 
 def agent_card(turn: ChatTurn, name: str) -> Screen:
     desk, back = turn.desk, [menu_button("Back", "agent")]
-    problem = desk.roster.problems.get(name)
-    if problem and name not in desk.roster.agents:
+    problem = desk.problems.get(name)
+    if problem and name not in desk.loaded_agents:
         mend = [agent_button("Edit agent.md", "file", name)]
         return Screen(paragraphs(agent_line(desk, name), problem), [mend, back])
     agent, risk = desk.agent(name), desk.risk(name)
@@ -88,9 +87,9 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
     )
 
 
-def _deafness(desk: Desk, agent: Agent) -> str | None:
+def _deafness(desk: Service, agent: Agent) -> str | None:
     """Why an agent with a green light may still hear no call."""
-    definition, health = agent.definition, desk.workspace.posts.channels.health
+    definition, health = agent.definition, desk.feed_health
     if definition.require_source and not definition.channels:
         return "⚠️ It follows no channel, so only a directive can open a trade. See Settings, Channels."
     return lines(*(f"⚠️ {one}: {why}" for one in definition.channels if (why := health(one).problem)))
@@ -108,8 +107,8 @@ def _controls(turn: ChatTurn, agent: Agent) -> list[list[Button]]:
     return [*in_rows([agent_button("Inject Directive", "inject", name), *starts]), halts]
 
 
-def _attention(desk: Desk, name: str, risk: RiskState) -> list[Button]:
-    buttons = [agent_button("Review changes", "unconfirmed", name)] if name in desk.roster.unconfirmed else []
+def _attention(desk: Service, name: str, risk: RiskState) -> list[Button]:
+    buttons = [agent_button("Review changes", "unconfirmed", name)] if name in desk.unconfirmed else []
     if any(block.guard == "drawdown" for block in risk.blocks):
         buttons.append(agent_button("Reset drawdown", "drawdown", name))
     return buttons
@@ -131,7 +130,7 @@ async def list_agents(turn: ChatTurn, tap: MenuTap) -> Screen:
     turn.desk.refresh()
     if tap.item:
         return agent_card(turn, tap.item)
-    names, turning = paged(turn.desk.roster.names(), tap.page, menu_pages("agent"), 12)
+    names, turning = paged(turn.desk.agent_names(), tap.page, menu_pages("agent"), 12)
     text = lines(*(agent_line(turn.desk, name) for name in names)) or "There is none yet."
     buttons = in_rows([agent_button(name, "card", name) for name in names])
     create = [menu_button("Create agent", "new")]
@@ -145,33 +144,25 @@ async def open_card(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
 
 @feature.offer("start")
 async def start(turn: ChatTurn, offer: Offer) -> Screen:
-    was_paused = turn.desk.agent(offer.agent).state == "paused"
     try:
-        session = await turn.desk.start(offer.agent, **offer.args)
+        session = await turn.desk.start_offered(offer)
     except ConfirmationNeeded as needed:
         confirm = turn.offers.button("Confirm", "start", offer.agent, **offer.args, confirmed=True)
         heading, *findings = str(needed).splitlines()
         marked = (f"{'⚠️' if one.startswith('Warning') else '•'} {one}" for one in findings)
         return Screen(paragraphs(f"LIVE · {heading}", lines(*marked)), [[confirm], back_to(offer.agent)])
-    if turn.offers.withdrawn(offer):
-        # The exchange's checks take time. No tick can run between the start and this.
-        (turn.desk.pause if was_paused else turn.desk.stop)(offer.agent)
-        raise UserError("You stopped or paused it during the checks, so it was not started.")
     return agent_card(turn, offer.agent).under(f"Session {session.number} is running.")
 
 
 @feature.agent_tap("pause")
 async def pause(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
-    turn.offers.withdraw(name)
-    if turn.desk.agent(name).state == "stopped":
+    if not turn.desk.pause_unless_stopped(name):
         return agent_card(turn, name)
-    turn.desk.pause(name)
     return agent_card(turn, name).under("Paused: no new entries. Exits go on.")
 
 
 @feature.agent_tap("stop")
 async def stop(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
-    turn.offers.withdraw(name)
     turn.desk.stop(name)
     return agent_card(turn, name).under("Stopped. Stops and targets still guard open positions.")
 
@@ -180,11 +171,11 @@ async def stop(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
 @feature.menu("pause", "Pause entries: /pause NAME, or /pause all")
 async def halt_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     turn.desk.refresh()
-    agents, word = turn.desk.roster.agents, tap.item.casefold()
+    agents, word = turn.desk.loaded_agents, tap.item.casefold()
     working = [name for name, agent in agents.items() if agent.state != "stopped"]
     names = [tap.item] if tap.item in agents else [name for name in agents if name.casefold() == word]
     if not names and (word == "all" or (not word and len(working) <= 1)):
-        turn.offers.withdraw()
+        turn.desk.tokens.withdraw()
         # A stopped agent too, whose live start may be waiting for the exchange's checks.
         names = list(agents)
     if not names:

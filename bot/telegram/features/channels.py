@@ -1,21 +1,19 @@
 """Picking an agent's channels: from the account's list, from those the bot has seen, or by name."""
 
 import asyncio
-from collections.abc import Sequence
 
-from bot.service.desk import Desk
+from bot.service.chat.questions import Question
+from bot.service.confirm_tokens import Offer
+from bot.service.desk import Service
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import channel_names
-from bot.telegram.features.settings import save
-from bot.telegram.offers import Offer
-from bot.telegram.questions import Question
+from bot.telegram.features.settings import saved_text
 from bot.telegram.screens import Screen, agent_pages, back_to, excerpt, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
 from feeds.errors import FeedError
 from feeds.posts import Channel
 from sessions.agents.config import typed_channels
-from sessions.agents.edits import with_setting
 
 feature = Feature("channels")
 _LISTING_SECONDS = 20
@@ -24,11 +22,11 @@ _LISTING_SECONDS = 20
 async def channel_picker(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     desk = turn.desk
     channels, remark = await channels_on_offer(desk)
-    followed, find = _asked_for(desk, name), desk.workspace.posts.channels.find
+    followed, find = desk.channels_asked_for(name), desk.find_channel
     titles = {reference: reference for reference in followed if find(reference) is None}
     for channel in channels:
         own = (one for one in followed if (known := find(one)) and known.id == channel.id)
-        titles[next(own, None) or _reference(desk, channel)] = excerpt(channel.title, 40)
+        titles[next(own, None) or desk.reference(channel)] = excerpt(channel.title, 40)
     shown, turning = paged(list(titles), page, agent_pages("channels", name))
     buttons = []
     for reference in shown:
@@ -48,40 +46,18 @@ async def channel_picker(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     )
 
 
-async def channels_on_offer(desk: Desk) -> tuple[list[Channel], str | None]:
+async def channels_on_offer(desk: Service) -> tuple[list[Channel], str | None]:
     joined: list[Channel] = []
     remark = None
-    if desk.account_feed is None:
+    if not desk.has_account:
         remark = "No Telegram account is logged in. A channel shows here once the bot is an admin of it."
     else:
         try:
             async with asyncio.timeout(_LISTING_SECONDS):
-                joined = await desk.account_feed.list_channels()
+                joined = await desk.account().list_channels()
         except (FeedError, TimeoutError) as error:
             remark = f"⚠️ The account's channels could not be listed. {str(error) or 'Telegram is slow.'}"
-    channels = {channel.id: channel for channel in (*desk.workspace.posts.channels.known(), *joined)}
-    return sorted(channels.values(), key=lambda channel: channel.title.casefold()), remark
-
-
-def _reference(desk: Desk, channel: Channel) -> str:
-    """Its name, unless that name is pinned to a channel that had it earlier."""
-    pinned = desk.workspace.posts.channels.find(channel.label.lower())
-    return channel.label.lower() if pinned is None or pinned.id == channel.id else str(channel.id)
-
-
-def _asked_for(desk: Desk, name: str) -> Sequence[str]:
-    """With those that still wait for Confirm, which the next edit must not drop."""
-    waiting = desk.roster.unconfirmed.get(name)
-    return (waiting.definition if waiting else desk.agent(name).definition).channels
-
-
-def _follow(turn: ChatTurn, name: str, references: Sequence[str]) -> str:
-    def change(text: str) -> str:
-        text = with_setting(text, "channels", ", ".join(references) or "none")
-        # Left with no channel, a follower would trade on its own judgement.
-        return text if references else with_setting(text, "require_source", "true")
-
-    return save(turn, name, change)
+    return desk.channels(joined), remark
 
 
 @feature.agent_tap("channels")
@@ -93,8 +69,9 @@ async def list_channels(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 @feature.offer("follow")
 async def toggle(turn: ChatTurn, offer: Offer) -> Screen:
     reference = offer.args["reference"]
-    others = [one for one in _asked_for(turn.desk, offer.agent) if one != reference]
-    outcome = _follow(turn, offer.agent, [*others, reference] if offer.args["wanted"] else others)
+    others = [one for one in turn.desk.channels_asked_for(offer.agent) if one != reference]
+    turn.desk.set_channels(offer.agent, [*others, reference] if offer.args["wanted"] else others)
+    outcome = saved_text(turn, offer.agent)
     return (await channel_picker(turn, offer.agent, offer.args["page"])).under(outcome)
 
 
@@ -109,5 +86,6 @@ async def ask_for_channel(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
 @feature.answer("channel")
 async def add_typed(turn: ChatTurn, question: Question, text: str) -> Screen:
     name = question.subject
-    outcome = _follow(turn, name, [*_asked_for(turn.desk, name), *typed_channels(text)])
+    turn.desk.set_channels(name, [*turn.desk.channels_asked_for(name), *typed_channels(text)])
+    outcome = saved_text(turn, name)
     return (await channel_picker(turn, name)).under(f"{outcome} /health shows whether it can be read.")

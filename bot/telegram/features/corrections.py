@@ -2,10 +2,10 @@
 
 from aiogram.types import Message
 
-from bot.service.desk import Desk
-from bot.telegram.buttons import Button
+from bot.service.chat.buttons import Button
+from bot.service.confirm_tokens import Offer
+from bot.service.desk import Service
 from bot.telegram.feature import Feature
-from bot.telegram.offers import Offer
 from bot.telegram.progress import showing_progress
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, back_to, excerpt, lines, paragraphs
@@ -13,14 +13,11 @@ from bot.telegram.taps import TradeTap, agent_button, trade_button
 from bot.telegram.turn import ChatTurn, refuse_if_cut
 from engine.errors import UserError
 from engine.secrets import scrub
-from engine.trading.executors import Executor
-from sessions.rerun import Changes, Estimate, Replayed, Report, Reruns
+from sessions.rerun import Changes, Replayed, Report
 from sessions.rerun.results import usd
 
 feature = Feature("corrections")
-_TICKS = 40
 _CHANGES_SHOWN = 8
-_MOST_FAILURES = 3
 
 
 def _trade_replied_to(message: Message) -> str | None:
@@ -53,7 +50,7 @@ async def take_correction(turn: ChatTurn, message: Message) -> Screen:
         )
         return Screen(text, [[agent_button("Settings", "settings", name)], close, back_to(name)])
     try:
-        estimate = _affordable(turn.desk, trade, rule)
+        estimate = turn.desk.estimate_preview(trade, rule)
     except UserError as error:
         outlook, preview = f"There is no preview. {error}", []
     else:
@@ -70,16 +67,10 @@ async def take_correction(turn: ChatTurn, message: Message) -> Screen:
 @feature.offer("preview_rule")
 async def preview_rule(turn: ChatTurn, offer: Offer) -> Screen:
     name, rule, tick_ids = offer.agent, offer.args["rule"], offer.args["ticks"]
-    reruns = _reruns(turn.desk, name, rule)
-    reruns.estimate(tick_ids)  # the budget may have been spent since the offer
-    done: list[Replayed] = []
+    # The budget may have been spent since the offer.
+    turn.desk.reruns(name, Changes(rule=rule)).estimate(tick_ids)
     async with turn.slow_work("A preview"), showing_progress(turn, "Trying the rule") as progress:
-        for tick_id in tick_ids:
-            # After Stop, the owner expects the spending to end too.
-            if turn.offers.withdrawn(offer) or len(Report(done).failed) >= _MOST_FAILURES:
-                break
-            progress(f"Decision {len(done) + 1} of {len(tick_ids)}", len(done) / len(tick_ids))
-            done.append(await reruns.replay(tick_id))
+        done = await turn.desk.preview_rule(offer, progress)
     report = Report(done)
     unlisted = len(report.changed) - _CHANGES_SHOWN
     text = paragraphs(
@@ -96,9 +87,8 @@ async def preview_rule(turn: ChatTurn, offer: Offer) -> Screen:
 
 @feature.offer("save_rule")
 async def save_rule(turn: ChatTurn, offer: Offer) -> Screen:
-    name, rule, directives = offer.agent, offer.args["rule"], turn.desk.workspace.directives
-    if all(standing.text != rule for standing in directives.standing(name)):
-        directives.add_rule(name, rule)
+    name, rule = offer.agent, offer.args["rule"]
+    turn.desk.add_rule(name, rule)
     text = paragraphs(
         lines(f"Saved as a standing rule of {name}", f"“{excerpt(rule, 500)}”"),
         "Every tick sees it from now on. You can withdraw it under Directives.",
@@ -110,35 +100,12 @@ def _save_button(turn: ChatTurn, name: str, rule: str) -> Button:
     return turn.offers.button("Save as a standing rule", "save_rule", name, rule=rule)
 
 
-def _reruns(desk: Desk, name: str, rule: str) -> Reruns:
-    return Reruns(desk.workspace, desk.deciders, desk.agent(name).definition, Changes(rule=rule))
-
-
-def _affordable(desk: Desk, trade: Executor, rule: str) -> Estimate:
-    """The trade's own tick, then the newest, for half of what is left of the budget: real ticks need it."""
-    reruns = _reruns(desk, trade.agent, rule)
-    tick = desk.workspace.ticks.get(trade.tick_id) if trade.tick_id else None
-    own = [tick.id] if tick and tick.state == "done" and tick.origin != "mcp" else []
-    wanted = list(dict.fromkeys([*own, *reversed(reruns.last(_TICKS))]))[:_TICKS]
-    first = reruns.estimate(wanted[:1])
-    chosen, cost = wanted[:1], first.cost
-    for tick_id in wanted[1:]:
-        try:
-            cost += reruns.estimate([tick_id]).cost
-        except UserError:
-            break
-        if cost > first.budget_left / 2:
-            break
-        chosen.append(tick_id)
-    return reruns.estimate(chosen)
-
-
-def _change_text(desk: Desk, name: str, change: Replayed) -> str:
-    tick = desk.workspace.ticks.find(name, change.session, change.tick)
+def _change_text(desk: Service, name: str, change: Replayed) -> str:
+    tick = desk.find_tick(name, change.session, change.tick)
     news = tick.facts["new_posts"] if tick else []
     return lines(
         f"{change.at:%d %b %H:%M} UTC · tick {change.tick}",
-        quoted(desk.workspace.posts.version(news[-1]), 60) if news else None,
+        quoted(desk.post(news[-1]), 60) if news else None,
         f"Was: {excerpt(change.before, 100)}",
         f"Now: {excerpt(change.after or '', 100)}",
     )

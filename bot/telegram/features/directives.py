@@ -1,9 +1,9 @@
 """Giving, listing and withdrawing directives, and making one a standing rule."""
 
-from bot.telegram.buttons import Button
+from bot.service.chat.buttons import Button
+from bot.service.chat.questions import Question
+from bot.service.confirm_tokens import Offer
 from bot.telegram.feature import Feature
-from bot.telegram.offers import Offer
-from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, agent_pages, back_to, excerpt, in_rows, lines, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
@@ -47,37 +47,34 @@ async def list_directives(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 
 @feature.agent_tap("directive")
 async def open_directive(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
-    directive = turn.desk.workspace.directives.get(int(tap.item))
-    answer = directive.tick_id and f"Answer: {turn.desk.workspace.ticks.get(directive.tick_id).decision}"
+    directive = turn.desk.directive(int(tap.item))
+    answer = directive.tick_id and f"Answer: {turn.desk.tick(directive.tick_id).decision}"
     text = paragraphs(f"Directive {directive.id} · {_state(directive)}", directive.text, answer or None)
     return Screen(text, [_actions(turn, directive), back_to(name, "directives")])
 
 
 @feature.offer("rule")
 async def make_standing(turn: ChatTurn, offer: Offer) -> Screen:
-    turn.desk.workspace.directives.make_standing(offer.args["id"])
+    turn.desk.make_standing(offer.args["id"])
     return _listing(turn, offer.agent).under("It is a standing rule now: every tick sees it.")
 
 
 @feature.agent_tap("withdraw")
 async def withdraw_waiting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen | None:
-    directives = turn.desk.workspace.directives
-    if directives.get(int(tap.item)).standing:
+    if turn.desk.directive(int(tap.item)).standing:
         return await open_directive(turn, name, tap)
-    done = directives.withdraw(int(tap.item))
+    done = turn.desk.withdraw_directive(int(tap.item))
     return _listing(turn, name).under("Withdrawn." if done else "It no longer waits, so nothing changed.")
 
 
 @feature.offer("withdraw_rule")
 async def withdraw_rule(turn: ChatTurn, offer: Offer) -> Screen:
-    turn.desk.workspace.directives.withdraw(offer.args["id"])
+    turn.desk.withdraw_directive(offer.args["id"])
     return _listing(turn, offer.agent).under("Withdrawn.")
 
 
 def _listing(turn: ChatTurn, name: str, page: int = 0) -> Screen:
-    store = turn.desk.workspace.directives
-    found = {one.id: one for one in (*store.pending(name), *store.standing(name), *store.recent(name))}
-    shown, turning = paged(list(found.values()), page, agent_pages("directives", name))
+    shown, turning = paged(turn.desk.directives(name), page, agent_pages("directives", name))
     entries = [lines(f"#{one.id} · {_state(one)}", excerpt(one.text, 200)) for one in shown]
     buttons = in_rows([agent_button(f"#{one.id}", "directive", name, one.id) for one in shown], 4)
     text = paragraphs(f"Directives of {name}", *(entries or ["None yet."]))

@@ -5,16 +5,15 @@ import logging
 from aiogram.exceptions import AiogramError
 from aiogram.types import Message
 
+from bot.service.chat.login_codes import REMOVED
 from bot.telegram.feature import Feature
 from bot.telegram.features.trials import agent_with_budget, rehearsal_screen
 from bot.telegram.screens import Screen, back_home, in_rows, lines, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.transport.login_codes import REMOVED
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from engine.secrets import describe
 from feeds.bot_content import picture_of, text_of
-from sessions.ticks.rehearsal import preview_post
 
 log = logging.getLogger(__name__)
 feature = Feature("forwards")
@@ -36,19 +35,22 @@ async def warn_of_login_code(turn: ChatTurn, message: Message) -> Screen:
 
 @feature.message(lambda message: message.forward_origin is not None)
 async def take_forward(turn: ChatTurn, message: Message) -> Screen | None:
-    db, key, picture = turn.desk.db, f"forwarded:{turn.chat_id}", picture_of(message)
-    album, earlier = message.media_group_id, db.recall(key)
+    album, picture, earlier = (
+        message.media_group_id,
+        picture_of(message),
+        turn.questions.forwarded(turn.chat_id),
+    )
     joins = bool(album and earlier and earlier["album"] == album)
     post = earlier if joins else {"id": message.message_id, "album": album, "text": "", "files": []}
     post["text"] = lines(post["text"], text_of(message))
     post["files"] += [picture.file_id] if picture else []
-    db.remember(key, post)
+    turn.questions.keep_forwarded(turn.chat_id, post)
     if joins:
         return None
     if not (album or post["text"] or picture):
         raise UserError("That post has no text and no picture, so an agent has nothing to read in it.")
     turn.desk.refresh()
-    agents = turn.desk.roster.agents
+    agents = turn.desk.loaded_agents
     names = sorted(name for name in agents if agents[name].definition.config.decider != "external")
     if not names:
         raise UserError("There is no agent to try it on. /new creates one.")
@@ -66,10 +68,10 @@ async def preview_with(turn: ChatTurn, name: str, tap: AgentTap) -> None:
 
 
 async def _preview(turn: ChatTurn, name: str, message_id: int) -> Screen:
-    post, agent = turn.desk.db.recall(f"forwarded:{turn.chat_id}"), agent_with_budget(turn, name)
+    post, agent = turn.questions.forwarded(turn.chat_id), agent_with_budget(turn, name)
     if post is None or post["id"] != message_id:
         raise UserError("Only the last forwarded post is kept. Forward this one again.")
     async with turn.slow_work(f"A trial of a post on {name}", "Reading…"):
         photos = [await turn.download(file_id) for file_id in post["files"]]
-        rehearsal = await preview_post(agent, post["text"], photos)
+        rehearsal = await turn.desk.rehearse(name, post["text"], photos)
     return rehearsal_screen(agent, f"If its channel posted this now, {name} would:", rehearsal)

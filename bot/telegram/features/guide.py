@@ -13,9 +13,9 @@ _HOME = ("status", "positions", "trades", "profit", "verdict", "feed", "health",
 @feature.menu("home")
 @feature.menu("start", "")
 async def home(turn: ChatTurn, _: MenuTap) -> Screen:
-    running = sum(agent.state == "running" for agent in turn.desk.roster.agents.values())
-    if turn.desk.roster.names():
-        text = f"Agents running: {running}. Positions: {len(turn.desk.engine.ledger.active())}."
+    running = sum(agent.state == "running" for agent in turn.desk.loaded_agents.values())
+    if turn.desk.agent_names():
+        text = f"Agents running: {running}. Positions: {len(turn.desk.active_trades())}."
         first = menu_button("Agents", "agent")
     else:
         text = "An agent reads your channels and trades their calls, on paper until you say otherwise."

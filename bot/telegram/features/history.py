@@ -2,7 +2,6 @@
 
 from bot.telegram.feature import Feature
 from bot.telegram.notices.desk import skip_text
-from bot.telegram.quoting import WITHHELD, protected_posts, unquoted
 from bot.telegram.screens import (
     Screen,
     agent_pages,
@@ -19,12 +18,10 @@ from bot.telegram.trade_cards import ending, result, usdt
 from bot.telegram.turn import ChatTurn
 from engine.clock import minute_text
 from engine.errors import UserError
-from engine.secrets import scrub
-from engine.storage import to_json
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick
-from sessions.views.journal import JOURNAL_LENGTH, render_journal, summary
-from sessions.views.snapshots import KEPT, snapshot
+from sessions.views.journal import JOURNAL_LENGTH
+from sessions.views.snapshots import KEPT
 
 feature = Feature("history")
 
@@ -32,7 +29,7 @@ feature = Feature("history")
 def _session(turn: ChatTurn, name: str, number: str) -> tuple[Session, str]:
     """The numbered session or else the current one, and its state."""
     agent = turn.desk.agent(name)
-    session = turn.desk.workspace.sessions.get(name, int(number)) if number else agent.session
+    session = turn.desk.session(name, int(number)) if number else agent.session
     if session is None:
         raise UserError(f"{name} has no session yet. Tap New Session to begin one.")
     return session, agent.state if session == agent.session else "ended"
@@ -43,21 +40,21 @@ def _heading(tick: Tick) -> str:
 
 
 def _words(turn: ChatTurn, tick: Tick) -> str:
-    return unquoted(turn.desk.workspace, tick.id, tick.error or tick.reasoning or tick.text)
+    return turn.desk.unquoted(tick.id, tick.error or tick.reasoning or tick.text)
 
 
 @feature.agent_tap("journal")
 async def journal(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
-    workspace, (session, state) = turn.desk.workspace, _session(turn, name, tap.item)
+    session, state = _session(turn, name, tap.item)
     closed = [
         f"{trade.label} {trade.symbol}: {result(trade)}, {ending(trade)}"
-        for trade in workspace.sessions.completed(session, 5)
+        for trade in turn.desk.session_trades(session, 5)
     ]
     decisions = [
         lines(_heading(tick), f"Decision: {tick.decision}", excerpt(_words(turn, tick), 600))
-        for tick in workspace.ticks.of_session(name, session.number, JOURNAL_LENGTH)
+        for tick in turn.desk.session_ticks(name, session.number, JOURNAL_LENGTH)
     ]
-    body = paragraphs(summary(workspace, session, state), lines(*closed), *decisions)
+    body = paragraphs(turn.desk.session_summary(session, state), lines(*closed), *decisions)
     buttons = [
         [agent_button("Send journal.md", "journal_file", name, session.number)],
         back_to(name, "session", tap.item) if tap.item else back_to(name),
@@ -68,17 +65,14 @@ async def journal(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 
 @feature.agent_tap("journal_file")
 async def send_journal(turn: ChatTurn, name: str, tap: AgentTap) -> None:
-    workspace, (session, state) = turn.desk.workspace, _session(turn, name, tap.item)
-    ticks = workspace.ticks.of_session(name, session.number, JOURNAL_LENGTH)
-    if any(protected_posts(workspace, tick.id) for tick in ticks):
-        raise UserError(WITHHELD)
-    await turn.send_file("journal.md", scrub(render_journal(workspace, session, state)).encode())
+    session, state = _session(turn, name, tap.item)
+    await turn.send_file("journal.md", turn.desk.journal_file(session, state).encode())
 
 
 @feature.agent_tap("snapshots")
 async def list_snapshots(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     session, _ = _session(turn, name, tap.item)
-    ticks = turn.desk.workspace.ticks.of_session(name, session.number, KEPT)
+    ticks = turn.desk.session_ticks(name, session.number, KEPT)
     shown, turning = paged(ticks, tap.page, agent_pages("snapshots", name, tap.item))
     entries = [lines(_heading(tick), excerpt(tick.decision, 150)) for tick in shown] or ["No tick yet."]
     buttons = in_rows([agent_button(f"Tick {tick.number}", "snapshot", name, tick.id) for tick in shown], 4)
@@ -90,13 +84,12 @@ async def list_snapshots(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 
 @feature.agent_tap("snapshot")
 async def open_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
-    workspace = turn.desk.workspace
-    tick = workspace.ticks.get(int(tap.item))
-    usage = workspace.model_calls.usage(tick.id)
+    tick = turn.desk.tick(int(tap.item))
+    usage = turn.desk.model_usage(tick.id)
     cost = f", {usage['cost']:.4f} USD" if usage and usage["cost"] is not None else ""
     body = paragraphs(
         f"Decision: {tick.decision}",
-        lines(*(f"{call.tool}: {excerpt(call.result, 200)}" for call in workspace.ticks.calls(tick.id))),
+        lines(*(f"{call.tool}: {excerpt(call.result, 200)}" for call in turn.desk.tool_calls(tick.id))),
         _words(turn, tick),
         f"{usage['model']}, calls: {usage['calls']}{cost}" if usage else None,
     )
@@ -109,21 +102,16 @@ async def open_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 
 @feature.agent_tap("snapshot_file")
 async def send_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> None:
-    workspace = turn.desk.workspace
-    tick = workspace.ticks.get(int(tap.item))
-    if protected_posts(workspace, tick.id):
-        raise UserError(WITHHELD)
-    content = scrub(to_json(snapshot(workspace, tick), indent=1)).encode()
-    await turn.send_file(f"snapshot_{tick.number}.json", content)
+    tick = turn.desk.tick(int(tap.item))
+    await turn.send_file(f"snapshot_{tick.number}.json", turn.desk.snapshot_file(tick).encode())
 
 
 @feature.agent_tap("sessions")
 async def list_sessions(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
-    sessions = turn.desk.workspace.sessions
-    shown, turning = paged(sessions.of(name), tap.page, agent_pages("sessions", name))
+    shown, turning = paged(turn.desk.sessions(name), tap.page, agent_pages("sessions", name))
     entries = [
         lines(
-            f"Session {one.number} · {one.mode.upper()} · {usdt(sessions.realised(one))}",
+            f"Session {one.number} · {one.mode.upper()} · {usdt(turn.desk.session_result(one))}",
             f"From {minute_text(one.started_at)}, ticks: {one.tick}",
         )
         for one in shown
@@ -146,14 +134,14 @@ async def open_session(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
         back_to(name, "sessions"),
     ]
     return Screen(
-        paragraphs(f"{name}, session {session.number}", summary(turn.desk.workspace, session, state)), buttons
+        paragraphs(f"{name}, session {session.number}", turn.desk.session_summary(session, state)), buttons
     )
 
 
 @feature.agent_tap("skips")
 async def list_skips(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     shown, turning = paged(
-        turn.desk.db.latest_events(name, "skip", 100), tap.page, agent_pages("skips", name), 6
+        turn.desk.latest_events(name, "skip", 100), tap.page, agent_pages("skips", name), 6
     )
     entries = [lines(minute_text(event.at), skip_text(turn.desk, event)) for event in shown]
     return Screen(paragraphs(f"Skipped by {name}", *(entries or ["Nothing yet."])), [turning, back_to(name)])

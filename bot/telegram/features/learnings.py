@@ -1,8 +1,8 @@
 """Reading, adding, editing and deleting an agent's lessons."""
 
+from bot.service.chat.questions import Question
+from bot.service.confirm_tokens import Offer
 from bot.telegram.feature import Feature
-from bot.telegram.offers import Offer
-from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, agent_pages, back_to, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
@@ -11,7 +11,7 @@ feature = Feature("learnings")
 
 
 def _listing(turn: ChatTurn, name: str, page: int = 0) -> Screen:
-    lessons = list(enumerate(turn.desk.workspace.learnings(name).all(), 1))
+    lessons = list(enumerate(turn.desk.lessons(name), 1))
     shown, turning = paged(lessons, page, agent_pages("learnings", name), 4)
     entries = [f"{number}. {lesson}" for number, lesson in shown] or ["None yet."]
     changes = [
@@ -47,15 +47,14 @@ async def ask_for_new_words(turn: ChatTurn, offer: Offer) -> Screen:
 
 @feature.answer("lesson")
 async def save_lesson(turn: ChatTurn, question: Question, text: str) -> Screen:
-    learnings = turn.desk.workspace.learnings(question.subject)
     if question.item:
-        learnings.replace(question.item, text)
+        turn.desk.replace_lesson(question.subject, question.item, text)
     else:
-        learnings.add(text)
+        turn.desk.add_lesson(question.subject, text)
     return _listing(turn, question.subject).under("Saved.")
 
 
 @feature.offer("forget")
 async def delete(turn: ChatTurn, offer: Offer) -> Screen:
-    turn.desk.workspace.learnings(offer.agent).replace(offer.args["lesson"], None)
+    turn.desk.replace_lesson(offer.agent, offer.args["lesson"], None)
     return _listing(turn, offer.agent).under("Deleted.")

@@ -1,7 +1,7 @@
 """/notices: each kind on, silent or off."""
 
+from bot.service.chat.notices import KINDS, LOUDNESSES
 from bot.telegram.feature import Feature
-from bot.telegram.notices.kinds import KINDS, LOUDNESSES, loudness, set_loudness
 from bot.telegram.screens import Screen, back_home, in_rows, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
 from bot.telegram.turn import ChatTurn
@@ -14,7 +14,7 @@ _MARKS = {"on": "🔔", "silent": "🔕", "off": "🚫"}
 async def list_kinds(turn: ChatTurn, _: MenuTap) -> Screen:
     buttons = []
     for kind, (label, _default) in KINDS.items():
-        level = loudness(turn.desk.db, kind)
+        level = turn.desk.loudness(kind)
         # The button names the level that it sets, so a double tap does not skip one.
         following = (LOUDNESSES.index(level) + 1) % len(LOUDNESSES)
         buttons.append(menu_button(f"{_MARKS[level]} {label}", "loudness", kind, following))
@@ -24,5 +24,5 @@ async def list_kinds(turn: ChatTurn, _: MenuTap) -> Screen:
 
 @feature.menu("loudness")
 async def change(turn: ChatTurn, tap: MenuTap) -> Screen | None:
-    set_loudness(turn.desk.db, tap.item, LOUDNESSES[tap.page])
+    turn.desk.set_loudness(tap.item, LOUDNESSES[tap.page])
     return await list_kinds(turn, tap)

@@ -1,14 +1,12 @@
 """/new: a template, a name, and then its channels."""
 
+from bot.service.chat.questions import Question
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.features.channels import channel_picker
-from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, in_rows, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
 from bot.telegram.turn import ChatTurn
-from engine.errors import UserError
-from sessions.templates import create_agent
 
 feature = Feature("new agent")
 _PURPOSES = {
@@ -40,12 +38,9 @@ async def ask_for_name(turn: ChatTurn, tap: MenuTap) -> Screen:
 @feature.answer("agent_name")
 async def create(turn: ChatTurn, question: Question, text: str) -> Screen:
     desk, name = turn.desk, "-".join(text.split())
-    if name.casefold() in map(str.casefold, desk.roster.names()):
-        raise UserError(f"An agent called {name} exists already. Choose another name.")
-    create_agent(desk.home, desk.roster.defaults, name, question.subject)
-    config = desk.agent(name).definition.config
+    config = desk.create_agent(name, question.subject).definition.config
     headline = f"{name} is created."
-    if config.decider == "claude" and not desk.deciders.has_model:
+    if desk.lacks_model(name):
         headline += " The desk has no model key, so set its decider to rules in Settings."
     screen = agent_card(turn, name) if config.channels == () else await channel_picker(turn, name)
     return screen.under(headline)

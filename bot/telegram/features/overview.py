@@ -1,10 +1,10 @@
 """/status, /health and /feed."""
 
-from bot.service.desk import Desk
-from bot.service.health import Check, followed_channels, health
+from bot.service.desk import Service
+from bot.service.health import Check
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_line, holdings, risk_text
-from bot.telegram.quoting import quoted, unquoted
+from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, back_home, excerpt, lines, menu_pages, paged, paged_text, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
 from bot.telegram.trade_cards import channel_name
@@ -21,11 +21,11 @@ async def status(turn: ChatTurn, tap: MenuTap) -> Screen:
     desk.refresh()
     agents = [
         lines(agent_line(desk, name), risk_text(desk.risk(name)), holdings(desk, name))
-        if name in desk.roster.agents
+        if name in desk.loaded_agents
         else agent_line(desk, name)
-        for name in desk.roster.names()
+        for name in desk.agent_names()
     ]
-    troubles = [_check_text(check) for check in health(desk) if check.problem]
+    troubles = [_check_text(check) for check in desk.health() if check.problem]
     body = paragraphs(*(agents or ["There is no agent yet. /new creates one."]), lines(*troubles))
     links = [menu_button("Agents", "agent"), menu_button("Positions", "positions")]
     buttons = [[*links, menu_button("Refresh", "status")], back_home()]
@@ -35,25 +35,22 @@ async def status(turn: ChatTurn, tap: MenuTap) -> Screen:
 @feature.menu("health", "Age of feeds, prices and model calls")
 async def show_health(turn: ChatTurn, tap: MenuTap) -> Screen:
     unsent = [f"⚠️ Notices waiting for admin {chat}: {count}" for chat, count in turn.outbox.waiting().items()]
-    body = lines(*map(_check_text, health(turn.desk)), *unsent)
+    body = lines(*map(_check_text, turn.desk.health()), *unsent)
     buttons = [[menu_button("Refresh", "health")], back_home()]
     return paged_text(_dated(turn.desk, "Health"), body, tap.page, menu_pages("health"), buttons)
 
 
 @feature.menu("feed", "The latest posts and what came of them")
 async def show_feed(turn: ChatTurn, tap: MenuTap) -> Screen:
-    store = turn.desk.workspace.posts
-    channels = set(filter(None, map(store.channels.find, followed_channels(turn.desk))))
-    posts = [post for channel in channels for post in store.window(channel.id)]
-    posts.sort(key=lambda post: (post.posted_at, post.number), reverse=True)
+    posts = turn.desk.latest_posts(turn.desk.followed_channels())
     shown, turning = paged(posts, tap.page, menu_pages("feed"), 5)
     entries = [_post_text(turn.desk, post) for post in shown] or ["No post yet. /health shows each channel."]
     buttons = [turning, [menu_button("Refresh", "feed")], back_home()]
     return Screen(paragraphs(_dated(turn.desk, "Feed"), *entries), buttons)
 
 
-def _dated(desk: Desk, title: str) -> str:
-    return f"{title} · {desk.db.clock.now():%H:%M:%S} UTC"
+def _dated(desk: Service, title: str) -> str:
+    return f"{title} · {desk.clock.now():%H:%M:%S} UTC"
 
 
 def _check_text(check: Check) -> str:
@@ -61,25 +58,21 @@ def _check_text(check: Check) -> str:
     return f"⚠️ {line}; {check.problem}" if check.problem else f"✅ {line}"
 
 
-def _post_text(desk: Desk, post: Post) -> str:
-    age = duration_text(desk.db.clock.now() - post.posted_at)
+def _post_text(desk: Service, post: Post) -> str:
+    age = duration_text(desk.clock.now() - post.posted_at)
     edited = ", edited" if post.edited else ""
     return lines(
         f"{channel_name(post.channel)}, {age} ago{edited}", quoted(post, 160), *_outcomes(desk, post)
     )
 
 
-def _outcomes(desk: Desk, post: Post) -> list[str]:
+def _outcomes(desk: Service, post: Post) -> list[str]:
     """What each agent made of the post: the trade that it led to, or else the last skip."""
-    versions = {one.version_id for one in desk.workspace.posts.versions(post.channel.id, post.number)}
     outcomes = []
-    for name in desk.roster.agents:
-        calls = desk.workspace.ticks.recent_commands(name, 200)
-        done = [call.result for call in calls if call.trade_id and call.version_id in versions]
-        skips = (event.data for event in desk.db.latest_events(name, "skip", 200))
+    for name in desk.loaded_agents:
+        done, reason = desk.outcome(name, post)
         if done:
             outcomes.append(f"→ {name}: {'; '.join(done)}")
-        elif skip := next((skip for skip in skips if skip["version_id"] in versions), None):
-            reason = unquoted(desk.workspace, skip["tick_id"], skip["reason"])
+        elif reason is not None:
             outcomes.append(f"→ {name} skipped it: {excerpt(reason, 160)}")
     return outcomes

@@ -1,12 +1,11 @@
 """/profit: totals, days, weeks and the equity chart, for each mode by itself."""
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from bot.charts import drawn, equity_chart
-from bot.service.channel_profit import ChannelBook, channel_books, edits_and_deletions
-from bot.service.profit import DAY, WEEK, ModeProfit, books, open_result
+from bot.service.channel_profit import ChannelRow
+from bot.service.profit import DAY, WEEK, ModeProfit
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
@@ -14,26 +13,18 @@ from bot.telegram.trade_cards import channel_name, usdt
 from bot.telegram.turn import ChatTurn
 from engine.clock import duration_text
 from engine.money import signed
-from engine.storage import Database
-from engine.storage.reading import Found
 from engine.trading.terms import MODES
 from engine.views.performance import drawdowns
-from feeds.channels import Channels
 
 feature = Feature("profit")
 _PERIODS = 7
 
 
-async def _read(turn: ChatTurn, query: Callable[[Database], Found]) -> Found:
-    """Sums and sorting grow with history as the reading does, so `query` does them too."""
-    turn.step_aside()  # the next tap may be Stop
-    return await turn.desk.read(query)
-
-
 @feature.menu("profit", "Profit by day, week and channel")
 async def totals(turn: ChatTurn, _: MenuTap) -> Screen:
-    now, held = turn.desk.db.clock.now(), {mode: open_result(turn.desk.engine, mode) for mode in MODES}
-    found = await _read(turn, lambda db: [_summary(book, now, held[book.mode]) for book in books(db)])
+    now, held = turn.desk.clock.now(), {mode: turn.desk.open_result(mode) for mode in MODES}
+    turn.step_aside()  # the next tap may be Stop
+    found = await turn.desk.profit(lambda books: [_summary(book, now, held[book.mode]) for book in books])
     sections = found or ["Nothing has traded yet."]
     views = {"By day": "days", "By week": "weeks", "By channel": "by_channel", "Equity chart": "equity"}
     buttons = [*in_rows([menu_button(label, do) for label, do in views.items()]), back_home()]
@@ -43,14 +34,16 @@ async def totals(turn: ChatTurn, _: MenuTap) -> Screen:
 @feature.menu("days")
 @feature.menu("weeks")
 async def by_period(turn: ChatTurn, tap: MenuTap) -> Screen:
-    return await _read(turn, lambda db: _periods_screen(db, tap))
+    turn.step_aside()
+    now = turn.desk.clock.now()
+    return await turn.desk.profit(lambda books: _periods_screen(books, now, tap))
 
 
-def _periods_screen(db: Database, tap: MenuTap) -> Screen:
+def _periods_screen(found: list[ModeProfit], now: datetime, tap: MenuTap) -> Screen:
     span, heading = (
         (DAY, "Net profit by UTC day") if tap.do == "days" else (WEEK, "Net profit by week, from Monday")
     )
-    until, found = db.clock.now() - tap.page * _PERIODS * span, books(db)
+    until = now - tap.page * _PERIODS * span
     sections = [
         lines(book.mode.upper(), *(_period(*period) for period in book.periods(until, span, _PERIODS)))
         for book in found
@@ -63,24 +56,25 @@ def _periods_screen(db: Database, tap: MenuTap) -> Screen:
 
 @feature.menu("by_channel")
 async def by_channel(turn: ChatTurn, tap: MenuTap) -> Screen:
-    return await _read(turn, lambda db: _channels_screen(db, tap))
+    turn.step_aside()
+    return await turn.desk.profit_by_channel(lambda rows: _channels_screen(rows, tap))
 
 
-def _channels_screen(db: Database, tap: MenuTap) -> Screen:
-    rows = [row for mode in MODES for row in channel_books(db, mode).items()]
+def _channels_screen(rows: list[ChannelRow], tap: MenuTap) -> Screen:
     shown, turning = paged(rows, tap.page, menu_pages("by_channel"), 5)
-    sections = [_channel_summary(db, *row) for row in shown] or ["No trade has closed yet."]
+    sections = [_channel_summary(row) for row in shown] or ["No trade has closed yet."]
     return Screen(paragraphs("Net profit by channel", *sections), [turning, [menu_button("Back", "profit")]])
 
 
 @feature.menu("equity")
 async def send_charts(turn: ChatTurn, _: MenuTap) -> None:
-    traded = await _read(turn, lambda db: [(book, book.curve()) for book in books(db) if book.results])
+    turn.step_aside()
+    traded = await turn.desk.profit(lambda books: [(book, book.curve()) for book in books if book.results])
     await turn.toast("Drawing…" if traded else "No trade has closed yet, so there is nothing to draw.")
     for book, curve in traded:
         heading = f"{book.mode.upper()} · {usdt(curve[-1][1])}"
         facts = f"Trades: {len(book.results)} · net of fees and model cost"
-        png = await drawn(equity_chart, curve, turn.desk.db.clock.now(), heading, facts)
+        png = await drawn(equity_chart, curve, turn.desk.clock.now(), heading, facts)
         await turn.send_file(f"equity-{book.mode}.png", png, heading)
 
 
@@ -105,17 +99,15 @@ def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str
     )
 
 
-def _channel_summary(db: Database, channel_id: int | None, row: ChannelBook) -> str:
-    book, delays = row.book, sorted(row.delays)
-    if channel_id is None:
+def _channel_summary(row: ChannelRow) -> str:
+    book, delays = row.profit.book, sorted(row.profit.delays)
+    if row.channel is None:
         return lines(f"{book.mode.upper()} · not from a post: {usdt(book.net)}", _record(book))
-    name = channel_name(Channels(db).get(channel_id))
-    edited, deleted = edits_and_deletions(db, channel_id)
     return lines(
-        f"{book.mode.upper()} · {name}: {usdt(book.net)}",
+        f"{book.mode.upper()} · {channel_name(row.channel)}: {usdt(book.net)}",
         _record(book),
         f"Post to fill: {duration_text(delays[len(delays) // 2])} (median)" if delays else None,
-        f"Posts edited: {edited} · deleted: {deleted}",
+        f"Posts edited: {row.edited} · deleted: {row.deleted}",
     )
 
 

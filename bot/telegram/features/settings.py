@@ -1,14 +1,14 @@
-"""An agent's settings and strategy. Every edit is checked, saved to agent.md, and in force at once."""
+"""An agent's settings and strategy."""
 
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Literal, get_args, get_origin
 
+from bot.service.chat.questions import Question
+from bot.service.confirm_tokens import Offer
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.notices.desk import loosening_text, setting_text
-from bot.telegram.offers import Offer
-from bot.telegram.questions import Question
 from bot.telegram.screens import (
     Screen,
     agent_pages,
@@ -23,11 +23,7 @@ from bot.telegram.screens import (
 from bot.telegram.setting_help import HELP
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
-from engine.errors import UserError
-from engine.secrets import scrub
 from sessions.agents.config import AgentConfig
-from sessions.agents.edits import edit_agent, with_setting, with_strategy
-from sessions.agents.file import FRONT_MATTER, read_agent_text
 from sessions.models.prices import price_text
 
 feature = Feature("settings")
@@ -36,13 +32,16 @@ _PAGE = 10
 
 
 def save(turn: ChatTurn, name: str, change: Callable[[str], str]) -> str:
-    """Returns what came of the edit."""
+    turn.desk.edit_agent(name, change)
+    return saved_text(turn, name)
+
+
+def saved_text(turn: ChatTurn, name: str) -> str:
+    """What came of the edit just made."""
     desk = turn.desk
-    edit_agent(desk.home, desk.roster.defaults, name, change)
-    desk.refresh()
-    if problem := desk.roster.problems.get(name):
+    if problem := desk.problems.get(name):
         return f"⚠️ Saved, but not in force. {problem}"
-    return "Saved. Looser limits wait for your Confirm." if name in desk.roster.unconfirmed else "Saved."
+    return "Saved. Looser limits wait for your Confirm." if name in desk.unconfirmed else "Saved."
 
 
 def _value(turn: ChatTurn, name: str, key: str) -> str:
@@ -61,7 +60,7 @@ def _choices(key: str) -> list[str]:
 def _listing(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     keys, turning = paged(_KEYS, page, agent_pages("settings", name), _PAGE)
     text = lines(*(f"{key}: {excerpt(_value(turn, name, key), 120)}" for key in keys))
-    waiting = name in turn.desk.roster.unconfirmed
+    waiting = name in turn.desk.unconfirmed
     buttons = [
         [agent_button("Review changes", "unconfirmed", name)] if waiting else [],
         *in_rows([agent_button(key, "setting", name, key) for key in keys]),
@@ -98,15 +97,11 @@ async def open_setting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 
 
 def _set(turn: ChatTurn, name: str, key: str, typed: str) -> Screen:
-    desk = turn.desk
-    if key in ("mode", "market") and desk.engine.ledger.active(name):
-        # Saved now, it would take effect by itself whenever the last position ends.
-        raise UserError(f"{key} cannot change while positions are open. Close them first.")
-    outcome = save(turn, name, lambda text: with_setting(text, key, typed))
-    waiting = desk.roster.unconfirmed.get(name)
+    turn.desk.set_setting(name, key, typed)
+    waiting = turn.desk.unconfirmed.get(name)
     verb = "is still" if waiting and key in waiting.changes else "is"
     listing = _listing(turn, name, _KEYS.index(key) // _PAGE)
-    return listing.under(f"{outcome} {key} {verb} {_value(turn, name, key)}.")
+    return listing.under(f"{saved_text(turn, name)} {key} {verb} {_value(turn, name, key)}.")
 
 
 @feature.answer("setting")
@@ -121,7 +116,7 @@ async def set_chosen(turn: ChatTurn, offer: Offer) -> Screen:
 
 @feature.agent_tap("unconfirmed")
 async def review(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
-    waiting = turn.desk.roster.unconfirmed.get(name)
+    waiting = turn.desk.unconfirmed.get(name)
     if waiting is None:
         return agent_card(turn, name).under("No change waits for confirmation.")
     confirm = turn.offers.button("Confirm", "confirm_settings", name, token=waiting.token)
@@ -155,24 +150,19 @@ async def ask_for_strategy(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 @feature.answer("strategy")
 async def set_strategy(turn: ChatTurn, question: Question, text: str) -> Screen:
     name = question.subject
-    turn.desk.refresh()
-    kept = turn.desk.agent(name).definition.strategy if question.item == "add" else None
-    outcome = save(turn, name, lambda file: with_strategy(file, paragraphs(kept, text)))
-    return _listing(turn, name).under(outcome)
+    turn.desk.set_strategy(name, text, add=question.item == "add")
+    return _listing(turn, name).under(saved_text(turn, name))
 
 
 @feature.agent_tap("file")
 async def send_agent_file(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
-    content = read_agent_text(turn.desk.home.agent_file(name))
+    content = turn.desk.agent_file(name)
     turn.ask(Question("agent_file", name))
-    await turn.send_file("agent.md", scrub(content).encode() or b"\n")
+    await turn.send_file("agent.md", content.encode() or b"\n")
     return Screen(f"To replace the agent.md of {name}, send the whole of it back.", [back_to(name)])
 
 
 @feature.answer("agent_file")
 async def replace_agent_file(turn: ChatTurn, question: Question, text: str) -> Screen:
-    if not FRONT_MATTER.match(text):
-        # A stray line would be a valid file, and would put every setting back to its default.
-        raise UserError("An agent.md begins with its settings, between two lines of ---.")
-    outcome = save(turn, question.subject, lambda _: text)
-    return agent_card(turn, question.subject).under(outcome)
+    turn.desk.replace_agent_file(question.subject, text)
+    return agent_card(turn, question.subject).under(saved_text(turn, question.subject))

@@ -1,39 +1,27 @@
 """/positions, /trades, /closeall, and the buttons of a trade's card with their typed forms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
-from typing import Any
 
-from bot.telegram.ages import age, note_made
-from bot.telegram.buttons import Button
+from bot.service.chat.buttons import Button
+from bot.service.chat.updates import TAP_KEPT
 from bot.telegram.feature import Feature
-from bot.telegram.quoting import protected_posts_of_trade, without_posts
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
-from bot.telegram.transport.gaps import TAP_KEPT
 from bot.telegram.turn import ChatTurn
-from engine.clock import from_millis, to_millis
 from engine.errors import UserError
-from engine.risk.gate import Engine
-from engine.storage import Database
-from engine.storage.reading import each_trade
 from engine.symbols import QUOTE
-from engine.trading.broker import no_broker
 from engine.trading.executors import Executor
 from engine.trading.write_off import typed_price
-from sessions.audit.trades_csv import trades_csv
-from sessions.workspace import Workspace
 
 feature = Feature("trades")
-_CONFIRM_LIFETIME = timedelta(hours=1)
 _CONFIRMING_WORDS = ("now", "confirm", "yes")
 
 
 @feature.menu("positions", "Open positions and waiting entries")
 async def list_positions(turn: ChatTurn, tap: MenuTap) -> Screen:
-    shown, turning = paged(turn.desk.engine.ledger.active(), tap.page, menu_pages("positions"))
+    shown, turning = paged(turn.desk.active_trades(), tap.page, menu_pages("positions"))
     actions = [menu_button("Refresh", "positions", page=tap.page)]
     actions += [menu_button("Close all", "closeall")] if shown else []
     return _listing(turn, "Positions", shown, "None is open.", [turning, actions])
@@ -41,26 +29,16 @@ async def list_positions(turn: ChatTurn, tap: MenuTap) -> Screen:
 
 @feature.menu("trades", "Past trades, newest first")
 async def list_trades(turn: ChatTurn, tap: MenuTap) -> Screen:
-    sql = "SELECT id FROM executors WHERE closed_at NOT NULL ORDER BY closed_at DESC, seq DESC"
-    ids = await turn.desk.read(lambda db: db.rows(sql))
-    shown, turning = paged(ids, tap.page, menu_pages("trades"))
+    shown, turning = paged(await turn.desk.past_trade_ids(), tap.page, menu_pages("trades"))
     export = [menu_button("Send as CSV", "csv")] if shown else []
-    trades = [turn.desk.trade(row["id"]) for row in shown]
+    trades = [turn.desk.trade(trade_id) for trade_id in shown]
     return _listing(turn, "Trades, net of fees", trades, "None has ended yet.", [turning, export])
 
 
 @feature.menu("csv")
 async def send_csv(turn: ChatTurn, _: MenuTap) -> None:
     async with turn.slow_work("An export"):
-        await turn.send_file("trades.csv", await turn.desk.read(lambda db: trades_csv(_exported(db))))
-
-
-def _exported(db: Database) -> Iterator[dict[str, Any]]:
-    workspace = Workspace(Engine(db, no_broker), None)
-    for trade in each_trade(db):
-        posts = protected_posts_of_trade(workspace, trade)
-        notes = {"note": trade.note, "close_note": trade.close_note or ""}
-        yield trade.as_trade() | {key: without_posts(note, posts) for key, note in notes.items()}
+        await turn.send_file("trades.csv", await turn.desk.trades_csv())
 
 
 def _listing(
@@ -127,13 +105,13 @@ def _awaits_approval(trade: Executor) -> bool:
 
 @feature.menu("close", "Close one trade: /close T1")
 async def close_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
-    return await close(turn, _named(turn, tap, turn.desk.engine.ledger.active()))
+    return await close(turn, _named(turn, tap, turn.desk.active_trades()))
 
 
 @feature.menu("writeoff", "")
 async def write_off(turn: ChatTurn, tap: MenuTap) -> Screen:
     name, _, price = tap.item.partition(" ")
-    trade = _named(turn, tap.model_copy(update={"item": name}), turn.desk.engine.ledger.active())
+    trade = _named(turn, tap.model_copy(update={"item": name}), turn.desk.active_trades())
     trade = turn.desk.write_off(trade.id, typed_price(price) if price else None)
     return Screen(lines(title(trade), f"{trade.detail}."), [back_home()])
 
@@ -141,7 +119,7 @@ async def write_off(turn: ChatTurn, tap: MenuTap) -> Screen:
 @feature.menu("approve", "Approve a waiting entry: /approve T1")
 async def approve_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     # A self-hosted Bot API server answers polls while it is cut off, and hands over old messages later.
-    if turn.typed_at and turn.desk.db.clock.now() - turn.typed_at > TAP_KEPT:
+    if turn.typed_at and turn.desk.clock.now() - turn.typed_at > TAP_KEPT:
         turn.late = True
     return await approve(turn, _named(turn, tap, _awaiting_approval(turn)))
 
@@ -153,13 +131,13 @@ async def skip_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
 
 
 def _awaiting_approval(turn: ChatTurn) -> list[Executor]:
-    return [trade for trade in turn.desk.engine.ledger.active() if _awaits_approval(trade)]
+    return [trade for trade in turn.desk.active_trades() if _awaits_approval(trade)]
 
 
 def _named(turn: ChatTurn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:
     """By its id, or by its coin where that leaves one choice."""
     word = tap.item.upper().strip("#$.")
-    if trade := turn.desk.engine.ledger.find(word) or turn.desk.engine.ledger.find(word.lower()):
+    if trade := turn.desk.find_trade(word) or turn.desk.find_trade(word.lower()):
         return trade
     in_coin = [trade for trade in choices if trade.symbol in (word, word + QUOTE)]
     if turn.late and turn.typed_at:
@@ -182,29 +160,26 @@ async def offer_close_all(turn: ChatTurn, tap: MenuTap) -> Screen:
 
 
 def _close_all_question(turn: ChatTurn) -> Screen:
-    held = [f"{title(trade)}: {standing(turn.desk, trade)}" for trade in turn.desk.engine.ledger.active()]
+    held = [f"{title(trade)}: {standing(turn.desk, trade)}" for trade in turn.desk.active_trades()]
     text = paragraphs(
         "Close everything?",
         lines(*held) or "No position is open.",
         "Every position closes at market, and every running agent is paused.",
     )
-    expires = to_millis(turn.desk.db.clock.now() + _CONFIRM_LIFETIME)
-    note_made(turn.desk.db, f"closeall:{expires}")
-    confirm = replace(menu_button("Confirm", "closeall_now", str(expires)), typed="/closeall now")
+    token = turn.desk.tokens.issue_close_all()
+    confirm = replace(menu_button("Confirm", "closeall_now", token), typed="/closeall now")
     return Screen(text, [[confirm], back_home()])
 
 
 @feature.menu("closeall_now")
 async def close_all(turn: ChatTurn, tap: MenuTap) -> Screen:
-    asked_at = from_millis(int(tap.item or 0)) - _CONFIRM_LIFETIME
-    if age(turn.desk.db, f"closeall:{tap.item}", asked_at) > _CONFIRM_LIFETIME:
+    if not turn.desk.tokens.allows_close_all(tap.item):
         turn.leave_menu()  # a new message makes a sound, and the owner may think that all is closed
         return _close_all_question(turn).under("⚠️ Nothing was closed: that Confirm was over an hour old.")
     return _close_everything(turn)
 
 
 def _close_everything(turn: ChatTurn) -> Screen:
-    turn.offers.withdraw()
     closing = turn.desk.close_all()
     text = paragraphs(
         "Closing everything" if closing else "No position was open",

@@ -1,36 +1,31 @@
 """Dry run, which trades nothing, and Run once, which is a real tick."""
 
+from bot.service.confirm_tokens import Offer
+from bot.service.protected_posts import unquoted_rehearsal
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
-from bot.telegram.offers import Offer
-from bot.telegram.quoting import without_posts
 from bot.telegram.screens import Screen, back_to, excerpt, lines, paragraphs
 from bot.telegram.taps import AgentTap
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from sessions.agents.agent import Agent
 from sessions.deciders import DeciderError
-from sessions.ticks.rehearsal import Rehearsal, dry_run
+from sessions.ticks.rehearsal import Rehearsal
 
 feature = Feature("trials")
 
 
 def agent_with_budget(turn: ChatTurn, name: str) -> Agent:
-    agent = turn.desk.agent(name)
-    if not agent.within_budget():
-        raise UserError(f"Today's model budget of {name} is spent. Raise daily_model_budget, or wait.")
-    return agent
+    return turn.desk.agent_with_budget(name)
 
 
 def rehearsal_screen(agent: Agent, heading: str, rehearsal: Rehearsal) -> Screen:
-    store = agent.workspace.posts
-    channels = filter(None, map(store.channels.find, agent.definition.channels))
-    protected = [post for channel in channels if channel.protected for post in store.window(channel.id)]
+    words = unquoted_rehearsal(agent, rehearsal.text)
     replies = (call.result for call in rehearsal.calls if call.tool != "get_status")
     text = paragraphs(
         lines(heading, rehearsal.decision),
         lines(*(f"Engine: {excerpt(reply, 200)}" for reply in replies)),
-        rehearsal.text and f"In its words: {excerpt(without_posts(rehearsal.text, protected), 1500)}",
+        rehearsal.text and f"In its words: {excerpt(words, 1500)}",
         "This was a rehearsal. Nothing was traded.",
     )
     return Screen(text, [back_to(agent.name)])
@@ -41,7 +36,8 @@ async def rehearse(turn: ChatTurn, name: str, _: AgentTap) -> None:
     turn.refuse_if_late()
     agent = agent_with_budget(turn, name)
     async with turn.slow_work(f"A dry run of {name}", "Thinking…"):
-        await turn.send(rehearsal_screen(agent, f"In a tick now, {name} would:", await dry_run(agent)))
+        rehearsal = await turn.desk.rehearse(name)
+        await turn.send(rehearsal_screen(agent, f"In a tick now, {name} would:", rehearsal))
 
 
 @feature.offer("run_once")

@@ -1,14 +1,11 @@
 """/verdict: whether an agent's record, or a channel's history, is worth following."""
 
-import asyncio
-import importlib
-
 from bot.charts import books_chart, drawn
 from bot.history import DEFAULT_DAYS
+from bot.service.chat.questions import Question
 from bot.telegram.feature import Feature
 from bot.telegram.features.channels import channels_on_offer
 from bot.telegram.progress import showing_progress
-from bot.telegram.questions import Question
 from bot.telegram.screens import Screen, back_home, excerpt, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, menu_button
 from bot.telegram.turn import ChatTurn
@@ -30,9 +27,9 @@ async def choose_subject(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     turn.step_aside()  # listing the account's channels can be slow
     await turn.toast()
     desk.refresh()
-    ran = sorted(name for name, agent in desk.roster.agents.items() if agent.session)
+    ran = sorted(name for name, agent in desk.loaded_agents.items() if agent.session)
     choices, typing = [agent_button(f"🤖 {name}", "verdict", name) for name in ran], []
-    if desk.account_feed is None:
+    if not desk.has_account:
         remark: str | None = "To judge a channel, run `signaldesk login`: a bot cannot read past posts."
     else:
         channels, remark = await channels_on_offer(desk)
@@ -70,9 +67,7 @@ async def _judge(turn: ChatTurn, subject: str) -> None:
     async with turn.slow_work("A verdict"):
         try:
             async with showing_progress(turn, "Working out the verdict") as progress:
-                # In a thread, since numpy and the replay take seconds to load.
-                front = await asyncio.to_thread(importlib.import_module, "bot.history.in_desk")
-                verdict: Verdict = await front.verdict_for(turn.desk, subject, progress)
+                verdict = await turn.desk.verdict(subject, progress)
         except (UserError, FeedError) as error:
             await turn.show(
                 Screen(paragraphs(f"⚠️ No verdict on {excerpt(subject, 60)}", str(error)), [_BACK])

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from bot.service.desk import Desk
+from bot.service.desk import Service
 from bot.telegram.notices.kinds import Notice, Writer, Writers
-from bot.telegram.offers import Offers
-from bot.telegram.quoting import unquoted
 from bot.telegram.screens import excerpt, lines, paragraphs
-from bot.telegram.taps import agent_button, menu_button
+from bot.telegram.taps import ConfirmButtons, agent_button, menu_button
 from bot.telegram.trade_cards import signature, title, trade_buttons
 from engine.clock import minute_text
 from engine.storage import Event
@@ -37,7 +35,7 @@ _PLAIN = {
 
 
 def _plain(kind: str, heading: str, advice: str) -> Writer:
-    def write(_: Desk, event: Event) -> Notice:
+    def write(_: Service, event: Event) -> Notice:
         text = paragraphs(
             heading.format_map({**event.data, "agent": event.agent}), event.data.get("reason"), advice
         )
@@ -55,22 +53,22 @@ writers.update({event: _plain(*wording) for event, wording in _PLAIN.items()})
 
 
 @writers.of("desk_started")
-def started(desk: Desk, event: Event) -> Notice | None:
-    if event != desk.db.latest_events(None, "desk_started", 1)[0]:
+def started(desk: Service, event: Event) -> Notice | None:
+    if event != desk.latest_events(None, "desk_started", 1)[0]:
         return None
-    agents = sorted(desk.roster.agents.items())
+    agents = sorted(desk.loaded_agents.items())
     text = paragraphs(
         "The desk is up",
         lines(*(f"{name}: {agent.state}" for name, agent in agents if agent.state != "stopped")),
-        f"Positions: {len(desk.engine.ledger.active())}. /status has the details.",
+        f"Positions: {len(desk.active_trades())}. /status has the details.",
     )
     return Notice("updates", text)
 
 
 @writers.of("alert")
-def alert(desk: Desk, event: Event) -> Notice:
+def alert(desk: Service, event: Event) -> Notice:
     reason = event.data["reason"]
-    if trade := desk.engine.ledger.find(event.data.get("trade_id") or ""):
+    if trade := desk.find_trade(event.data.get("trade_id") or ""):
         reason = reason.removeprefix(f"{trade.symbol} ({trade.mode}): ")  # the heading says so
         text = paragraphs(f"🚨 {title(trade)}", reason[:1].upper() + reason[1:], signature(trade))
         return Notice("failures", text, trade_buttons(trade))
@@ -79,7 +77,7 @@ def alert(desk: Desk, event: Event) -> Notice:
 
 
 @writers.of("guard_blocked")
-def blocked(_: Desk, event: Event) -> Notice | None:
+def blocked(_: Service, event: Event) -> Notice | None:
     block, name = event.data["block"], event.agent or ""
     if block["guard"] == "session":
         return None
@@ -97,7 +95,7 @@ def blocked(_: Desk, event: Event) -> Notice | None:
 
 
 @writers.of("symbols_dropped")
-def symbols_dropped(_: Desk, event: Event) -> Notice:
+def symbols_dropped(_: Service, event: Event) -> Notice:
     heading = f"{event.agent} cannot trade some of its symbols"
     body = f"Binance {event.data['market']} does not list {', '.join(event.data['symbols'])}."
     return Notice("updates", paragraphs(heading, body))
@@ -122,25 +120,25 @@ def setting_text(value: object) -> str:
 
 
 @writers.of("unconfirmed")
-def unconfirmed(desk: Desk, event: Event) -> Notice | None:
+def unconfirmed(desk: Service, event: Event) -> Notice | None:
     name, token = event.agent or "", event.data["token"]
-    waiting = desk.roster.unconfirmed.get(name)
+    waiting = desk.unconfirmed.get(name)
     if waiting is None or waiting.token != token:
         return None
-    confirm = Offers(desk.db).button("Confirm", "confirm_settings", name, token=token)
+    confirm = desk.store(ConfirmButtons).button("Confirm", "confirm_settings", name, token=token)
     buttons = [[confirm], [agent_button("Settings", "settings", name)]]
     return Notice("approvals", loosening_text(name, event.data["changes"]), buttons)
 
 
 @writers.of("posts_withheld")
-def withheld(_: Desk, event: Event) -> Notice:
+def withheld(_: Service, event: Event) -> Notice:
     heading = f"⚠️ The model refused to read posts for {event.agent}"
     advice = "They are left out from now on. Read them yourself, in case one is an exit."
     return Notice("failures", paragraphs(heading, lines(*event.data["links"]), advice))
 
 
 @writers.of("feed_down", "feed_up")
-def feed(_: Desk, event: Event) -> Notice:
+def feed(_: Service, event: Event) -> Notice:
     subject = event.data["channel"] or "The Telegram account"
     if event.kind == "feed_up":
         return Notice("updates", f"✅ {subject} is being read again")
@@ -149,7 +147,7 @@ def feed(_: Desk, event: Event) -> Notice:
 
 
 @writers.of("prices_down")
-def prices_down(_: Desk, event: Event) -> Notice:
+def prices_down(_: Service, event: Event) -> Notice:
     since = minute_text(datetime.fromisoformat(event.data["since"]))
     text = paragraphs(
         f"🚨 No prices for {', '.join(event.data['symbols'])} since {since}",
@@ -159,10 +157,10 @@ def prices_down(_: Desk, event: Event) -> Notice:
 
 
 @writers.of("directive_answered")
-def directive_answered(desk: Desk, event: Event) -> Notice:
+def directive_answered(desk: Service, event: Event) -> Notice:
     data, name = event.data, event.agent or ""
-    directive = desk.workspace.directives.get(data["directive_id"])
-    words = excerpt(unquoted(desk.workspace, data["tick_id"], data["text"]), 1500)
+    directive = desk.directive(data["directive_id"])
+    words = excerpt(desk.unquoted(data["tick_id"], data["text"]), 1500)
     text = paragraphs(
         lines(f"💬 {name} answered directive {directive.id}", f"“{excerpt(directive.text, 200)}”"),
         f"Done: {data['decision']}",
@@ -171,22 +169,22 @@ def directive_answered(desk: Desk, event: Event) -> Notice:
     buttons = (
         []
         if directive.standing
-        else [Offers(desk.db).button("Make it a rule", "rule", name, id=directive.id)]
+        else [desk.store(ConfirmButtons).button("Make it a rule", "rule", name, id=directive.id)]
     )
     return Notice("directives", text, [buttons])
 
 
-def skip_text(desk: Desk, event: Event) -> str:
-    post = desk.workspace.posts.version(event.data["version_id"])
+def skip_text(desk: Service, event: Event) -> str:
+    post = desk.post(event.data["version_id"])
     words = None if post.channel.protected or not post.text else f"“{excerpt(post.text, 80)}”"
-    reason = excerpt(unquoted(desk.workspace, event.data["tick_id"], event.data["reason"]), 240)
+    reason = excerpt(desk.unquoted(event.data["tick_id"], event.data["reason"]), 240)
     return lines(words, f"→ {reason}", post.link)
 
 
 @writers.of("skip")
-def skipped(desk: Desk, event: Event) -> Notice | None:
-    post = desk.workspace.posts.version(event.data["version_id"])
-    sources = (trade.source for trade in desk.engine.ledger.active(event.agent))
+def skipped(desk: Service, event: Event) -> Notice | None:
+    post = desk.post(event.data["version_id"])
+    sources = (trade.source for trade in desk.active_trades(event.agent))
     if any(one and (one.channel_id, one.post_id) == (post.channel.id, post.number) for one in sources):
         return None  # an edit of a post that is being traded, which has a notice of its own
     return Notice("skips", lines(f"Skipped by {event.agent}", skip_text(desk, event)))

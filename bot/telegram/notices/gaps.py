@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from bot.service.desk import Desk
+from bot.service.chat.updates import TAP_KEPT
+from bot.service.desk import Service
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button
-from bot.telegram.transport.gaps import TAP_KEPT
 from engine.clock import minute_text
 from engine.storage import Event
 
@@ -14,7 +14,7 @@ writers = Writers()
 
 
 @writers.of("bot_gap")
-def gap(_: Desk, event: Event) -> Notice:
+def gap(_: Service, event: Event) -> Notice:
     since = minute_text(datetime.fromisoformat(event.data["since"]))
     text = paragraphs(
         "⚠️ Button taps may have been lost",

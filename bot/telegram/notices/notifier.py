@@ -1,4 +1,4 @@
-"""Turns new events into notices. The cursor and the outbox rows are one transaction."""
+"""Turns new events into notices."""
 
 import asyncio
 import logging
@@ -6,12 +6,13 @@ import sqlite3
 from dataclasses import replace
 from datetime import timedelta
 
-from bot.service.desk import Desk
+from bot.service.chat.notices import NoticeCursor
+from bot.service.chat.outbox import Outbox
+from bot.service.desk import Service
 from bot.telegram.notices import desk as desk_notices
 from bot.telegram.notices import digest, gaps, remarks, trades
-from bot.telegram.notices.kinds import Notice, loudness
+from bot.telegram.notices.kinds import Notice
 from bot.telegram.screens import paragraphs
-from bot.telegram.transport.outbox import Outbox
 from bot.telegram.transport.retrying import until_stored
 from engine.clock import minute_text
 from engine.clock.waiting import set_within
@@ -19,24 +20,20 @@ from engine.storage import Event
 
 log = logging.getLogger(__name__)
 WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers, **gaps.writers, **remarks.writers}
-_CURSOR = "notices_cursor"
-_BATCH = 200
 _DATED_AFTER = timedelta(minutes=2)
-_HISTORY_AFTER = timedelta(minutes=10)
-_MOST_OLD_NOTICES = 50
 
 
 class Notifier:
-    def __init__(self, desk: Desk, outbox: Outbox, look_seconds: float) -> None:
+    def __init__(self, desk: Service, outbox: Outbox, look_seconds: float) -> None:
         self._desk = desk
-        self._db = desk.db
+        self._cursor = desk.store(NoticeCursor)
         self._outbox = outbox
         self._look_seconds = look_seconds
         self._news = asyncio.Event()
 
     async def run(self) -> None:
         """Until cancelled. With no admin to tell, the events wait for one."""
-        self._db.subscribe(self._on_event)
+        self._desk.subscribe(self._on_event)
         while self._desk.settings.telegram_admin_ids:
             self._news.clear()
             await until_stored(self.catch_up, self._look_seconds)
@@ -44,30 +41,22 @@ class Notifier:
 
     async def catch_up(self) -> None:
         self._pass_over_history()
-        while events := self._db.events_after(self._db.recall(_CURSOR, 0), _BATCH):
-            with self._db.transaction():
+        while events := self._cursor.untold():
+            with self._cursor.telling_up_to(events[-1].seq):
                 notices = [notice for event in events if (notice := self._written(event))]
                 for notice in _with_skips_joined(notices):
                     self._put(notice)
-                self._db.remember(_CURSOR, events[-1].seq)
             await asyncio.sleep(0)
 
     def _pass_over_history(self) -> None:
         """A desk that has run without the bot has a long past, and today's fills must not queue behind it."""
-        cursor = self._db.recall(_CURSOR)
-        ((count, last),) = self._db.rows(
-            "SELECT count(*), max(seq) FROM events "
-            "WHERE seq > ? AND at < ? AND kind IN (SELECT value FROM json_each(?))",
-            *(cursor or 0, self._db.clock.now() - _HISTORY_AFTER, tuple(WRITERS)),
-        )
-        if count > (0 if cursor is None else _MOST_OLD_NOTICES):
+        if last := self._cursor.end_of_history(WRITERS):
             text = paragraphs(
                 "This desk has run without the bot",
                 "The notices of that time are not sent. /status and /trades show where it stands.",
             )
-            with self._db.transaction():
+            with self._cursor.telling_up_to(last):
                 self._put(Notice("failures", text))
-                self._db.remember(_CURSOR, last)
 
     def _on_event(self, event: Event) -> None:
         if event.kind in WRITERS:
@@ -89,12 +78,12 @@ class Notifier:
             notice = Notice(
                 "failures", paragraphs(f"⚠️ {what}", "The details could not be shown. See /status.")
             )
-        if notice and self._db.clock.now() - event.at > _DATED_AFTER:
+        if notice and self._desk.clock.now() - event.at > _DATED_AFTER:
             return replace(notice, text=paragraphs(notice.text, f"This was at {minute_text(event.at)}."))
         return notice
 
     def _put(self, notice: Notice) -> None:
-        level = loudness(self._db, notice.kind)
+        level = self._desk.loudness(notice.kind)
         for admin in self._desk.settings.telegram_admin_ids if level != "off" else ():
             self._outbox.put(
                 admin,

@@ -1,8 +1,7 @@
 """What a model said at the end of a tick in which it also traded."""
 
-from bot.service.desk import Desk
+from bot.service.desk import Service
 from bot.telegram.notices.kinds import Notice, Writers
-from bot.telegram.quoting import unquoted
 from bot.telegram.screens import excerpt, lines, paragraphs
 from engine.storage import Event
 
@@ -10,7 +9,7 @@ writers = Writers()
 
 
 @writers.of("tick_remark")
-def remark(desk: Desk, event: Event) -> Notice:
-    tick = desk.workspace.ticks.get(event.data["tick_id"])
-    words = excerpt(unquoted(desk.workspace, tick.id, tick.text), 1500)
+def remark(desk: Service, event: Event) -> Notice:
+    tick = desk.tick(event.data["tick_id"])
+    words = excerpt(desk.unquoted(tick.id, tick.text), 1500)
     return Notice("updates", paragraphs(lines(f"💬 {tick.agent}", tick.decision), f"In its words: {words}"))

@@ -5,8 +5,9 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import accumulate
 
-from bot.service.desk import Desk
-from bot.telegram.buttons import ButtonRows
+from bot.service.chat.buttons import ButtonRows
+from bot.service.chat.notices import NoticeCursor
+from bot.service.desk import Service
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import lines, paragraphs
@@ -33,7 +34,7 @@ writers = Writers()
 _MARKS = {"long": "📈", "short": "📉", "grid": "↔️"}
 
 
-def _trade(desk: Desk, event: Event) -> Executor:
+def _trade(desk: Service, event: Event) -> Executor:
     return desk.trade(event.data["trade_id"])
 
 
@@ -43,7 +44,7 @@ def _notice(kind: str, trade: Executor, *parts: str | None, buttons: ButtonRows 
 
 
 @writers.of("trade_opened")
-def opened(desk: Desk, event: Event) -> Notice:
+def opened(desk: Service, event: Event) -> Notice:
     trade, then = _trade(desk, event), event.data["trade"]
     # The trade may have moved on before this is written, and the card tells of the fill.
     as_filled = replace(
@@ -59,7 +60,7 @@ def opened(desk: Desk, event: Event) -> Notice:
 
 
 @writers.of("trade_reduced")
-def reduced(desk: Desk, event: Event) -> Notice:
+def reduced(desk: Service, event: Event) -> Notice:
     trade, held = _trade(desk, event), Decimal(event.data["held"])
     # A part that was taken off later must not be told as this one.
     sold = accumulate(fill.quantity + fill.base_fee for fill in trade.exit_fills)
@@ -74,13 +75,12 @@ def reduced(desk: Desk, event: Event) -> Notice:
 
 
 @writers.of("stop_moved")
-def stop_moved(desk: Desk, event: Event) -> Notice | None:
+def stop_moved(desk: Service, event: Event) -> Notice | None:
     """Told once, when the stop reaches the entry: a trailing stop moves with every new high."""
     trade, stop = _trade(desk, event), Decimal(event.data["stop_loss"])
-    told = f"told_stop_at_entry:{trade.id}"
-    if not (trade.entry_price and trade.beyond(stop, trade.entry_price)) or desk.db.recall(told):
+    first_time, told = desk.store(NoticeCursor).first_time, f"told_stop_at_entry:{trade.id}"
+    if not (trade.entry_price and trade.beyond(stop, trade.entry_price) and first_time(told)):
         return None
-    desk.db.remember(told, True)
     facts = lines(
         f"Stop: {short(stop)} (entry {short(trade.entry_price)})",
         "It goes on trailing, with no further notice." if trade.terms.trailing_stop_pct else None,
@@ -89,7 +89,7 @@ def stop_moved(desk: Desk, event: Event) -> Notice | None:
 
 
 @writers.of("grid_traded")
-def grid_traded(desk: Desk, event: Event) -> Notice:
+def grid_traded(desk: Service, event: Event) -> Notice:
     trade, data = _trade(desk, event), event.data
     verb = "Bought" if data["side"] == "buy" else "Sold"
     fill = f"{verb} {coins(trade, Decimal(data['quantity']))} at {short(Decimal(data['price']))}"
@@ -97,14 +97,14 @@ def grid_traded(desk: Desk, event: Event) -> Notice:
 
 
 @writers.of("trade_closed")
-def closed(desk: Desk, event: Event) -> Notice:
+def closed(desk: Service, event: Event) -> Notice:
     trade = _trade(desk, event)
     heading = f"{'✅' if trade.pnl() > 0 else '🔻'} {title(trade)} closed: {ending(trade)}"
     return _notice("exits", trade, lines(heading, f"{result(trade)} after fees"), exit_text(desk, trade))
 
 
 @writers.of("trade_failed", "trade_cancelled")
-def abandoned(desk: Desk, event: Event) -> Notice:
+def abandoned(desk: Service, event: Event) -> Notice:
     trade = _trade(desk, event)
     kind, mark = ("failures", "❌") if trade.status == "failed" else ("updates", "✖️")
     why = lines(trade.detail, close_note(desk, trade))
@@ -112,7 +112,7 @@ def abandoned(desk: Desk, event: Event) -> Notice:
 
 
 @writers.of("trade_queued")
-def waiting(desk: Desk, event: Event) -> Notice | None:
+def waiting(desk: Service, event: Event) -> Notice | None:
     trade = _trade(desk, event)
     if trade.status != "waiting" or trade.waiting_for != event.data["waiting_for"]:
         return None
@@ -126,9 +126,9 @@ def waiting(desk: Desk, event: Event) -> Notice | None:
 
 
 @writers.of("source_changed")
-def source_changed(desk: Desk, event: Event) -> Notice:
+def source_changed(desk: Service, event: Event) -> Notice:
     trade, data = _trade(desk, event), event.data
-    before, after = (desk.workspace.posts.version(data[key]) for key in ("before", "after"))
+    before, after = (desk.post(data[key]) for key in ("before", "after"))
     if after.change == "deleted":
         what, story = "deleted", quoted(before)
     elif after.channel.protected:
@@ -150,7 +150,7 @@ def source_changed(desk: Desk, event: Event) -> Notice:
 
 
 @writers.of("downtime_unsettled")
-def unsettled(desk: Desk, event: Event) -> Notice:
+def unsettled(desk: Service, event: Event) -> Notice:
     trade, since = _trade(desk, event), minute_text(datetime.fromisoformat(event.data["since"]))
     story = (
         f"The candles since {since} could not be fetched, so a stop or target in that time may have been "

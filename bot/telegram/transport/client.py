@@ -13,8 +13,8 @@ from aiogram.exceptions import (
 from aiogram.types import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity
 from aiogram.utils.token import TokenValidationError
 
-from bot.telegram.buttons import ButtonRows
-from bot.telegram.transport.splitting import utf16_length
+from bot.service.chat.buttons import ButtonRows
+from bot.service.chat.splitting import utf16_length
 from engine.errors import UserError
 from engine.secrets import describe, hide, scrub
 

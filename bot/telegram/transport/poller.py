@@ -21,13 +21,11 @@ from aiogram.methods import TelegramMethod
 from aiogram.types import Update
 from pydantic import ValidationError
 
+from bot.service.chat.updates import Incoming, StoredUpdates
 from bot.telegram.transport.chat_queues import ChatQueues, StepAside
 from bot.telegram.transport.client import explain
-from bot.telegram.transport.gaps import note_heard
 from bot.telegram.transport.retrying import pauses, until_stored
-from bot.telegram.transport.updates import Incoming, StoredUpdates
 from engine.secrets import describe, scrub
-from engine.storage import Database
 from feeds.bot_source import BotFeed
 
 log = logging.getLogger(__name__)
@@ -63,7 +61,7 @@ class Poller:
         bot: Bot,
         dispatcher: Dispatcher,
         feed: BotFeed,
-        db: Database,
+        db: StoredUpdates,
         *,
         retry_seconds: float = 1,
         patience_seconds: float = 2,
@@ -72,8 +70,7 @@ class Poller:
         self._bot = bot
         self._dispatcher = dispatcher
         self._feed = feed
-        self._db = db
-        self._inbox = StoredUpdates(db)
+        self._inbox = db if isinstance(db, StoredUpdates) else StoredUpdates(db)  # released with a database
         self._retry_seconds = retry_seconds
         self._patience_seconds = patience_seconds
         self._calm_seconds = calm_seconds
@@ -126,7 +123,7 @@ class Poller:
         )
         updates = await self._bot(request, request_timeout=_ANSWER_SECONDS)
         late = not self.caught_up
-        note_heard(self._db, after_a_break=late)
+        self._inbox.note_heard(after_a_break=late)
         arrived = self._inbox.add(self._bot.id, updates, late=late) if updates else []
         if updates:
             self._offset = updates[-1]["update_id"] + 1
@@ -189,9 +186,7 @@ class Poller:
         if kind not in self._announced and (needs_owner or self._failures >= _FAILURES_OF_AN_OUTAGE):
             self._announced.add(kind)
             log.error("%s", self.problem)
-            await until_stored(
-                partial(self._db.record, "bot_problem", reason=self.problem), self._retry_seconds
-            )
+            await until_stored(partial(self._inbox.note_problem, self.problem), self._retry_seconds)
         await asyncio.sleep(
             error.retry_after if isinstance(error, TelegramRetryAfter) else next(self._pauses)
         )
@@ -202,5 +197,5 @@ class Poller:
             if self._announced:
                 self._announced.clear()
                 log.info("The bot hears Telegram again.")
-                await until_stored(partial(self._db.record, "bot_recovered"), self._retry_seconds)
+                await until_stored(self._inbox.note_recovery, self._retry_seconds)
         self._feed.report(self.problem)

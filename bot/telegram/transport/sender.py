@@ -9,8 +9,8 @@ from functools import partial
 from aiogram import Bot
 from aiogram.exceptions import AiogramError, TelegramBadRequest, TelegramRetryAfter
 
+from bot.service.chat.outbox import Outbox, Outgoing
 from bot.telegram.transport.client import bold_first_line, explain, keyboard
-from bot.telegram.transport.outbox import Outbox, Outgoing
 from bot.telegram.transport.retrying import pauses, until_stored
 from engine.clock.waiting import set_within
 from engine.secrets import describe
@@ -118,8 +118,7 @@ class Sender:
         self.problems[chat_id] = reason
         if not known:
             log.warning("Notices to chat %s are kept until it can be reached. %s", chat_id, reason)
-            note = partial(self._outbox.db.record, "notice_delayed", chat_id=chat_id, reason=reason)
-            await until_stored(note, self._retry_seconds)
+            await until_stored(partial(self._outbox.note_delay, chat_id, reason), self._retry_seconds)
 
 
 def _is_about_the_text(error: TelegramBadRequest) -> bool:

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
+from bot.service.chat.updates import StoredUpdates
 from bot.settings import load_settings
 from bot.setup.wizard import Wizard
 from bot.telegram import app as bot_app
-from bot.telegram.transport.updates import StoredUpdates
 from engine.clock import SystemClock
 from engine.errors import UserError
 from engine.storage import Database

@@ -1,12 +1,11 @@
 from aiogram.types import Update
 
+from bot.service.chat.login_codes import REMOVED
+from bot.service.chat.outbox import Outbox
+from bot.service.chat.questions import Question, Questions
 from bot.telegram.features import FEATURES
-from bot.telegram.offers import Offers
-from bot.telegram.questions import Question, Questions
 from bot.telegram.routing import make_dispatcher
-from bot.telegram.taps import agent_button, menu_button, trade_button
-from bot.telegram.transport.login_codes import REMOVED
-from bot.telegram.transport.outbox import Outbox
+from bot.telegram.taps import ConfirmButtons, agent_button, menu_button, trade_button
 from tests.bot.telegram.phone import OWNER
 from tests.bot.telegram.rig import connected
 from tests.standins.bot_chats import BotMessage, ShownButton
@@ -25,7 +24,7 @@ def try_everything(person, db):
         data += [menu_button("-", do).data for do in feature.menus]
         data += [agent_button("-", do, "alpha").data for do in feature.agent_taps]
         data += [trade_button("-", do, "T1").data for do in feature.trade_taps]
-        data += [Offers(db).button("-", action, "alpha").data for action in feature.offers]
+        data += [ConfirmButtons(db).button("-", action, "alpha").data for action in feature.offers]
     message = BotMessage(1, 1, "A menu", [], [], False, False, None)
     card = [[{"text": "Why", "callback_data": trade_button("Why", "why", "T1").data}]]
     person.reply_to(BotMessage(2, 1, "A card", [], card, False, False, None), "no memecoins")

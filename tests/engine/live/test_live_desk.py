@@ -6,7 +6,7 @@ from decimal import Decimal as D
 
 import pytest
 
-from bot.service.desk import ConfirmationNeeded
+from bot.service.commands import ConfirmationNeeded
 from engine.errors import UserError
 from tests.rigs import RunningDesk, signaldesk, stand_ins, write_agent
 from tests.standins.binance import KEY, SECRET

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from bot.telegram.offers import Offers
-from bot.telegram.questions import Questions
-from bot.telegram.transport.login_codes import REMOVED, without_login_code
+from bot.service.chat.login_codes import REMOVED, without_login_code
+from bot.service.chat.questions import Questions
+from bot.telegram.taps import ConfirmButtons
 from engine.risk.guards import Block
 from tests.bot.telegram.phone import Typed
 from tests.rigs import home, write_agent
@@ -202,7 +202,7 @@ async def test_a_stop_during_the_checks_of_a_live_start_wins(live_keys, phone, m
     checks = phone.desk.markets.preflight
 
     async def interrupted(account):
-        Offers(phone.desk.db).withdraw()
+        ConfirmButtons(phone.desk.db).withdraw()
         return await checks(account)
 
     monkeypatch.setattr(phone.desk.markets, "preflight", interrupted)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.telegram.transport.updates import StoredUpdates
+from bot.service.chat.updates import StoredUpdates
 from tests.bot.telegram.phone import Typed
 from tests.rigs import write_agent
 from tests.waiting import eventually

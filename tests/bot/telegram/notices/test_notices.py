@@ -2,9 +2,9 @@ import sqlite3
 
 import pytest
 
+from bot.service.chat.outbox import Outbox
 from bot.service.health_watch import HealthWatch
 from bot.telegram.notices.notifier import Notifier
-from bot.telegram.transport.outbox import Outbox
 from engine.risk.guards import Block
 from tests.rigs import CHANNEL, write_agent
 from tests.standins.bot_chats import picture

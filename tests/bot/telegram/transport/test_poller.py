@@ -5,8 +5,8 @@ import pytest
 from aiogram import Dispatcher
 from aiogram.exceptions import TelegramConflictError
 
+from bot.service.chat.updates import StoredUpdates
 from bot.telegram.transport.poller import Poller
-from bot.telegram.transport.updates import StoredUpdates
 from feeds.bot_content import UNREADABLE
 from feeds.bot_source import BotFeed
 from feeds.store import PostStore

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from bot.telegram.buttons import Button
+from bot.service.chat.buttons import Button
+from bot.service.chat.outbox import Outbox
 from bot.telegram.transport.client import make_bot
-from bot.telegram.transport.outbox import Outbox
 from bot.telegram.transport.retrying import pauses
 from bot.telegram.transport.sender import Sender
 from engine.errors import UserError

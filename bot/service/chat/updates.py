@@ -6,6 +6,8 @@ ends would hide the owner's Stop behind a backlog of posts.
 
 import hashlib
 import json
+import logging
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,12 +17,17 @@ from aiogram import Bot
 from aiogram.types import Update
 from pydantic import ValidationError
 
-from bot.telegram.questions import Questions
-from bot.telegram.transport.login_codes import without_login_code
-from engine.clock import steady
-from engine.secrets import scrub
+from bot.service.chat.login_codes import without_login_code
+from bot.service.chat.questions import Questions
+from bot.service.store import Store
+from engine.clock import from_millis, steady, to_millis
+from engine.secrets import describe, scrub
 from engine.storage import Database
 
+log = logging.getLogger(__name__)
+TAP_KEPT = timedelta(seconds=150)
+_NOTED_EVERY = timedelta(seconds=20)
+_HEARD = "bot_heard_at"
 # Telegram offers an unconfirmed update for a day.
 _REMEMBERED = timedelta(days=2)
 
@@ -40,7 +47,7 @@ class Incoming:
             return Update.model_validate(plain, context={"bot": bot})
 
 
-class StoredUpdates:
+class StoredUpdates(Store):
     def __init__(self, db: Database) -> None:
         self._db = db
         self._started = db.clock.now(), steady(db.clock)
@@ -75,6 +82,32 @@ class StoredUpdates:
             self._db.update("inbox", incoming.id, payload=None)
             if failure:
                 self._db.record("bot_update_failed", reason=failure)
+
+    def note_heard(self, *, after_a_break: bool) -> None:
+        """Telegram has answered a poll. A break in which it may have dropped a tap is recorded."""
+        now, last = self._db.clock.now(), self._db.recall(_HEARD)
+        since = from_millis(last) if last else now
+        # Steady time stands still while a laptop sleeps, so the clock has a say too.
+        away = max(self._age(_HEARD, since), now - since)
+        if last and away < _NOTED_EVERY:
+            return
+        try:
+            with self._db.transaction():
+                self._db.remember(_HEARD, to_millis(now))
+                if last and after_a_break and away > TAP_KEPT:
+                    self._db.record("bot_gap", since=since)
+        except sqlite3.OperationalError as error:
+            log.warning(
+                "The time of the last poll was not stored; the next one tries again: %s", describe(error)
+            )
+        else:
+            self._note_made(_HEARD)
+
+    def note_problem(self, reason: str) -> None:
+        self._db.record("bot_problem", reason=reason)
+
+    def note_recovery(self) -> None:
+        self._db.record("bot_recovered")
 
 
 def _without_rich_blocks(fields: dict[str, Any]) -> dict[str, Any]:

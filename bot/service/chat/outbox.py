@@ -4,8 +4,9 @@ import asyncio
 import json
 from dataclasses import dataclass
 
-from bot.telegram.buttons import Button, ButtonRows, with_typed_forms
-from bot.telegram.transport.splitting import split_text
+from bot.service.chat.buttons import Button, ButtonRows, with_typed_forms
+from bot.service.chat.splitting import split_text
+from bot.service.store import Store
 from engine.secrets import scrub
 from engine.storage import Database
 
@@ -25,9 +26,9 @@ class Outgoing:
     key: str | None
 
 
-class Outbox:
+class Outbox(Store):
     def __init__(self, db: Database) -> None:
-        self.db = db
+        self._db = self.db = db
         # A transaction holds no await, so whoever wakes on this runs after the commit.
         self.filled = asyncio.Event()
 
@@ -44,9 +45,9 @@ class Outbox:
         """Joins the caller's transaction, so no text is refused. `heading` makes the first line bold."""
         parts = split_text(with_typed_forms(text, buttons)) or ["(empty)"]
         rows = [[(scrub(button.label), button.data) for button in row] for row in buttons]
-        with self.db.transaction():
+        with self._db.transaction():
             for number, part in enumerate(parts, 1):
-                self.db.insert(
+                self._db.insert(
                     "outbox",
                     chat_id=chat_id,
                     text=part,
@@ -59,16 +60,16 @@ class Outbox:
 
     def key_of(self, chat_id: int, message_id: int) -> str | None:
         sql = "SELECT key FROM notice_keys WHERE chat_id = ? AND message_id = ?"
-        key: str | None = self.db.value(sql, chat_id, message_id)
+        key: str | None = self._db.value(sql, chat_id, message_id)
         return key
 
     def waiting(self) -> dict[int, int]:
         """The number of unsent messages of each chat that has any."""
-        rows = self.db.rows("SELECT chat_id, count(*) FROM outbox GROUP BY chat_id")
+        rows = self._db.rows("SELECT chat_id, count(*) FROM outbox GROUP BY chat_id")
         return {row[0]: row[1] for row in rows}
 
     def next_for(self, chat_id: int) -> Outgoing | None:
-        row = self.db.row("SELECT * FROM outbox WHERE chat_id = ? ORDER BY id LIMIT 1", chat_id)
+        row = self._db.row("SELECT * FROM outbox WHERE chat_id = ? ORDER BY id LIMIT 1", chat_id)
         if row is None:
             return None
         buttons = [[Button(*button) for button in line] for line in json.loads(row["buttons"])]
@@ -77,21 +78,24 @@ class Outbox:
         )
 
     def mark_sent(self, message: Outgoing, message_id: int) -> None:
-        with self.db.transaction():
-            self.db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+        with self._db.transaction():
+            self._db.execute("DELETE FROM outbox WHERE id = ?", message.id)
             if message.key is not None:
                 sql = "INSERT OR REPLACE INTO notice_keys (chat_id, message_id, key) VALUES (?, ?, ?)"
-                self.db.execute(sql, message.chat_id, message_id, message.key)
+                self._db.execute(sql, message.chat_id, message_id, message.key)
 
     def mark_refused(self, message: Outgoing, reason: str) -> None:
         """Moves a message that Telegram will never take to the event log."""
-        with self.db.transaction():
-            self.db.execute("DELETE FROM outbox WHERE id = ?", message.id)
-            self.db.record("notice_refused", chat_id=message.chat_id, text=message.text, reason=reason)
+        with self._db.transaction():
+            self._db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+            self._db.record("notice_refused", chat_id=message.chat_id, text=message.text, reason=reason)
+
+    def note_delay(self, chat_id: int, reason: str) -> None:
+        self._db.record("notice_delayed", chat_id=chat_id, reason=reason)
 
     def send_as(self, bot_id: int) -> None:
         """Each bot numbers its messages anew, so another bot's keys would point at the wrong ones."""
-        if self.db.recall(_SENDING_BOT) != bot_id:
-            with self.db.transaction():
-                self.db.execute("DELETE FROM notice_keys")
-                self.db.remember(_SENDING_BOT, bot_id)
+        if self._db.recall(_SENDING_BOT) != bot_id:
+            with self._db.transaction():
+                self._db.execute("DELETE FROM notice_keys")
+                self._db.remember(_SENDING_BOT, bot_id)

@@ -1,4 +1,4 @@
-"""Buttons that can add risk. Telegram does not say when a button was tapped, so each one is stored."""
+"""Tokens for actions that can add risk. Each is good once, for a while, and until its agent changes."""
 
 import json
 import secrets
@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from bot.telegram.ages import age, note_made
-from bot.telegram.buttons import Button
-from bot.telegram.taps import OfferTap
-from engine.storage import Database
+from bot.service.store import Store
+from engine.clock import from_millis, to_millis
 
 LIFETIME = timedelta(minutes=30)
+_CLOSE_ALL_LIFETIME = timedelta(hours=1)
 _REMEMBERED = timedelta(days=7)
 _CHANGES = ("session", "settings_changed", "unconfirmed", "guard_lifted")
 
 
 @dataclass(frozen=True, slots=True)
 class Offer:
+    """What a token stands for."""
+
     token: str
     action: str
     agent: str
@@ -26,11 +27,8 @@ class Offer:
     current: bool
 
 
-class Offers:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
-    def button(self, label: str, action: str, agent: str, /, **args: object) -> Button:
+class ConfirmTokens(Store):
+    def issue(self, action: str, agent: str, /, **args: object) -> str:
         token, now = secrets.token_hex(8), self._db.clock.now()
         with self._db.transaction():
             self._db.execute("DELETE FROM offers WHERE made_at < ?", now - _REMEMBERED)
@@ -38,8 +36,8 @@ class Offers:
             self._db.insert(
                 "offers", id=token, action=action, agent=agent, args=args, version=version, made_at=now
             )
-        note_made(self._db, token)
-        return Button(label, OfferTap(token=token).pack())
+        self._note_made(token)
+        return token
 
     def take(self, token: str) -> Offer | None:
         """The offer as it stood, which is used up from now on."""
@@ -49,7 +47,7 @@ class Offers:
         self._db.update("offers", token, used=True)
         made_at = datetime.fromisoformat(row["made_at"])
         # Steady time stands still while a laptop sleeps, so the clock can end an offer too.
-        fresh = max(age(self._db, token, made_at), self._db.clock.now() - made_at) < LIFETIME
+        fresh = max(self._age(token, made_at), self._db.clock.now() - made_at) < LIFETIME
         current = fresh and row["version"] == self._version(row["agent"])
         return Offer(token, row["action"], row["agent"], json.loads(row["args"]), bool(row["used"]), current)
 
@@ -59,6 +57,16 @@ class Offers:
 
     def withdrawn(self, offer: Offer) -> bool:
         return bool(self._db.value("SELECT version = -1 FROM offers WHERE id = ?", offer.token))
+
+    def issue_close_all(self) -> str:
+        """Closing adds no risk, so this token only has to be recent."""
+        token = str(to_millis(self._db.clock.now() + _CLOSE_ALL_LIFETIME))
+        self._note_made(f"closeall:{token}")
+        return token
+
+    def allows_close_all(self, token: str) -> bool:
+        asked_at = from_millis(int(token or 0)) - _CLOSE_ALL_LIFETIME
+        return self._age(f"closeall:{token}", asked_at) <= _CLOSE_ALL_LIFETIME
 
     def _version(self, agent: str) -> int:
         events = (event for kind in _CHANGES for event in self._db.latest_events(agent, kind, 1))

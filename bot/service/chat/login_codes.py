@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from bot.telegram.questions import Questions
+from bot.service.chat.questions import Questions
 
 REMOVED = "[a login code was removed]"
 _BARE = re.compile(r"\s*\d(?:[ -]?\d){4,5}\s*")

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.telegram.buttons import Button
-from bot.telegram.transport.splitting import split_text, utf16_length
+from bot.service.chat.buttons import Button
+from bot.service.chat.splitting import split_text, utf16_length
 from engine.secrets import hide
 
 

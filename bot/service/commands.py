@@ -1,0 +1,246 @@
+"""What a front end can have a running desk do."""
+
+import asyncio
+import importlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bot.history import Progress
+from bot.service.chat.notices import set_loudness
+from bot.service.confirm_tokens import ConfirmTokens, Offer
+from bot.service.queries import Queries
+from bot.service.runtime import Runtime
+from engine.errors import UserError
+from engine.trading.executors import Executor
+from engine.trading.write_off import write_off
+from sessions.agents.agent import Agent
+from sessions.agents.directives import Directive
+from sessions.agents.edits import edit_agent, with_setting, with_strategy
+from sessions.agents.file import FRONT_MATTER
+from sessions.agents.session_log import Session
+from sessions.deciders.pool import NO_MODEL_KEY
+from sessions.rerun import Changes, Estimate, Replayed, Report, Reruns
+from sessions.templates import create_agent
+from sessions.ticks.log import Tick
+from sessions.ticks.outside_calls import call_from_outside
+from sessions.ticks.rehearsal import Rehearsal, dry_run, preview_post
+from sessions.toolbox.calls import ToolResult
+
+if TYPE_CHECKING:
+    from aiogram import Bot
+
+    from feeds.bot_source import BotFeed
+    from sessions.verdict.results import Verdict
+
+_PREVIEW_TICKS = 40
+_MOST_PREVIEW_FAILURES = 3
+
+
+class ConfirmationNeeded(UserError):
+    """Real money: call again with `confirmed=True` once the owner has read the message."""
+
+
+class Commands(Queries):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self._halts: Counter[str] = Counter()  # so that a Stop outranks a start that is still being checked
+        self.tokens = self.store(ConfirmTokens)
+        self.connections, self.watch_health = runtime.connections, runtime.watch_health
+        self.set_loudness = partial(set_loudness, runtime.db)
+        self.make_standing = runtime.workspace.directives.make_standing
+        self.withdraw_directive = runtime.workspace.directives.withdraw
+
+    async def start(
+        self, name: str, *, new_session: bool = False, number: int | None = None, confirmed: bool = False
+    ) -> Session:
+        """Resumes the current session, or the one numbered, or begins a new one."""
+        self.refresh()
+        agent = self._roster.get(name)
+        definition = agent.definition
+        if problem := self._roster.problems.get(name):
+            raise UserError(problem)
+        if self.lacks_model(name):
+            raise UserError(NO_MODEL_KEY)
+        if definition.config.mode != "paper":
+            halts = self._halts[name]
+            findings = await self._runtime.markets.preflight(definition.account())
+            if definition.config.mode == "live" and not confirmed:
+                raise ConfirmationNeeded("\n".join([f"{name} will trade real money on Binance.", *findings]))
+            if (agent.definition, self._halts[name]) != (definition, halts):
+                raise UserError(f"{name} was changed or stopped during the checks. Start it again.")
+        return agent.start(new_session=new_session, number=number)
+
+    async def start_offered(self, offer: Offer) -> Session:
+        was_paused = self.agent(offer.agent).state == "paused"
+        session = await self.start(offer.agent, **offer.args)
+        if self.tokens.withdrawn(offer):
+            # The exchange's checks take time. No tick can run between the start and this.
+            (self.pause if was_paused else self.stop)(offer.agent)
+            raise UserError("You stopped or paused it during the checks, so it was not started.")
+        return session
+
+    def pause_unless_stopped(self, name: str) -> bool:
+        if self.agent(name).state == "stopped":
+            self.tokens.withdraw(name)
+            return False
+        self.pause(name)
+        return True
+
+    def pause(self, name: str) -> None:
+        self._halts[name] += 1
+        self.tokens.withdraw(name)
+        self.agent(name).pause()
+
+    def stop(self, name: str) -> None:
+        self._halts[name] += 1
+        self.tokens.withdraw(name)
+        self.agent(name).stop()
+
+    def inject_directive(self, name: str, text: str) -> Directive:
+        return self._workspace.directives.add(self.agent(name).name, text)
+
+    async def run_once(self, name: str) -> Tick | None:
+        """One real tick, now."""
+        agent = self.agent(name)
+        if agent.state == "stopped" or agent.definition.config.decider == "external":
+            raise UserError(f"{name} runs no ticks while it is stopped or `external`.")
+        return await self._runtime.runners[name].tick_now()
+
+    async def call_tool(self, name: str, tool: str, args: object) -> ToolResult:
+        return await call_from_outside(self.agent(name), tool, args)
+
+    def close_trade(self, trade_id: str, note: str = "Closed by the owner.") -> Executor:
+        """Closes this trade and never a later one in its symbol, or cancels its entry."""
+        return self._engine.request_close(self.trade(trade_id).id, note)
+
+    def write_off(self, trade_id: str, price: Decimal | None = None) -> Executor:
+        trade = self.trade(trade_id)
+        return write_off(self._engine.ledger, trade, self._engine.prices(trade), price)
+
+    def close_all(self) -> list[Executor]:
+        """Pauses every running agent, and closes every position."""
+        active = self._engine.ledger.active()
+        self._halts.update(self._roster.agents.keys())
+        self.tokens.withdraw()
+        with self._db.transaction():
+            for agent in self._roster.agents.values():
+                if agent.state == "running":
+                    agent.pause()
+            return [self.close_trade(executor.id, "The owner closed everything.") for executor in active]
+
+    def approve(self, trade_id: str) -> Executor:
+        entry = self.trade(trade_id)
+        return self._engine.approve(self.agent(entry.agent).definition.account(), entry.id)
+
+    def reset_drawdown(self, name: str) -> bool:
+        return self._engine.guards.reset_drawdown(self.agent(name).definition.account())
+
+    def confirm_settings(self, name: str, token: str) -> None:
+        self._roster.confirm(name, token)
+        self.refresh()
+
+    def create_agent(self, name: str, template: str) -> Agent:
+        if name.casefold() in map(str.casefold, self.agent_names()):
+            raise UserError(f"An agent called {name} exists already. Choose another name.")
+        create_agent(self.home, self._roster.defaults, name, template)
+        return self.agent(name)
+
+    def edit_agent(self, name: str, change: Callable[[str], str]) -> None:
+        """Checks and saves the agent.md. What is not in force at once is in `problems` or `unconfirmed`."""
+        edit_agent(self.home, self._roster.defaults, name, change)
+        self.refresh()
+
+    def set_setting(self, name: str, key: str, typed: str) -> None:
+        if key in ("mode", "market") and self.active_trades(name):
+            # Saved now, it would take effect by itself whenever the last position ends.
+            raise UserError(f"{key} cannot change while positions are open. Close them first.")
+        self.edit_agent(name, lambda text: with_setting(text, key, typed))
+
+    def set_channels(self, name: str, references: Sequence[str]) -> None:
+        def change(text: str) -> str:
+            text = with_setting(text, "channels", ", ".join(references) or "none")
+            # Left with no channel, a follower would trade on its own judgement.
+            return text if references else with_setting(text, "require_source", "true")
+
+        self.edit_agent(name, change)
+
+    def set_strategy(self, name: str, text: str, *, add: bool = False) -> None:
+        self.refresh()
+        kept = self.agent(name).definition.strategy if add else None
+        self.edit_agent(name, lambda file: with_strategy(file, f"{kept}\n\n{text}" if kept else text))
+
+    def replace_agent_file(self, name: str, text: str) -> None:
+        if not FRONT_MATTER.match(text):
+            # A stray line would be a valid file, and would put every setting back to its default.
+            raise UserError("An agent.md begins with its settings, between two lines of ---.")
+        self.edit_agent(name, lambda _: text)
+
+    def add_lesson(self, name: str, text: str) -> None:
+        self._workspace.learnings(name).add(text)
+
+    def replace_lesson(self, name: str, old: str, new: str | None) -> None:
+        self._workspace.learnings(name).replace(old, new)
+
+    def add_rule(self, name: str, rule: str) -> None:
+        if all(standing.text != rule for standing in self.standing_rules(name)):
+            self._workspace.directives.add_rule(name, rule)
+
+    def agent_with_budget(self, name: str) -> Agent:
+        agent = self.agent(name)
+        if not agent.within_budget():
+            raise UserError(f"Today's model budget of {name} is spent. Raise daily_model_budget, or wait.")
+        return agent
+
+    async def rehearse(self, name: str, post: str | None = None, photos: Sequence[bytes] = ()) -> Rehearsal:
+        """A tick that trades nothing: as things stand, or as if its channel had posted this."""
+        agent = self.agent_with_budget(name)
+        return await (dry_run(agent) if post is None else preview_post(agent, post, photos))
+
+    def reruns(self, name: str, changes: Changes) -> Reruns:
+        return Reruns(self._workspace, self._runtime.deciders, self.agent(name).definition, changes)
+
+    def estimate_preview(self, trade: Executor, rule: str) -> Estimate:
+        """The trade's own tick, then the newest, for half of the budget that is left: real ticks need it."""
+        reruns = self.reruns(trade.agent, Changes(rule=rule))
+        tick = self.tick(trade.tick_id) if trade.tick_id else None
+        own = [tick.id] if tick and tick.state == "done" and tick.origin != "mcp" else []
+        wanted = list(dict.fromkeys([*own, *reversed(reruns.last(_PREVIEW_TICKS))]))[:_PREVIEW_TICKS]
+        first = reruns.estimate(wanted[:1])
+        chosen, cost = wanted[:1], first.cost
+        for tick_id in wanted[1:]:
+            try:
+                cost += reruns.estimate([tick_id]).cost
+            except UserError:
+                break
+            if cost > first.budget_left / 2:
+                break
+            chosen.append(tick_id)
+        return reruns.estimate(chosen)
+
+    async def preview_rule(self, offer: Offer, progress: Progress) -> list[Replayed]:
+        """Decides the offer's `ticks` again with its `rule`."""
+        reruns, tick_ids = self.reruns(offer.agent, Changes(rule=offer.args["rule"])), offer.args["ticks"]
+        done: list[Replayed] = []
+        for tick_id in tick_ids:
+            # After Stop, the owner expects the spending to end too.
+            if self.tokens.withdrawn(offer) or len(Report(done).failed) >= _MOST_PREVIEW_FAILURES:
+                break
+            progress(f"Decision {len(done) + 1} of {len(tick_ids)}", len(done) / len(tick_ids))
+            done.append(await reruns.replay(tick_id))
+        return done
+
+    async def verdict(self, subject: str, progress: Progress) -> "Verdict":
+        # In a thread, since numpy and the replay take seconds to load.
+        module = await asyncio.to_thread(importlib.import_module, "bot.history.in_desk")
+        verdict: Verdict = await module.verdict_for(self._runtime, subject, progress)
+        return verdict
+
+    def bot_feed(self, bot: "Bot") -> "BotFeed":
+        from feeds.bot_source import BotFeed  # aiogram is slow to load
+
+        feed = BotFeed(bot, self._workspace.posts)
+        self._runtime.add_feed(feed.follow)
+        return feed
