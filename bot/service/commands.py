@@ -43,6 +43,10 @@ class ConfirmationNeeded(UserError):
     """Real money: call again with `confirmed=True` once the owner has read the message."""
 
 
+def awaits_approval(trade: Executor) -> bool:
+    return trade.status == "waiting" and trade.waiting_for == "approval"
+
+
 class Commands(Queries):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
@@ -134,6 +138,12 @@ class Commands(Queries):
     def approve(self, trade_id: str) -> Executor:
         entry = self.trade(trade_id)
         return self._engine.approve(self.agent(entry.agent).definition.account(), entry.id)
+
+    def reject(self, trade_id: str) -> bool:
+        """Only an entry that awaits approval, so that a late Skip never sells a position."""
+        if waits := awaits_approval(self.trade(trade_id)):
+            self.close_trade(trade_id, "Skipped by the owner.")
+        return waits
 
     def reset_drawdown(self, name: str) -> bool:
         return self._engine.guards.reset_drawdown(self.agent(name).definition.account())

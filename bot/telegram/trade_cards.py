@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from bot.service.chat.buttons import Button
+from bot.service.commands import awaits_approval
 from bot.service.desk import Service
 from bot.service.profit import result_at_stop
 from bot.service.protected_posts import without_posts
@@ -142,7 +143,7 @@ def standing(desk: Service, trade: Executor) -> str:
 
 def trade_buttons(trade: Executor) -> list[list[Button]]:
     row = [trade_button("Why", "why", trade.id), trade_button("Chart", "chart", trade.id)]
-    if trade.status == "waiting" and trade.waiting_for == "approval":
+    if awaits_approval(trade):
         return [[trade_button("Approve", "approve", trade.id), trade_button("Skip", "skip", trade.id)], row]
     return [[*row, trade_button("Close", "close", trade.id)] if trade.active else row]
 

@@ -5,16 +5,7 @@ from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
 from bot.telegram.feature import Feature
-from bot.telegram.screens import (
-    Screen,
-    back_home,
-    back_to,
-    in_rows,
-    lines,
-    menu_pages,
-    paged,
-    paragraphs,
-)
+from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
 from bot.telegram.trade_cards import channel_name, standing, usdt
 from bot.telegram.turn import ChatTurn

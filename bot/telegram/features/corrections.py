@@ -67,8 +67,7 @@ async def take_correction(turn: ChatTurn, message: Message) -> Screen:
 @feature.offer("preview_rule")
 async def preview_rule(turn: ChatTurn, offer: Offer) -> Screen:
     name, rule, tick_ids = offer.agent, offer.args["rule"], offer.args["ticks"]
-    # The budget may have been spent since the offer.
-    turn.desk.reruns(name, Changes(rule=rule)).estimate(tick_ids)
+    turn.desk.reruns(name, Changes(rule=rule)).estimate(tick_ids)  # the budget may have been spent since
     async with turn.slow_work("A preview"), showing_progress(turn, "Trying the rule") as progress:
         done = await turn.desk.preview_rule(offer, progress)
     report = Report(done)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bot.service.chat.buttons import Button
 from bot.service.chat.updates import TAP_KEPT
+from bot.service.commands import awaits_approval
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
@@ -83,7 +84,7 @@ async def keep(turn: ChatTurn, trade: Executor) -> None:
 @feature.trade_tap("approve")
 async def approve(turn: ChatTurn, trade: Executor) -> Screen | None:
     turn.refuse_if_late()
-    if not _awaits_approval(trade):
+    if not awaits_approval(trade):
         await turn.acknowledge(f"It no longer waits for approval: it is {trade.status}.")
         return None
     trade = turn.desk.approve(trade.id)
@@ -92,15 +93,10 @@ async def approve(turn: ChatTurn, trade: Executor) -> Screen | None:
 
 @feature.trade_tap("skip")
 async def skip(turn: ChatTurn, trade: Executor) -> Screen | None:
-    if not _awaits_approval(trade):
+    if not turn.desk.reject(trade.id):
         return trade_card(turn.desk, trade).under("It no longer waits for approval.")
-    turn.desk.close_trade(trade.id, "Skipped by the owner.")
     await turn.acknowledge("Skipped.")
     return None
-
-
-def _awaits_approval(trade: Executor) -> bool:
-    return trade.status == "waiting" and trade.waiting_for == "approval"
 
 
 @feature.menu("close", "Close one trade: /close T1")
@@ -131,7 +127,7 @@ async def skip_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
 
 
 def _awaiting_approval(turn: ChatTurn) -> list[Executor]:
-    return [trade for trade in turn.desk.active_trades() if _awaits_approval(trade)]
+    return [trade for trade in turn.desk.active_trades() if awaits_approval(trade)]
 
 
 def _named(turn: ChatTurn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:

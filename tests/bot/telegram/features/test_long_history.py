@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from bot.service import queries
 from bot.telegram.features import evidence, profit
 from bot.telegram.notices.digest import digest
 from engine.clock import start_of_day
@@ -52,7 +53,7 @@ async def test_status_lists_every_trade_without_valuing_one_on_the_loop(aged, mo
 
 
 async def test_profit_and_why_are_worked_out_off_the_loop(aged, monkeypatch):
-    watched = ((profit, "_record"), (profit, "_period"), (evidence, "trade_story"))
+    watched = ((profit, "_record"), (profit, "_period"), (queries, "trade_story"))
     callers = [threads_that_call(monkeypatch, *function) for function in watched]
     assert f"of {TRADES}" in (await aged.do("/profit", "By channel")).text
     await aged.do("/profit", "By week", "/trades", "BTCUSDT T1", "Why")
