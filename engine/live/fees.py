@@ -1,4 +1,4 @@
-"""Values fees in USDT. One that cannot be priced at once is booked later, and never holds up a stop."""
+"""Values fees in the quote currency. One that cannot be priced at once follows, and holds up no stop."""
 
 import asyncio
 from contextlib import suppress
@@ -14,7 +14,7 @@ from engine.symbols import QUOTE
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Fill
 
-_DOLLARS = (QUOTE, "BNFCR")  # Binance's credits have no market, and stand for one dollar
+_CREDITS = "BNFCR"  # they have no market, and stand for one dollar
 _PRICED_WITHIN_SECONDS = 2
 _BOOKED = (
     "SELECT fills.*, executor_id FROM executors JOIN orders ON executor_id = executors.id "
@@ -31,10 +31,11 @@ class Fees:
 
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
         """A fee in a third coin, such as BNB, takes that coin's price now, or waits for `book_owed`."""
-        in_base = fill.fee_asset + QUOTE == symbol
+        quote = next((trade.quote for trade in self._ledger.active(symbol=symbol)), QUOTE)
+        in_base = fill.fee_asset + quote == symbol
         rate: Decimal | None = fill.price if in_base else Decimal(1)
-        if fill.fee and not in_base and fill.fee_asset not in _DOLLARS:
-            rate = await self._rate(fill.fee_asset)
+        if fill.fee and not in_base and fill.fee_asset not in (quote, _CREDITS):
+            rate = await self._rate(fill.fee_asset + quote)
         if rate is None:
             owed = {f"{symbol} {fill.trade_id}": [fill.fee_asset, fill.fee, fill.quantity]}
             self._db.remember(self._key, self._db.recall(self._key, {}) | owed)
@@ -47,7 +48,7 @@ class Fees:
             if not (rows := self._db.rows(_BOOKED, *name.split(), self._venue.market)):
                 continue
             try:
-                rate = (await self._venue.ticker(asset + QUOTE)).last
+                rate = (await self._venue.ticker(asset + self._ledger.get(rows[0]["executor_id"]).quote)).last
             except Rejected as refusal:
                 if refusal.reason != "market_closed":
                     raise
@@ -63,8 +64,8 @@ class Fees:
         trade = self._ledger.get(row["executor_id"])
         if not rate:
             reason = (
-                f"{trade.symbol} ({trade.mode}): a fee of {short(amount)} {asset} has no price in {QUOTE}, "
-                "so the trade's result leaves it out."
+                f"{trade.symbol} ({trade.mode}): a fee of {short(amount)} {asset} has no price, so"
+                " the trade's result leaves it out."
             )
             self._db.record("alert", trade.agent, reason=reason, trade_id=trade.id, symbol=trade.symbol)
         elif not Decimal(row["fee"]):
@@ -73,12 +74,12 @@ class Fees:
                 trade.id, row["order_id"], Fill(f"{row['id']}fee", at, price, ZERO, amount * rate)
             )
 
-    async def _rate(self, asset: str) -> Decimal | None:
+    async def _rate(self, pair: str) -> Decimal | None:
         now = steady(self._db.clock)
-        if asset not in self._rates or now - self._rates[asset][0] > STALE_PRICE_AFTER:
+        if pair not in self._rates or now - self._rates[pair][0] > STALE_PRICE_AFTER:
             rate = None
             with suppress(VenueError, TimeoutError):  # `book_owed` tries again, and reports
                 async with asyncio.timeout(_PRICED_WITHIN_SECONDS):
-                    rate = (await self._venue.ticker(asset + QUOTE)).last
-            self._rates[asset] = (now, rate)
-        return self._rates[asset][1]
+                    rate = (await self._venue.ticker(pair)).last
+            self._rates[pair] = (now, rate)
+        return self._rates[pair][1]

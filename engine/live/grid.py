@@ -65,9 +65,9 @@ def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, 
     fewest, most = (grid_bids.size(cell, rules) for cell in (cells[-1], cells[0]))
     if not sizing.big_enough("spot", rules, fewest, cells[-1].buy_at, stop):
         return (
-            f"{short(cells[0].budget)} USDT a cell is too little for {rules.symbol}, whose smallest order is "
-            f"{short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} USDT, "
-            "also at the stop. Raise `grid_budget`, or lower `grid_levels`"
+            f"{short(cells[0].budget)} {grid.quote} a cell is too little for {rules.symbol}, whose smallest "
+            f"order is {short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} "
+            f"{grid.quote}, also at the stop. Raise `grid_budget`, or lower `grid_levels`"
         )
     if rules.max_quantity and most > rules.max_quantity:
         return f"A cell is above the largest order on {rules.symbol}. Lower `grid_budget`"
@@ -80,8 +80,8 @@ def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, 
         )
     if cash < grid.size:
         return (
-            f"The spot wallet's free balance is {cash:.2f} USDT, and the grid needs {short(grid.size)}. "
-            "Move USDT into it, or lower `grid_budget`"
+            f"The spot wallet's free balance is {cash:.2f} {grid.quote}, and the grid needs "
+            f"{short(grid.size)}. Move {grid.quote} into it, or lower `grid_budget`"
         )
     return None
 

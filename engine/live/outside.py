@@ -12,7 +12,6 @@ from engine.live import sizing
 from engine.live.orders import TRIGGERED
 from engine.live.turn import SOON, TradeTurn, alert
 from engine.money import ZERO, short
-from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.trading.grid import cells
 from engine.trading.orders import Fill, average_price
@@ -124,7 +123,7 @@ def _our_part(
     ]
     changes = [
         (trade.quantity if trade.side == position.entry_side else -trade.quantity)
-        - (trade.fee if trade.fee_asset + QUOTE == position.symbol else ZERO)
+        - (trade.fee if trade.fee_asset + position.quote == position.symbol else ZERO)
         for trade in foreign
     ]
     cushion, found = max(ZERO, surplus - sum(changes)), []

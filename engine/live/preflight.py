@@ -39,20 +39,24 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
         raise UserError(facts.problem)
     if facts.cash < account.terms.position_cost and not holding:
         raise UserError(
-            f"The {account.market} wallet's free balance is {facts.cash:.2f} USDT, and one position costs "
-            f"{short(account.terms.position_cost)}. Move USDT into it, or lower `position_cost`."
+            f"The {account.market} wallet's free balance is {facts.cash:.2f} {account.quote}, and one "
+            f"position costs {short(account.terms.position_cost)}. Move {account.quote} into it, "
+            "or lower `position_cost`."
         )
 
 
 def _describe(facts: AccountFacts, account: Account) -> list[str]:
     terms = account.terms
     findings = [
-        f"Free balance in the {account.market} wallet: {facts.cash:.2f} USDT.",
-        f"Each position costs {short(terms.position_cost)} USDT, with at most {terms.max_open_positions} "
-        f"open and a daily loss limit of {short(terms.max_daily_loss)} USDT.",
+        f"Free balance in the {account.market} wallet: {facts.cash:.2f} {account.quote}.",
+        f"Each position costs {short(terms.position_cost)} {account.quote}, with at most "
+        f"{terms.max_open_positions} open and a daily loss limit of "
+        f"{short(terms.max_daily_loss)} {account.quote}.",
     ]
     if facts.cash < terms.capital:
-        findings.append(f"That balance is less than the agent's `capital` of {short(terms.capital)} USDT.")
+        findings.append(
+            f"That balance is less than the agent's `capital` of {short(terms.capital)} {account.quote}."
+        )
     if facts.can_withdraw:
         findings.append("Warning: this key can withdraw funds. The desk never does: turn withdrawals off.")
     if facts.ip_restricted is False:

@@ -105,8 +105,8 @@ def entry_problem(
         return f"{rules.symbol} is not trading on the exchange"
     if not big_enough(executor.market, rules, quantity, price, stop):
         return (
-            f"{short(executor.size)} USDT is too little for {rules.symbol}, whose smallest order is "
-            f"{short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} USDT, "
+            f"{short(executor.size)} {rules.quote} is too little for {rules.symbol}, whose smallest order is "
+            f"{short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} {rules.quote}, "
             "also at the stop. Raise `position_cost`"
         )
     if rules.max_quantity and quantity > rules.max_quantity:

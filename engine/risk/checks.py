@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from engine.errors import Refusal
 from engine.money import fraction, short
-from engine.symbols import normalise, resolve
+from engine.symbols import QUOTE, normalise, resolve
 from engine.trading.executors import Executor, ExecutorType, Side, Source
 from engine.trading.levels import Quoted, expiry_reason, fit_to_market, passed_level, refuse_strange_prices
 from engine.trading.terms import Account
@@ -42,6 +42,7 @@ class Moment:
     active: Sequence[Executor]
     price: Callable[[str], Decimal | None]
     obstacle: Callable[[Executor], Refusal | None]  # the broker's objection to an entry, or a guard's
+    quote: str = QUOTE
 
 
 def passed(outcome: Found | Refusal) -> Found:
@@ -52,7 +53,7 @@ def passed(outcome: Found | Refusal) -> Found:
 
 def free_symbol(moment: Moment, symbol: str) -> str | Refusal:
     """The market's own name for a symbol in which the agent may open a trade."""
-    listed = resolve(normalise(symbol), moment.symbols)
+    listed = resolve(normalise(symbol, moment.quote), moment.symbols, moment.quote)
     if listed is None:
         return Refusal("Symbol is not live-enabled", "symbol")
     standing = [one.status for one in moment.active if one.symbol == listed and not one.closing]
@@ -65,9 +66,8 @@ def proposed(account: Account, now: datetime, symbol: str, side: Side, type: Exe
     """An entry as the owner's terms size it, with no id yet."""
     terms = account.terms
     cost = terms.grid_budget if type == "grid" else terms.position_cost
-    return Executor(
-        "", type, account.agent, account.mode, account.market, symbol, side, "queued", "", cost, terms, now
-    )
+    where = (account.agent, account.mode, account.market, symbol)
+    return Executor("", type, *where, side, "queued", "", cost, terms, now, exchange=account.exchange)
 
 
 def admit(moment: Moment, entry: Executor, backing: Backing) -> tuple[Executor, list[str]] | Refusal:
@@ -132,7 +132,8 @@ def trade_to_close(
     active: Sequence[Executor], symbol: str, only_unfilled: bool, check: Callable[[Executor], None]
 ) -> Executor | Refusal:
     """The newest trade in the symbol. `check` may raise a Refusal of its own."""
-    listed = resolve(normalise(symbol), {executor.symbol for executor in active})
+    quote = active[0].quote if active else QUOTE
+    listed = resolve(normalise(symbol, quote), {executor.symbol for executor in active}, quote)
     if listed is None:
         return Refusal("No open position for this symbol", "no_trade")
     trade = next(executor for executor in reversed(active) if executor.symbol == listed)

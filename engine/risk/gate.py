@@ -43,7 +43,7 @@ class Engine:
         listed = self.prices(account).listed()
         if listed is None:
             return list(account.symbols)
-        return list(resolve_all(tuple(account.symbols), frozenset(listed)))
+        return list(resolve_all(tuple(account.symbols), frozenset(listed), account.quote))
 
     async def look_back(self, account: Account, symbol: str, backing: Backing) -> Backing:
         """Adds the prices that the gate needs for an older post, since the gate itself never waits."""
@@ -172,4 +172,4 @@ class Engine:
             return block.refusal() if block else None
 
         active = self.ledger.active(account.agent)
-        return Moment(self.clock.now(), self.symbols(account), active, price, obstacle)
+        return Moment(self.clock.now(), self.symbols(account), active, price, obstacle, account.quote)

@@ -164,7 +164,7 @@ class Guards:
         daily_floor, drawdown_floor = marks.floors(terms)
         if marks.last <= daily_floor:
             tomorrow = start_of_day(marks.at) + timedelta(days=1)
-            reason = f"Daily loss limit of {short(terms.max_daily_loss)} USDT reached"
+            reason = f"Daily loss limit of {short(terms.max_daily_loss)} {account.quote} reached"
             self.block(
                 account.agent, account.mode, Block("daily_loss", reason, minute_text(tomorrow), tomorrow)
             )
@@ -204,7 +204,7 @@ class Guards:
 
     def _current(self, account: Account, entry: Executor | None = None) -> list[Block]:
         """Blocks that last as long as their cause. With no entry, those that would stop any."""
-        blocks = room_blocks(account.terms, self._ledger.active(account.agent), entry)
+        blocks = room_blocks(account, self._ledger.active(account.agent), entry)
         prices = self._brokers(account.mode, account.market).prices
         if entry and prices.stale(entry.symbol):
             blocks.append(stale_block(entry.symbol))
@@ -222,15 +222,15 @@ def stale_block(symbol: str) -> Block:
     return Block("stale_price", reason, "prices return", symbol=symbol)
 
 
-def room_blocks(terms: Terms, active: Sequence[Executor], entry: Executor | None) -> list[Block]:
+def room_blocks(account: Account, active: Sequence[Executor], entry: Executor | None) -> list[Block]:
     # An entry starts only once its own symbol is flat, so what it replaces takes no room.
     margins = {one.symbol: one.margin for one in active if not entry or one.symbol != entry.symbol}
-    blocks = []
+    terms, blocks = account.terms, []
     if len(margins) >= terms.max_open_positions:
         reason = f"Maximum of {terms.max_open_positions} open positions reached"
         blocks.append(Block("positions", reason, "one ends"))
     if sum(margins.values()) + (entry.margin if entry else terms.position_cost) > terms.capital:
-        reason = f"Exposure would pass the capital of {short(terms.capital)} USDT"
+        reason = f"Exposure would pass the capital of {short(terms.capital)} {account.quote}"
         blocks.append(Block("exposure", reason, "a position ends"))
     return blocks
 

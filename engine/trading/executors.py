@@ -6,6 +6,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.money import ZERO
 from engine.prices import Market
 from engine.trading.orders import Fill, Order, OrderRole, OrderSide, average_price, value_of
@@ -89,6 +91,12 @@ class Executor:
     detail: str | None = None  # why it ended, where the reason alone does not say
     orders: tuple[Order, ...] = ()
     funding: Decimal = ZERO
+    exchange: str = DEFAULT_EXCHANGE
+
+    @property
+    def quote(self) -> str:
+        """The currency of its amounts."""
+        return EXCHANGES[self.exchange].quote
 
     @property
     def active(self) -> bool:

@@ -30,7 +30,7 @@ class Fill:
     at: datetime
     price: Decimal
     quantity: Decimal
-    fee: Decimal  # its value in USDT, whatever asset paid it
+    fee: Decimal  # its value in the quote currency, whatever asset paid it
     base_fee: Decimal = ZERO  # coins withheld, when the fee was taken in the coin
 
 

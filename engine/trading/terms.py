@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.prices import Market
 
 Mode = Literal["paper", "demo", "live"]
@@ -86,3 +88,9 @@ class Account:
     market: Market
     symbols: Sequence[str]
     terms: Terms
+    exchange: str = DEFAULT_EXCHANGE
+
+    @property
+    def quote(self) -> str:
+        """The currency of its amounts."""
+        return EXCHANGES[self.exchange].quote

@@ -30,7 +30,7 @@ def running_total(results: Iterable[Point], start: Decimal = ZERO) -> list[Point
 
 
 def drawdowns(curve: Iterable[Point], start: Decimal = ZERO) -> list[Point]:
-    """How far below its peak the curve is at each point, in USDT."""
+    """How far below its peak the curve is at each point."""
     below, peak = [], start
     for at, value in curve:
         peak = max(peak, value)

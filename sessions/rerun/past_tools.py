@@ -132,7 +132,7 @@ class PastTools:
         blocks = [Block(**shown) for shown in facts["risk_state"]["blocks"]]
         blocks = [one for one in blocks if is_as_full or one.guard not in ("positions", "exposure")]
         if _done(self.calls):
-            blocks += room_blocks(entry.terms, active, entry)
+            blocks += room_blocks(self._sources.definition.account(), active, entry)
         if not facts["market_data"][entry.symbol]["price"]:
             blocks.append(stale_block(entry.symbol))
         return next((block.refusal() for block in blocks if block.symbol in (None, entry.symbol)), None)
