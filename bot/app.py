@@ -116,7 +116,7 @@ async def _warm_model_client(desk: Desk) -> None:
     """So that the first post does not wait for the SDK's import."""
     deciders = {agent.definition.config.decider for agent in desk.roster.agents.values()}
     if desk.deciders.has_model and "claude" in deciders:
-        await _imported("sessions.deciders.claude")
+        await _imported("sessions.models.claude")
         await desk.deciders.claude()
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from bot.history import Progress
 from bot.history.candles import read_candles, spans_needed
 from bot.history.model_bill import Forecast, forecast
-from bot.settings import Settings, revealed
+from bot.settings import Settings
 from engine.candles.series import CandleSeries
 from engine.clock import Clock, SystemClock
 from engine.errors import UserError
@@ -22,8 +22,9 @@ from engine.storage.reading import one_moment
 from sessions.agents.config import AgentConfig, Definition
 from sessions.agents.file import read_agent
 from sessions.deciders import Decider
-from sessions.deciders.pool import NO_MODEL_KEY, DeciderPool
-from sessions.deciders.reply_cache import ReplyCache
+from sessions.deciders.pool import DeciderPool
+from sessions.models.providers import providers_in
+from sessions.models.reply_cache import ReplyCache
 from sessions.replays.replay import DEFAULT_DELAY, History, Replay, ReplayResult
 from sessions.verdict.cases import history_case, record_case, replayed
 from sessions.verdict.results import Verdict
@@ -105,10 +106,9 @@ class Study:
     def _decider(
         self, definition: Definition, history: History | None, series: Mapping[str, CandleSeries]
     ) -> Callable[[Workspace], Decider]:
-        settings, key = self.settings, revealed(self.settings.anthropic_api_key)
+        providers = providers_in(self.settings)
         if definition.config.uses_model:
-            if not key:
-                raise UserError(NO_MODEL_KEY)
+            providers[definition.config.decider].require_key()
             limit = self.allowance(forecast(definition, history, series))
-            self.replies = ReplyCache(settings.home.cache / "replies", limit)
-        return lambda workspace: DeciderPool(workspace, key, settings.anthropic_base_url, self.replies)
+            self.replies = ReplyCache(self.settings.home.cache / "replies", limit)
+        return partial(DeciderPool, cache=self.replies, providers=providers)

@@ -137,14 +137,11 @@ class Agent:
     async def tick(self, origin: Origin) -> Tick:
         await self.workspace.take_turn()
         tick = self.begin_tick(origin)
-        retry, directives = Retry.of(self.workspace, tick), self.workspace.directives.pending(self.name)
-        batch = self.inbox.batch(
-            max_chars=MODEL_ROOM.new_post_chars, up_to=retry.newest_version if retry else None
-        )
+        retry, pending = Retry.of(self.workspace, tick), self.workspace.directives.pending(self.name)
+        directives, newest = (retry.directives(pending), retry.newest_version) if retry else (pending, None)
+        batch = self.inbox.batch(max_chars=MODEL_ROOM.new_post_chars, up_to=newest)
         try:
-            return await TickRun(
-                self, tick, batch, retry.directives(directives) if retry else directives
-            ).run()
+            return await TickRun(self, tick, batch, directives).run()
         finally:
             self.within_budget()
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from pydantic import TypeAdapter
+
 from engine.errors import UserError
 from engine.secrets import scrub
 from engine.storage import Database
@@ -22,6 +24,9 @@ class Directive:
     standing: bool
     created_at: datetime
     tick_id: int | None
+
+
+_DIRECTIVES = TypeAdapter(list[Directive])
 
 
 class Directives:
@@ -96,15 +101,5 @@ class Directives:
         return self.get(self._db.insert("directives", agent=agent, text=text, state=state, created_at=now))
 
     def _select(self, where: str, *values: object) -> list[Directive]:
-        return [
-            Directive(
-                row["id"],
-                row["agent"],
-                row["text"],
-                row["state"],
-                bool(row["standing"]),
-                datetime.fromisoformat(row["created_at"]),
-                row["tick_id"],
-            )
-            for row in self._db.rows(f"SELECT * FROM directives WHERE {where}", *values)
-        ]
+        rows = self._db.rows(f"SELECT * FROM directives WHERE {where}", *values)
+        return _DIRECTIVES.validate_python(map(dict, rows))

@@ -76,13 +76,5 @@ class Sessions:
         return [self._ledger.get(executor_id) for executor_id in found]
 
     def _select(self, where: str, *values: object) -> list[Session]:
-        return [
-            Session(
-                row["agent"],
-                row["number"],
-                row["mode"],
-                datetime.fromisoformat(row["started_at"]),
-                row["tick"],
-            )
-            for row in self._db.rows(f"SELECT * FROM sessions WHERE {where}", *values)
-        ]
+        rows = self._db.rows(f"SELECT * FROM sessions WHERE {where}", *values)
+        return [Session(**{**row, "started_at": datetime.fromisoformat(row["started_at"])}) for row in rows]

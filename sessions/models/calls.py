@@ -5,7 +5,8 @@ import hashlib
 import json
 import re
 import zlib
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, fields
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -77,12 +78,20 @@ class ModelCalls:
         return Decimal(self._db.value("SELECT charge FROM model_calls WHERE id = ?", call_id))
 
     def answered(
-        self, agent: str, call_id: int, status: int, response: bytes, price: ModelPrice | None
+        self,
+        agent: str,
+        call_id: int,
+        status: int,
+        response: bytes,
+        price: ModelPrice | None,
+        read_usage: Callable[[Any], Usage] = Usage.stated_in,
     ) -> None:
+        """A reply that does not say what it used keeps the charge that it was sent with."""
         # A server may echo the key in an error.
         response = scrub(response.decode("latin-1")).encode("latin-1")
-        usage = _usage(response)
-        known = status not in MAY_BE_BILLED
+        usage = _usage(response, read_usage)
+        # An error reply is not billed.
+        known = status not in MAY_BE_BILLED and (usage != Usage() or status >= 300)
         facts = {"status": status, "usage": usage, "cost": price.cost(usage) if price and known else None}
         charge = {"charge": (price or DEAREST).cost(usage)} if known else {}
         self._in_flight.discard(call_id)
@@ -141,9 +150,10 @@ def _most_usage(request: bytes) -> Usage:
     return Usage(output_tokens=int(limit[1]) if limit else 0, cache_creation_input_tokens=prompt)
 
 
-def _usage(response: bytes) -> Usage:
+def _usage(response: bytes, read: Callable[[Any], Usage]) -> Usage:
+    """Empty if it cannot be read."""
     try:
-        reported = json.loads(response)["usage"]
-        return Usage(**{field.name: max(0, int(reported.get(field.name) or 0)) for field in fields(Usage)})
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return Usage()  # an error reply, which is not billed
+        usage = read(json.loads(response))
+        return usage if min(astuple(usage)) >= 0 else Usage()
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        return Usage()

@@ -1,8 +1,9 @@
 """What a model call costs, in USD."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from decimal import Decimal
+from typing import Any, Self
 
 from engine.money import short
 from sessions.agents.config import AgentConfig
@@ -13,10 +14,19 @@ _LONG_PROMPT_TOKENS = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """Tokens, each counted once: `input_tokens` leaves out those that the cache wrote or read."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cache_creation_input_tokens: int = 0
     cache_read_input_tokens: int = 0
+
+    @classmethod
+    def stated_in(cls, body: Any) -> Self:
+        """Of a reply that uses these names. Only the counts of the cache may be missing."""
+        stated = body["usage"]
+        cached = (int(stated.get(field.name) or 0) for field in fields(cls)[2:])
+        return cls(int(stated["input_tokens"]), int(stated["output_tokens"]), *cached)
 
 
 @dataclass(frozen=True, slots=True)

@@ -113,9 +113,7 @@ class Replay:
             raise UserError(
                 "An `external` agent cannot be replayed. Use `decider: rules` or `decider: claude`."
             )
-        if history is None and (
-            definition.config.decider == "rules" or not definition.config.heartbeat_minutes
-        ):
+        if history is None and not (definition.config.uses_model and definition.config.heartbeat_minutes):
             raise UserError(
                 "With no channel, nothing would wake this agent. Give an export or a channel, or an --agent "
                 "with `decider: claude` and `heartbeat_minutes` above 0."
@@ -146,7 +144,7 @@ class Replay:
     async def run(self, progress: Callable[[float], None] = lambda share: None) -> ReplayResult:
         """A run that fails still leaves its journal and reports."""
         # A model's answers were paid for, so each is committed as it comes.
-        free = self.agent.definition.config.decider == "rules"
+        free = not self.agent.definition.config.uses_model
         try:
             with self.db.one_commit() if free else nullcontext():
                 await self._play(progress)

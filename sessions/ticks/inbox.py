@@ -12,6 +12,7 @@ from feeds.store import PostStore
 # Enough versions to fill a window with albums and edits.
 _VERSIONS_PER_BATCH = 300
 _WITHHELD_KEPT = 200
+_MARK_READ = "UPDATE follows SET read = max(read, ?) WHERE agent = ? AND reference = ?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,15 +44,14 @@ class Batch:
         return sorted((post for view in self.views for post in view.new), key=lambda post: post.posted_at)
 
     def parent(self, post: Post) -> Post | None:
-        view = next(
-            (view for view in self.views if view.channel and view.channel.id == post.channel.id), None
-        )
-        return view.parents.get(post.number) if view else None
+        return next((view.parents.get(post.number) for view in self._views_of(post)), None)
 
     def thread(self, post: Post) -> list[Post]:
         """A new post, and then those that it replies to."""
-        views = (view for view in self.views if view.channel and view.channel.id == post.channel.id)
-        return [post, *(earlier for view in views for earlier in view.above.get(post.number, ()))]
+        return [post, *(above for view in self._views_of(post) for above in view.above.get(post.number, ()))]
+
+    def _views_of(self, post: Post) -> list[ChannelView]:
+        return [view for view in self.views if view.channel and view.channel.id == post.channel.id]
 
 
 class Inbox:
@@ -92,8 +92,7 @@ class Inbox:
         self.one_at_a_time = self.one_at_a_time and any(view.backlog for view in batch.views)
         for view in batch.views:
             if view.read_up_to is not None:
-                sql = "UPDATE follows SET read = max(read, ?) WHERE agent = ? AND reference = ?"
-                self._db.execute(sql, view.read_up_to, self._agent, view.reference)
+                self._db.execute(_MARK_READ, view.read_up_to, self._agent, view.reference)
 
     def pass_over_older_than(self, moment: datetime) -> int:
         """Marks the oldest unread posts as read, up to the first that is not this old. Returns how many."""
@@ -102,8 +101,7 @@ class Inbox:
             for post in self._posts.arrived_after(channel.id, read, -1) if channel else ():
                 if post.posted_at >= moment:
                     break
-                sql = "UPDATE follows SET read = ? WHERE agent = ? AND reference = ?"
-                self._db.execute(sql, post.version_id, self._agent, reference)
+                self._db.execute(_MARK_READ, post.version_id, self._agent, reference)
                 passed += 1
         return passed
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from engine.secrets import describe
 from feeds.posts import WINDOW
 from sessions.agents.agent import Agent
 from sessions.agents.directives import Directive
@@ -38,14 +37,11 @@ async def _read_status(agent: Agent) -> ToolResult:
     batch = _oldest_unread(agent, directives) if decides else _latest(agent)
     tick = agent.begin_tick("mcp")
     run = TickRun(agent, tick, batch, directives, MCP_ROOM)
-    try:
+    with run.recording_failure():
         prompt = system_prompt(agent.definition, workspace.directives.standing(agent.name))
         notice = _notice(agent, len(waiting) - len(directives))
         document = (await run.dump(directives, prompt, notice)).document
         workspace.db.remember(_last_status_key(agent), tick.id)
-    except BaseException as error:
-        run.fail(describe(error))
-        raise
     run.finish(Outcome(), uses_input=decides)
     return ToolResult(document)
 
@@ -56,12 +52,9 @@ async def _command(agent: Agent, name: str, args: object) -> ToolResult:
     batch = _latest(agent)
     tick = agent.begin_tick("mcp")
     run = TickRun(agent, tick, batch, _still_in_force(agent, seen, tick), MCP_ROOM)
-    try:
+    with run.recording_failure():
         run.note_what_was_seen(seen)
         result = await run.toolbox.call(name, args)
-    except BaseException as error:
-        run.fail(describe(error))
-        raise
     run.finish(Outcome(), uses_input=False)
     return result
 

@@ -1,31 +1,49 @@
 """One tick: compose the status, dump it, let the decider act, and record what came of it."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
 
 from engine.secrets import describe
 from engine.symbols import normalise
 from engine.views.dumps import Dump
+from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
-from sessions.deciders import Briefing, DeciderError, Outcome
+from sessions.agents.session_log import Session
+from sessions.deciders import Briefing, Decider, DeciderError, Outcome
 from sessions.prompts import system_prompt
-from sessions.ticks.inbox import Batch
+from sessions.ticks.inbox import Batch, Inbox
 from sessions.ticks.log import COMMAND_TOOLS, Tick, ToolCall
 from sessions.toolbox.calls import Toolbox
 from sessions.toolbox.sources import Sources
 from sessions.views.markdown import clipped
 from sessions.views.status import Status, StatusWriter
 from sessions.views.status_posts import MODEL_ROOM, Room
+from sessions.workspace import Workspace
 
-if TYPE_CHECKING:
-    from sessions.agents.agent import Agent
+
+class Ticking(Protocol):
+    """What a tick needs of its agent. The owner may pause or edit the agent while the tick runs."""
+
+    workspace: Workspace
+    definition: Definition
+    decider: Decider
+    inbox: Inbox
+
+    @property
+    def state(self) -> str: ...
+
+    @property
+    def session(self) -> Session | None: ...
+
+    def write_views(self, tick: Tick | None = None) -> None: ...
 
 
 class TickRun:
     def __init__(
         self,
-        agent: "Agent",
+        agent: Ticking,
         tick: Tick | None,
         batch: Batch,
         directives: Sequence[Directive],
@@ -35,6 +53,7 @@ class TickRun:
         self._agent = agent
         self._workspace = agent.workspace
         self._tick = tick
+        self._tick_id = tick.id if tick else None
         self._batch = batch
         self._directives = directives
         self._room = room
@@ -44,26 +63,28 @@ class TickRun:
         )
         self.toolbox = Toolbox(sources, tick, self._dump_again)
 
+    async def run(self) -> Tick:
+        """Raises what made the tick fail, once that is recorded."""
+        with self.recording_failure():
+            return self.finish(await self.decide())
+
     async def decide(self) -> Outcome:
         definition = self._agent.definition
         prompt = system_prompt(definition, self._workspace.directives.standing(definition.name))
         dump = await self.dump(self._directives, prompt)
-        tick_id = self._tick.id if self._tick else None
-        briefing = Briefing(definition, tick_id, prompt, dump.document, self._batch, self._directives)
+        briefing = Briefing(definition, self._tick_id, prompt, dump.document, self._batch, self._directives)
         await self._workspace.take_turn()
         outcome = await self._agent.decider.decide(briefing, self.toolbox)
         await self._workspace.take_turn()
         return outcome
 
-    async def run(self) -> Tick:
-        """Raises what made the tick fail, once that is recorded."""
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
         try:
-            return self.finish(await self.decide())
-        except asyncio.CancelledError:
-            self.fail("The tick was interrupted")
-            raise
-        except Exception as error:
-            self.fail(describe(error))
+            yield
+        except BaseException as error:
+            interrupted = isinstance(error, asyncio.CancelledError)
+            self.fail("The tick was interrupted" if interrupted else describe(error))
             raise
 
     async def dump(self, directives: Sequence[Directive], prompt: str | None, notice: str = "") -> Dump:
@@ -144,11 +165,10 @@ class TickRun:
     async def _compose_and_dump(
         self, directives: Sequence[Directive], notice: str = ""
     ) -> tuple[Status, Dump]:
-        agent = self._agent
         status = self._writer().compose(self._batch, directives, self._room, notice)
         try:
             dump = await self._workspace.dumps.write(
-                agent.name, self._tick.id if self._tick else None, status.document
+                self._agent.definition.name, self._tick_id, status.document
             )
         except OSError as error:
             raise DeciderError(

@@ -6,7 +6,7 @@ import importlib
 from aiogram.methods import Response
 from aiogram.types import Message, Update
 
-for name in ("bot.app", "bot.cli", "bot.telegram.app", "bot.web.viewer", "sessions.deciders.claude"):
+for name in ("bot.app", "bot.cli", "bot.telegram.app", "bot.web.viewer", "sessions.models.claude"):
     importlib.import_module(name)
 for model in (Update, Message, Response[Message]):
     model.model_rebuild()

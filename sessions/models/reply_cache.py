@@ -2,15 +2,16 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from engine.errors import UserError
 from engine.files import write_atomically
 from engine.money import ZERO
 
-# A reply that was cut off is worth asking for again.
-_KEPT = ("end_turn", "stop_sequence", "tool_use", "refusal")
+IsWhole = Callable[[Any], bool]  # of a reply's JSON
 
 
 class ReplyCache:
@@ -20,10 +21,10 @@ class ReplyCache:
         self._folder = folder
         self._limit = limit
 
-    def find(self, request: bytes) -> bytes | None:
+    def find(self, request: bytes, is_whole: IsWhole = bool) -> bytes | None:
         """None means that the model may be asked. A damaged file counts as absent."""
         path = self._path(request)
-        if path.is_file() and _usable(reply := path.read_bytes()):
+        if path.is_file() and _usable(reply := path.read_bytes(), is_whole):
             return reply
         if self.spent >= self._limit:
             raise UserError(
@@ -32,8 +33,8 @@ class ReplyCache:
             )
         return None
 
-    def keep(self, request: bytes, reply: bytes) -> None:
-        if not _usable(reply):
+    def keep(self, request: bytes, reply: bytes, is_whole: IsWhole = bool) -> None:
+        if not _usable(reply, is_whole):
             return
         try:
             write_atomically(self._path(request), reply)
@@ -44,8 +45,8 @@ class ReplyCache:
         return self._folder / f"{hashlib.sha256(request).hexdigest()}.json"
 
 
-def _usable(reply: bytes) -> bool:
+def _usable(reply: bytes, is_whole: IsWhole) -> bool:
     try:
-        return json.loads(reply)["stop_reason"] in _KEPT
-    except (ValueError, KeyError, TypeError):
+        return is_whole(json.loads(reply))
+    except (ValueError, LookupError, TypeError):
         return False

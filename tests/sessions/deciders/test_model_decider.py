@@ -7,7 +7,7 @@ from aiohttp import web
 
 from engine.secrets import hide
 from sessions.deciders import DeciderError
-from sessions.deciders.claude import ClaudeDecider
+from sessions.deciders.model import ModelDecider
 from sessions.models.calls import ModelCalls
 from tests.bench import BTC, FREE, AgentBench
 from tests.standins.bot_chats import picture
@@ -28,7 +28,7 @@ async def bench(db, api):
     deciders = []
 
     def claude(workspace):
-        deciders.append(ClaudeDecider(workspace, api.key, api.url))
+        deciders.append(ModelDecider(workspace, api.key, api.url))
         return deciders[-1]
 
     async with AgentBench(db, FREE) as built:
@@ -228,6 +228,36 @@ async def test_each_attempt_that_the_model_may_have_worked_on_is_charged(bench, 
     spent = bench.workspace.model_calls.spend_today("alpha")
     assert (len(api.requests), failed.value.billed) == (2, billed)
     assert spent > Decimal("0.32") if billed else spent == 0
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        None,
+        "many",
+        {},
+        {"prompt_tokens": 3000, "completion_tokens": 100},
+        {"input_tokens": 3000},
+        {"input_tokens": 3000, "output_tokens": None},
+        {"input_tokens": 3000, "output_tokens": -5},
+        {"input_tokens": 0, "output_tokens": 0},
+    ],
+)
+async def test_usage_that_cannot_be_read_is_unknown_and_charged_in_full(bench, api, usage):
+    api.script(reply(say("Done.").blocks, usage=usage))
+    tick = await bench.agent.tick("post")
+    record = bench.workspace.model_calls
+    assert (tick.text, record.usage(1)["cost"]) == ("Done.", None)
+    # 16,000 tokens at 10 USD a million, and the prompt
+    assert Decimal("0.16") < record.spend_today("alpha") < Decimal("0.18")
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/html"])
+async def test_a_reply_that_cannot_be_read_is_charged_and_so_is_seldom_retried(bench, api, kind):
+    api.script(lambda body: web.Response(text='{"content": [', content_type=kind))
+    with pytest.raises(DeciderError) as failed:
+        await bench.tick()
+    assert failed.value.billed and bench.workspace.model_calls.spend_today("alpha") > Decimal("0.16")
 
 
 async def test_a_server_that_cannot_be_reached_costs_nothing(bench, api):
