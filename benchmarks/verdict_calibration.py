@@ -27,7 +27,7 @@ from engine.trading.executors import Side
 from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import Evidence, Matched
 from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded
-from sessions.verdict.random_times import twins_of
+from sessions.verdict.random_times import repeats_of
 from sessions.verdict.tracks import hour_of, hourly_gains
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -81,11 +81,11 @@ class Market:
         self.days = days
         self.series = made_up_market(seed, days, scenario.daily_drift)
         self.cost = float(scenario.config.position_cost)
-        self._bench = LoneTrades(self.series, scenario.config.terms(), FREE)
+        self._alone = LoneTrades(self.series, scenario.config.terms(), FREE)
         self._matched = cache(self._match)
 
     def close(self) -> None:
-        self._bench.close()
+        self._alone.close()
 
     def calls(self, seed: int, style: str, foresight: float = 0) -> list[Ticket]:
         """With `foresight`, that share of the calls is made knowing which side will do better."""
@@ -129,9 +129,9 @@ class Market:
         )
 
     def _match(self, ticket: Ticket) -> tuple[Traded, Matched]:
-        traded = self._bench.run(ticket)
+        traded = self._alone.run(ticket)
         assert isinstance(traded, Traded), traded
-        return traded, Matched(traded.track, twins_of(traded.trade, self._bench, DAY))
+        return traded, Matched(traded.track, repeats_of(traded.trade, self._alone, DAY))
 
 
 @dataclass(frozen=True)

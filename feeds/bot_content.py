@@ -5,7 +5,7 @@ from typing import Any
 
 from aiogram.types import Document, Message, PhotoSize, RichBlockPhoto
 
-from feeds.photos import MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
+from feeds.photos import IMAGE_TYPES, MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
 
 UNREADABLE = "[This post is in a format that could not be read.]"
 # Telegram keeps adding kinds of service message, so it is the kinds of post that are listed.
@@ -13,7 +13,6 @@ _CONTENT = (
     *("text", "caption", "rich_message", "photo", "document", "video", "animation", "video_note", "audio"),
     *("voice", "sticker", "poll", "paid_media", "story", "checklist", "location", "contact", "dice"),
 )
-_IMAGE_TYPES = ("image/jpeg", "image/png", "image/webp", "image/gif")
 
 
 def is_post(message: Message) -> bool:
@@ -31,14 +30,12 @@ def text_of(message: Message) -> str:
 def picture_of(message: Message) -> PhotoSize | Document | None:
     """The smallest size that is wide enough to read, or an image sent as a file."""
     blocks = message.rich_message.blocks if message.rich_message else []
-    sizes = message.photo or next(
-        (block.photo for block in blocks if isinstance(block, RichBlockPhoto)), None
-    )
-    if sizes:
+    in_blocks = (block.photo for block in blocks if isinstance(block, RichBlockPhoto))
+    if sizes := message.photo or next(in_blocks, None):
         by_width = sorted(sizes, key=lambda size: size.width)
         return next((size for size in by_width if size.width >= MIN_PHOTO_WIDTH), by_width[-1])
     file = message.document
-    if file and file.mime_type in _IMAGE_TYPES and (file.file_size or 0) <= MAX_PHOTO_BYTES:
+    if file and file.mime_type in (*IMAGE_TYPES, "image/gif") and (file.file_size or 0) <= MAX_PHOTO_BYTES:
         return file
     return None
 

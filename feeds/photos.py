@@ -5,6 +5,7 @@ from io import BytesIO
 
 from feeds.errors import FeedError
 
+IMAGE_TYPES = ("image/jpeg", "image/png", "image/webp")
 MIN_PHOTO_WIDTH = 800
 MAX_PHOTO_BYTES = 20 * 2**20
 MAX_PHOTO_PIXELS = 40_000_000
@@ -35,9 +36,8 @@ def prepare_photo(content: bytes) -> bytes:
             output = BytesIO()
             # JPEG has no transparency, and dark lines on a clear ground would come out all black.
             ground = Image.new("RGBA", image.size, "white")
-            Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB").save(
-                output, "JPEG", quality=85
-            )
+            ground.alpha_composite(image.convert("RGBA"))
+            ground.convert("RGB").save(output, "JPEG", quality=85)
             return output.getvalue()
     except Image.DecompressionBombError as error:
         raise FeedError(_TOO_MANY_PIXELS) from error

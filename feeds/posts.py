@@ -10,6 +10,7 @@ MAX_POST_CHARS = 40_000
 WINDOW = 15
 
 Change = Literal["new", "edited", "deleted"]
+PostKey = tuple[int, int]  # channel id and post number, the same in every version
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,10 @@ class Post:
     images: tuple[str, ...]  # blob ids
     reply_to: int | None
     repost_of: int | None
+
+    @property
+    def key(self) -> PostKey:
+        return self.channel.id, self.number
 
     @property
     def link(self) -> str:

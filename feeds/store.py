@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+from pydantic import TypeAdapter
+
 from engine.storage import Database, Row, to_json
 from feeds.channels import Channels
 from feeds.errors import FeedError
@@ -16,6 +18,7 @@ from feeds.posts import MAX_POST_CHARS, WINDOW, Change, Message, Post, thread_of
 _REPOST_WITHOUT_PRICES = timedelta(minutes=10)
 _REPOST_WITH_PRICES = timedelta(hours=24)
 _NUMBER = re.compile(r"\d[\d.,]*")
+_POSTS = TypeAdapter(list[Post])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -58,12 +61,9 @@ class PostStore:
         Sources that can deliver the same message write their photo keys as `source:key`.
         """
         known = self._message(channel_id, message.number)
-        if known is None:
-            with self._db.transaction():
-                return self._write(channel_id, message, None, context)
-        if known["deleted"]:
+        if known and known["deleted"]:
             return None  # Telegram restores nothing, so this copy is a late one.
-        if context or _edit_order(message, known) < 0:
+        if known and (context or _edit_order(message, known) < 0):
             if message.photo is None or message.photo_key is None:
                 return None
             return self.add_photo(channel_id, message.number, message.photo_key, message.photo)
@@ -149,30 +149,12 @@ class PostStore:
         return self._db.value("SELECT max(id) FROM post_versions") or 0
 
     def _select(self, where: str, channel_id: int, *values: object) -> list[Post]:
-        rows = self._db.rows(
-            f"SELECT * FROM post_versions WHERE channel_id = ? AND {where}", channel_id, *values
-        )
-        if not rows:
+        sql = f"SELECT *, id AS version_id FROM post_versions WHERE channel_id = ? AND {where}"
+        if not (rows := self._db.rows(sql, channel_id, *values)):
             return []
         channel = self.channels.get(channel_id)
-        return [
-            Post(
-                version_id=row["id"],
-                channel=channel,
-                number=row["number"],
-                version=row["version"],
-                change=row["change"],
-                context=bool(row["context"]),
-                album=bool(row["album"]),
-                posted_at=datetime.fromisoformat(row["posted_at"]),
-                seen_at=datetime.fromisoformat(row["seen_at"]),
-                text=row["text"],
-                images=tuple(json.loads(row["images"])),
-                reply_to=row["reply_to"],
-                repost_of=row["repost_of"],
-            )
-            for row in rows
-        ]
+        found = [dict(row, channel=channel, images=json.loads(row["images"])) for row in rows]
+        return _POSTS.validate_python(found)
 
     def _message(self, channel_id: int, number: int) -> Row | None:
         return self._db.row("SELECT * FROM messages WHERE channel_id = ? AND number = ?", channel_id, number)

@@ -85,9 +85,8 @@ class Directory:
         except (ValueError, TypeError):  # not in the session, or not a channel
             return None
         try:
-            return next(
-                iter((await self._link.call(functions.channels.GetChannelsRequest([peer]))).chats), None
-            )
+            answer = await self._link.call(functions.channels.GetChannelsRequest([peer]))
+            return next(iter(answer.chats), None)
         except Unreadable:  # what the session holds may date from another account's login
             return None
 

@@ -105,9 +105,8 @@ class AccountFeed:
     ) -> tuple[Channel, list[Message]]:
         """The messages of the newest `limit` posts, oldest first. `progress` gets the posts read so far."""
         remote = await self._directory.find(reference)
-        return remote.channel, await read_history(
-            remote, limit, self._timing.history, since, photos, progress
-        )
+        channel = remote.channel
+        return channel, await read_history(remote, limit, self._timing.history, since, photos, progress)
 
     async def _serve(self) -> None:
         """Ends by raising, when the account is cut off."""

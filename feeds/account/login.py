@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Protocol
 
 from telethon import TelegramClient, errors, utils
@@ -42,13 +43,14 @@ async def log_in(
         user = await _current_user(client)
         if user is None:
             try:
-                user = await (
-                    _by_qr(client, prompts, qr_seconds)
-                    if phone is None
-                    else _by_phone(client, prompts, phone)
-                )
+                if phone is None:
+                    user = await _by_qr(client, prompts, qr_seconds)
+                else:
+                    user = await _by_phone(client, prompts, phone)
             except errors.SessionPasswordNeededError:
-                user = await _by_password(client, prompts)
+                user = await _answer(
+                    prompts, "password", prompts.ask_password, lambda text: client.sign_in(password=text)
+                )
     except errors.FloodWaitError as error:
         raise FloodWait(error.seconds) from error
     except errors.RPCError as error:
@@ -93,18 +95,8 @@ async def _by_phone(client: TelegramClient, prompts: LoginPrompts, written: str)
         raise FeedError(_BAD_PHONE)
     await asyncio.wait_for(client.send_code_request(phone), REQUEST_SECONDS)
     prompts.tell("Telegram has sent a code. Type it here, and never into a chat.")
-    return await _answer(
-        prompts,
-        "code",
-        lambda: re.sub(r"[\s-]", "", prompts.ask_code()),
-        lambda code: client.sign_in(phone, code),
-    )
-
-
-async def _by_password(client: TelegramClient, prompts: LoginPrompts) -> Any:
-    return await _answer(
-        prompts, "password", prompts.ask_password, lambda text: client.sign_in(password=text)
-    )
+    sign_in = partial(client.sign_in, phone)
+    return await _answer(prompts, "code", lambda: re.sub(r"[\s-]", "", prompts.ask_code()), sign_in)
 
 
 async def _answer(

@@ -7,12 +7,11 @@ from typing import Any, TypeAlias
 
 from telethon import types
 
-from feeds.photos import MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
+from feeds.photos import IMAGE_TYPES, MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
 from feeds.posts import Channel, Message, marked_id
 
 Raw: TypeAlias = Any  # a Telethon message, service messages included
 
-_IMAGE_TYPES = ("image/jpeg", "image/png", "image/webp")
 # The fields of a rich message's blocks that hold words, in reading order.
 _RICH_FIELDS = ("title", "blocks", "items", "rows", "cells", "texts", "text", "alt", "source", "caption")
 
@@ -26,9 +25,8 @@ class Picture:
 
 def to_channel(entity: Any) -> Channel:
     names = [entity.username, *(extra.username for extra in entity.usernames or () if extra.active)]
-    return Channel(
-        marked_id(entity.id), entity.title, next(filter(None, names), None), bool(entity.noforwards)
-    )
+    username = next(filter(None, names), None)
+    return Channel(marked_id(entity.id), entity.title, username, bool(entity.noforwards))
 
 
 def to_message(raw: Raw, photo: bytes | None = None) -> Message:
@@ -48,9 +46,8 @@ def to_message(raw: Raw, photo: bytes | None = None) -> Message:
 def as_posts(raws: Iterable[Raw]) -> list[list[Raw]]:
     """Oldest first, an album's messages together, service messages left out."""
     ordered = sorted((raw for raw in raws if type(raw) is types.Message), key=lambda raw: raw.id)
-    return [
-        list(parts) for _, parts in groupby(ordered, lambda raw: (raw.grouped_id, raw.grouped_id or raw.id))
-    ]
+    posts = groupby(ordered, lambda raw: (raw.grouped_id, raw.grouped_id or raw.id))
+    return [list(parts) for _, parts in posts]
 
 
 def parent_number(raw: Raw) -> int | None:
@@ -86,7 +83,7 @@ def _photo(photo: Any) -> Picture | None:
 
 
 def _image_file(document: Any) -> Picture | None:
-    if not isinstance(document, types.Document) or document.mime_type not in _IMAGE_TYPES:
+    if not isinstance(document, types.Document) or document.mime_type not in IMAGE_TYPES:
         return None
     sticker = any(isinstance(attribute, types.DocumentAttributeSticker) for attribute in document.attributes)
     if sticker or document.size > MAX_PHOTO_BYTES:

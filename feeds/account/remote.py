@@ -10,7 +10,7 @@ from feeds.account.messages import Picture, Raw, as_posts, picture_of, to_channe
 from feeds.errors import FeedError
 
 PAGE = 100  # the most that Telegram gives in one answer
-_ALBUM_REACH = 9  # an album has ten messages at most
+_ALBUM_STEPS = range(-9, 10)  # an album has ten messages at most
 
 
 class RemoteChannel:
@@ -48,9 +48,7 @@ class RemoteChannel:
         """These messages and the rest of their albums, where the caption may be."""
         found, _ = await self.fetch(numbers)
         albums = {raw.grouped_id: raw.id for raw in found if raw.grouped_id}
-        near = {
-            number + step for number in albums.values() for step in range(-_ALBUM_REACH, _ALBUM_REACH + 1)
-        }
+        near = {number + step for number in albums.values() for step in _ALBUM_STEPS}
         neighbours, _ = await self.fetch([number for number in near if number > 0 and number not in numbers])
         return found + [raw for raw in neighbours if raw.grouped_id in albums]
 

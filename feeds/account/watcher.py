@@ -13,10 +13,10 @@ from feeds.account.link import Unreadable
 from feeds.account.messages import Raw, as_posts
 from feeds.account.remote import RemoteChannel
 from feeds.account.timing import Timing
-from feeds.posts import WINDOW
+from feeds.posts import WINDOW, PostKey
 from feeds.store import PostStore
 
-Pinned = Callable[[], Collection[tuple[int, int]]]
+Pinned = Callable[[], Collection[PostKey]]
 _REREAD_MESSAGES = 50
 # Polling brings whatever does not fit.
 _MAX_HELD_PUSHES = 500

@@ -11,6 +11,7 @@ from feeds.exports.chats import Chat, choose
 from feeds.exports.export import Entry, Export, assemble
 from feeds.exports.rich import inline_text, rich_photo, rich_text
 from feeds.exports.times import LocalTimes
+from feeds.photos import IMAGE_TYPES
 from feeds.posts import CHANNEL_ID_OFFSET, Channel, Message, marked_id
 
 Record = dict[str, Any]
@@ -19,7 +20,6 @@ Record = dict[str, Any]
 _OLD_CHANNEL_SHIFT = 2**33
 # Old exports say "never edited" with a date in 1970.
 _TELEGRAM_LAUNCH = datetime(2013, 1, 1, tzinfo=UTC)
-_PICTURE_TYPES = ("image/jpeg", "image/png", "image/webp")
 # Telegram writes a control character as \x0C, which is not JSON. An escaped backslash starts no escape.
 _ESCAPE = re.compile(r"\\(?:\\|x([0-9A-Fa-f]{2}))")
 
@@ -61,19 +61,18 @@ def _not_an_export(path: Path) -> FeedError:
     )
 
 
-def _chat_records(path: Path, root: object) -> list[Record]:
-    if not isinstance(root, dict):
-        raise _not_an_export(path)
-    if isinstance(root.get("messages"), list):
+def _chat_records(path: Path, root: Any) -> list[Record]:
+    if _has_list(root, "messages"):
         return [root]
-    sections = [root.get(key) for key in ("chats", "left_chats")]
-    lists = [
-        part["list"] for part in sections if isinstance(part, dict) and isinstance(part.get("list"), list)
-    ]
+    sections = [root.get("chats"), root.get("left_chats")] if isinstance(root, dict) else []
+    lists = [section["list"] for section in sections if section and _has_list(section, "list")]
     if not lists:
         raise _not_an_export(path)
-    records = [record for part in lists for record in part if isinstance(record, dict)]
-    return [record for record in records if isinstance(record.get("messages"), list)]
+    return [record for records in lists for record in records if _has_list(record, "messages")]
+
+
+def _has_list(node: object, key: str) -> bool:
+    return isinstance(node, dict) and isinstance(node.get(key), list)
 
 
 def _chat(record: Record) -> Chat[Record]:
@@ -149,6 +148,6 @@ def _reply(record: Record, chat: Record) -> int | None:
 
 
 def _picture(record: Record) -> str | None:
-    sent_as_file = record.get("mime_type") in _PICTURE_TYPES and not record.get("media_type")
+    sent_as_file = record.get("mime_type") in IMAGE_TYPES and not record.get("media_type")
     path = record.get("file") if sent_as_file else record.get("photo")
     return path if path and isinstance(path, str) else rich_photo(record.get("rich_message"))

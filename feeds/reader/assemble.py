@@ -12,7 +12,7 @@ from feeds.reader.levels import collect_levels
 from feeds.reader.reading import Call, Reading
 from feeds.reader.reports import is_update, reports_outcome
 from feeds.reader.reversals import find_reversal
-from feeds.reader.tokens import Token
+from feeds.reader.tokens import Token, has
 from feeds.reader.vocabulary import ANY_SIDES, Role, Side
 
 _OPPOSITE: dict[Side, Side] = {"long": "short", "short": "long"}
@@ -55,9 +55,8 @@ def prices_for(text: str, symbol: str, aliases: Mapping[str, str] | None = None)
         if is_nameless or (about and coin_of(about.symbol) == coin):
             levels = collect_levels(block, symbol)
             if levels.labelled or len(levels.entry) > 1:
-                return Call(
-                    symbol, None, tuple(levels.entry), next(iter(levels.stops), None), tuple(levels.targets)
-                )
+                stop = next(iter(levels.stops), None)
+                return Call(symbol, None, tuple(levels.entry), stop, tuple(levels.targets))
     return None
 
 
@@ -67,7 +66,7 @@ def names_a_coin(text: str, aliases: Mapping[str, str] | None = None) -> bool:
 
 def _read(tokens: list[Token], parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
     blocks = split_blocks(tokens)
-    if reversal := _read_turn(tokens, parent):
+    if reversal := _read_reversal(tokens, parent):
         return reversal
     entries, exits = _orders(blocks, terse=is_terse(tokens), is_reply=is_reply)
     if entries and not _have_levels(entries) and not exits and parent:
@@ -112,16 +111,10 @@ def _with_whole_headings(blocks: list[list[Token]], *, is_reply: bool) -> list[l
     whole: list[list[Token]] = []
     order: list[Token] = []
     for block in reversed(blocks):
-        is_list = (
-            listed_coins(block)
-            and (
-                block[-1].clause is whole[-1][0].clause or not any(token.role in ANY_SIDES for token in block)
-            )
-            if order
-            else False
-        )
+        runs_on = order and block and block[-1].clause is whole[-1][0].clause
+        is_list = order and listed_coins(block) and (runs_on or not has(block, *ANY_SIDES))
         if not is_list:
-            heading = [token for token in block if token.clause is block[0].clause]
+            heading = block[0].clause.within(block) if block else []
             rest = block[len(heading) :]
             below = read_exit(rest, is_reply=is_reply) if len(blocks) > 1 and listed_coins(heading) else None
             order = rest[:_LONGEST_SHARED_EXIT] if below and not below.symbols else []
@@ -154,14 +147,14 @@ def _read_exits(exits: list[Exit], parent: dict[str, Call] | None) -> Reading:
     )
 
 
-def _read_turn(tokens: list[Token], parent: dict[str, Call] | None) -> Reading | None:
+def _read_reversal(tokens: list[Token], parent: dict[str, Call] | None) -> Reading | None:
     """ "Close the long and open a short", as opposed to "cancelled" above the call that it quotes."""
-    turn = find_reversal(tokens)
-    if turn is None:
+    reversal = find_reversal(tokens)
+    if reversal is None:
         return None
-    earlier, exits = _orders(split_blocks(turn.closing), terse=False, is_reply=parent is not None)
-    entries, later = _orders(split_blocks(turn.opening), terse=is_terse(tokens), is_reply=False)
-    if earlier or not entries or not (turn.is_spelled_out or _have_levels(entries)):
+    earlier, exits = _orders(split_blocks(reversal.closing), terse=False, is_reply=parent is not None)
+    entries, later = _orders(split_blocks(reversal.opening), terse=is_terse(tokens), is_reply=False)
+    if earlier or not entries or not (reversal.is_spelled_out or _have_levels(entries)):
         return None
     reversed_trades = {
         coin_of(call.symbol): Call(call.symbol, _OPPOSITE[call.side]) for call in entries if call.side
@@ -173,7 +166,7 @@ def _read_turn(tokens: list[Token], parent: dict[str, Call] | None) -> Reading |
     closes, after = [], _read_exits(later, None)
     for call in (*closing.calls, *after.calls):
         held = reversed_trades.get(coin_of(call.symbol))
-        if held and call.side != held.side and (call.side or not turn.is_spelled_out):
+        if held and call.side != held.side and (call.side or not reversal.is_spelled_out):
             return None
         closes.append(Call(call.symbol, held.side) if held else call)
     cancels = (*closing.cancels, *after.cancels)
@@ -198,7 +191,7 @@ def _trades_in(tokens: list[Token]) -> dict[str, Call]:
 
 def _sales_of_holdings(tokens: list[Token], entries: list[Call], parent: dict[str, Call]) -> list[Exit]:
     """ "Sell ARB" in reply to "Buy ARB" closes the purchase."""
-    if any(token.role in (Role.SHORT, Role.BUY, Role.LONG) for token in tokens):
+    if has(tokens, Role.SHORT, Role.BUY, Role.LONG):
         return []
     held = [parent.get(coin_of(call.symbol)) for call in entries]
     return [Exit((call.symbol,), "long", True) for call in held if call and call.side == "long"]

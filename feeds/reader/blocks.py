@@ -23,7 +23,7 @@ def is_heading(tokens: list[Token], index: int) -> bool:
     if stands_by_verb(tokens, index):
         return token.clause.prose <= 2 or token.sign >= Sign.TAGGED
     opens_clause = token.clause.tokens[0] is token and token.sign >= Sign.KNOWN
-    gives_levels = Role.NUMBER in token.clause.roles and not token.clause.roles.isdisjoint(LABELS)
+    gives_levels = Role.NUMBER in token.clause.roles and token.clause.has(*LABELS)
     if token.sign is Sign.PAIR or (opens_clause and gives_levels and token.clause.prose <= 2):
         return True
     return token.clause.prose <= (token.sign is Sign.TAGGED) and not token.clause.doubted

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from feeds.reader.tokens import Sign, Token, says, sentences
+from feeds.reader.tokens import Sign, Token, has, says, sentences
 from feeds.reader.vocabulary import ANY_SIDES, LABELS, Role
 
 _OUTCOMES = (Role.RESULT, Role.RECAP, Role.GAIN, Role.PERCENT)
@@ -10,11 +10,11 @@ _OUTCOMES = (Role.RESULT, Role.RECAP, Role.GAIN, Role.PERCENT)
 
 def without_boasts(block: list[Token], coin: Token) -> list[Token]:
     """Only a call with a stop and a target is plain enough to outweigh the boast."""
-    if not {Role.STOP, Role.TARGET} <= {token.role for token in block}:
+    if not (has(block, Role.STOP) and has(block, Role.TARGET)):
         return block
     parts = sentences(block)
     first = next((place for place, part in enumerate(parts) if _begins_the_call(part, coin)), 0)
-    boasts = [place for place in range(first) if _tells_an_outcome(parts[place])]
+    boasts = [place for place in range(first) if has(parts[place], *_OUTCOMES)]
     if not boasts:
         return block
     lead_in = [
@@ -25,16 +25,11 @@ def without_boasts(block: list[Token], coin: Token) -> list[Token]:
     return block
 
 
-def _tells_an_outcome(sentence: list[Token]) -> bool:
-    return any(token.role in _OUTCOMES for token in sentence)
-
-
 def _begins_the_call(sentence: list[Token], coin: Token) -> bool:
-    roles = {token.role for token in sentence}
     if any(token.symbol == coin.symbol for token in sentence):
         return True
-    is_part = not roles.isdisjoint(ANY_SIDES) or (Role.NUMBER in roles and not roles.isdisjoint(LABELS))
-    return is_part and not _tells_an_outcome(sentence)
+    is_part = has(sentence, *ANY_SIDES) or (has(sentence, Role.NUMBER) and has(sentence, *LABELS))
+    return is_part and not has(sentence, *_OUTCOMES)
 
 
 def _is_about_another_trade(sentence: list[Token]) -> bool:
@@ -42,7 +37,7 @@ def _is_about_another_trade(sentence: list[Token]) -> bool:
     if any(token.text == ":" for token in sentence[-2:]):
         return False
     clauses = (token.clause for token in sentence if token.sign >= Sign.KNOWN)
-    if any(clause.prose <= 1 and not clause.roles.isdisjoint(_OUTCOMES) for clause in clauses):
+    if any(clause.prose <= 1 and clause.has(*_OUTCOMES) for clause in clauses):
         return True
     is_dated = says(sentence, "bygone") and not says(sentence, "publishing")
     return is_dated or _names_a_trade(sentence, "earlier")

@@ -2,15 +2,15 @@
 
 from itertools import pairwise, takewhile
 
-from feeds.reader.tokens import Token, at, says
+from feeds.reader.tokens import Token, at, has, says
 from feeds.reader.vocabulary import Role
 
-_REACH = 12  # tokens looked at on either side of the verb
+REACH = 12  # tokens looked at on either side of the verb
 _FURTHER_TERMS = (Role.NUMBER, Role.AMOUNT, Role.HEDGE, Role.GAIN, Role.TARGET, Role.STOP)
 
 
 def clause_around(block: list[Token], index: int) -> list[Token]:
-    return [token for token in _near(block, index) if token.clause is block[index].clause]
+    return block[index].clause.within(_near(block, index))
 
 
 def only_withdraws(block: list[Token], index: int) -> bool:
@@ -18,8 +18,8 @@ def only_withdraws(block: list[Token], index: int) -> bool:
     verb = block[index]
     if verb.cancels or (at(block, index + 1).role, at(block, index + 2).role) == (Role.ENTRY, Role.NUMBER):
         return True
-    words = block[max(index - verb.is_han, 0) : index + _REACH]
-    own = [word for word in takewhile(lambda word: not word.cancels, words) if word.clause is verb.clause]
+    words = block[max(index - verb.is_han, 0) : index + REACH]
+    own = verb.clause.within(takewhile(lambda word: not word.cancels, words))
     if says(own, "trades") or says(own, "held"):
         return False
     if any(_is_one_entry(first, second) for first, second in pairwise(own)):
@@ -38,7 +38,7 @@ def says_leave(block: list[Token], index: int) -> bool:
     """A bare "leave". With more after it, it is mostly "leave it open"."""
     if not says([block[index]], "leave") or block[index].clause.doubted:
         return False
-    rest = [word for word in block[index + 1 : index + _REACH] if word.clause is block[index].clause]
+    rest = block[index].clause.within(block[index + 1 : index + REACH])
     is_bare = all(word.role in (Role.MARK, Role.BREAK) or says([word], "present") for word in rest)
     return is_bare and Role.NEGATION not in block[index].clause.roles
 
@@ -46,19 +46,23 @@ def says_leave(block: list[Token], index: int) -> bool:
 def is_for_holders(block: list[Token], index: int) -> bool:
     """As in "if you are in, close", which holds for whoever has something to close."""
     words = _condition(block, index)
-    is_denied = any(word.role is Role.NEGATION for word in words)
-    return says(words, "inside") and not is_denied and not block[index].clause.roles & {*_FURTHER_TERMS}
+    is_denied = has(words, Role.NEGATION)
+    return says(words, "inside") and not is_denied and not block[index].clause.has(*_FURTHER_TERMS)
 
 
 def is_for_the_unfilled(block: list[Token], index: int) -> bool:
     """As in "cancel if not filled", which is what any cancel means."""
     words = _condition(block, index)
     denials = [word for word in _near(block, index) if word.role is Role.NEGATION]
-    if any(word.role is Role.WORD and not says([word], "unfilled") for word in words):
+    if has_strange_word(words):
         return False
     if not denials:
         return says(words, "unfilled")
     return len(denials) == 1 and any(a is denials[0] and says([b], "inside") for a, b in pairwise(words))
+
+
+def has_strange_word(words: list[Token]) -> bool:
+    return any(word.role is Role.WORD and not says([word], "unfilled") for word in words)
 
 
 def _condition(block: list[Token], index: int) -> list[Token]:
@@ -66,8 +70,8 @@ def _condition(block: list[Token], index: int) -> list[Token]:
     near = _near(block, index)
     clause = next((token.clause for token in near if token.role is Role.CONDITION), None)
     words = [token for token in near if token.clause is clause]
-    return [] if any(word.role in _FURTHER_TERMS for word in words) else words
+    return [] if has(words, *_FURTHER_TERMS) else words
 
 
 def _near(block: list[Token], index: int) -> list[Token]:
-    return block[max(index - _REACH, 0) : index + _REACH]
+    return block[max(index - REACH, 0) : index + REACH]

@@ -2,7 +2,7 @@
 
 import re
 
-from feeds.reader.tokens import Sign, Token, at, ends_sentence, lines
+from feeds.reader.tokens import Sign, Token, at, ends_sentence, has, lines
 from feeds.reader.vocabulary import ANY_SIDES, LABELS, TRADE_WORDS, Role, coin_list, word_set
 
 _DOLLARS = ("USDT", "USDC", "BUSD", "FDUSD", "USD", "PERP")
@@ -30,7 +30,7 @@ def coin_of(symbol: str) -> str:
 
 def join_han_tickers(tokens: list[Token]) -> list[Token]:
     """Chinese has no spaces or capitals, so a ticker is a run of characters with a pair suffix or a tag."""
-    has_levels = any(token.role in LABELS for token in tokens)
+    has_levels = has(tokens, *LABELS)
     kept: list[Token] = []
     index = 0
     while index < len(tokens):
@@ -44,12 +44,9 @@ def join_han_tickers(tokens: list[Token]) -> list[Token]:
         is_pair = quote.text.upper() == "USDT" and not (quote is after and after.gap)
         tag = "" if run[0].gap else at(tokens, index - 1).text
         is_name = run[0].is_han and 2 <= len(name) <= 8 and Role.WORD in roles and Role.COIN not in roles
-        is_called = has_levels or any(near.role in TRADE_WORDS for near in tokens[end : end + 2])
-        if is_name and (
-            tag == "$"
-            or (tag == "#" and is_called)
-            or (is_pair and (tag == "#" or is_called or quote is not after))
-        ):
+        is_called = has_levels or has(tokens[end : end + 2], *TRADE_WORDS)
+        is_tagged = tag == "$" or (tag == "#" and (is_called or is_pair))
+        if is_name and (is_tagged or (is_pair and (is_called or quote is not after))):
             sign = Sign.PAIR if is_pair else Sign.CAPITALS
             run = [Token(name, Role.COIN, run[0].gap, name + "USDT", sign)]
             end += is_pair * (1 + (quote is not after))
@@ -73,7 +70,7 @@ def find_coins(tokens: list[Token], sought: str) -> list[Token]:
         if token.text not in ("#", "$") or at(tokens, index + 1).role is Role.NUMBER:
             kept.append(token)
         index += length
-    has_levels = any(token.role in LABELS for token in kept)
+    has_levels = has(kept, *LABELS)
     for index, token in enumerate(kept):
         if token.role not in (Role.COIN, Role.FOREIGN, *_NOT_WORDS):
             _read_surroundings(kept, index, sought)
@@ -200,8 +197,7 @@ def _read_surroundings(tokens: list[Token], index: int, sought: str) -> None:
     listed = word in sought.split() or word in coin_list("wordlike")
     if not (listed or _is_unheard_of(token)) or not _TICKER.fullmatch(token.text.upper()):
         return
-    left = _neighbour(tokens, index, -1)
-    before, after = at(tokens, left), at(tokens, _neighbour(tokens, index, 1))
+    before, after = at(tokens, _neighbour(tokens, index, -1)), at(tokens, _neighbour(tokens, index, 1))
     if token.role is Role.WORD and before.role is Role.NAME and at(tokens, index - 1).text in (":", "-"):
         _mark(token, Sign.TAGGED)
     elif token.role is not Role.WORD or (word in coin_list("common") and len(word) != 2):

@@ -7,7 +7,7 @@ from feeds.reader.boasts import without_boasts
 from feeds.reader.levels import Levels, collect_levels
 from feeds.reader.reading import Call
 from feeds.reader.reports import reports_outcome
-from feeds.reader.tokens import Sign, Token, at, lines, says
+from feeds.reader.tokens import Sign, Token, at, has, lines, says
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, LABELS, SIDES, Role, Side, word_set
 
 _NOT_IN_A_PLAIN_CALL = frozenset((*CLOSES, Role.MANAGE, Role.RESULT, Role.GAIN, Role.PAST, Role.NEGATION))
@@ -33,7 +33,7 @@ def read_entries(block: list[Token], *, is_terse: bool) -> list[Call]:
 
 def is_terse(tokens: list[Token]) -> bool:
     """A post that begins "opening a short on SOL" has made its point, however long its reasons run."""
-    if any(token.role is Role.PROMO for token in tokens):
+    if has(tokens, Role.PROMO):
         return False
     first = at(tokens, 0).clause
     leads = not first.prose and Role.COIN in first.roles and says(first.tokens, "opening")
@@ -42,7 +42,7 @@ def is_terse(tokens: list[Token]) -> bool:
 
 
 def _prose(tokens: list[Token]) -> float:
-    return sum(0.5 if token.is_han else 1 for token in tokens if token.role is Role.WORD)
+    return sum(token.prose for token in tokens if token.role is Role.WORD)
 
 
 def _is_analysis(block: list[Token], levels: Levels) -> bool:
@@ -64,8 +64,7 @@ def _is_announced(block: list[Token]) -> bool:
 def _is_withheld(block: list[Token], index: int, *, hedges_count: bool = True) -> bool:
     """Whether the word is denied, in the past, or hangs on a condition."""
     clause = block[index].clause
-    before = (token for token in block[max(index - 5, 0) : index] if token.clause is clause)
-    if any(token.role in (Role.NEGATION, Role.PAST) for token in before):
+    if has(clause.within(block[max(index - 5, 0) : index]), Role.NEGATION, Role.PAST):
         return True
     return clause.doubted if hedges_count else clause.conditional
 
@@ -76,7 +75,7 @@ def _is_amendment(block: list[Token], coin: Token, levels: Levels) -> bool:
     opening = [coin.clause, *(token.clause for token in head if token.role in ANY_SIDES)]
     if levels.start is not None and levels.entry:
         opening.append(block[levels.start].clause)
-    if any(clause.prose <= 2 and clause.roles & {Role.MANAGE, Role.PAST} for clause in opening):
+    if any(clause.prose <= 2 and clause.has(Role.MANAGE, Role.PAST) for clause in opening):
         return True
     if levels.count == 3:
         return False
@@ -118,16 +117,15 @@ def _speaks_for_itself(block: list[Token], levels: Levels) -> bool:
     """Whether levels are a call though no side is written."""
     if levels.start is None or block[levels.start].clause.doubted:
         return False
-    if not levels.entry and Role.ENTRY not in {token.role for token in block}:
+    if not levels.entry and not has(block, Role.ENTRY):
         return _prose(block) <= _MOST_PROSE_WITHOUT_SIDE_OR_ENTRY
     return levels.count == 3 or len(levels.labelled) >= 2
 
 
 def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
     mentions = [index for index, token in enumerate(block) if _calls_a_side(token)]
-    if len({ANY_SIDES[block[i].role] for i in mentions}) != 1 or any(
-        _is_withheld(block, i) for i in mentions
-    ):
+    sides = {ANY_SIDES[block[index].role] for index in mentions}
+    if len(sides) != 1 or any(_is_withheld(block, index) for index in mentions):
         return []
     word = min((block[index] for index in mentions), key=lambda token: token.clause.prose)
     allowance = 2 if levels.count and levels.labelled - {Role.ENTRY} else 0.5
@@ -142,16 +140,14 @@ def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
         or _is_announced(block)
     ):
         return []
-    side = ANY_SIDES[word.role]
+    (side,) = sides
     if levels.count:
         return [_call(coin.symbol, side, levels)] if coin.sign or levels.labelled else []
     is_by_verb = any(token is coin and stands_by_verb(block, i) for i, token in enumerate(block))
     if coin.sign < Sign.KNOWN and not (coin.sign and is_by_verb):
         return []
-    listed = (token for token in block if token.clause is coin.clause and token.sign >= Sign.KNOWN)
-    return [
-        Call(symbol, side) for symbol in dict.fromkeys([*(token.symbol for token in listed), coin.symbol])
-    ]
+    listed = [token.symbol for token in coin.clause.within(block) if token.sign >= Sign.KNOWN]
+    return [Call(symbol, side) for symbol in dict.fromkeys([*listed, coin.symbol])]
 
 
 def _calls_a_side(token: Token) -> bool:
@@ -162,14 +158,9 @@ def _shows_a_target_met(block: list[Token], levels: Levels) -> bool:
     """A numbered target alone, with a check mark or a gain beside it, is a report in any language."""
     if len(levels.targets) != 1 or levels.count != 1:
         return False
-    return any(
-        any(
-            word.role is Role.TARGET and len(count.text) == 1 and count.text.isdigit()
-            for word, count in pairwise(line)
-        )
-        and any(token.role in (Role.CHECK, Role.PERCENT) for token in line)
-        for line in lines(block)
-    )
+    marked = (line for line in lines(block) if has(line, Role.CHECK, Role.PERCENT))
+    counts = (count.text for line in marked for word, count in pairwise(line) if word.role is Role.TARGET)
+    return any(len(count) == 1 and count.isdigit() for count in counts)
 
 
 def _compares_with_now(block: list[Token], levels: Levels) -> bool:
@@ -195,7 +186,7 @@ def _is_taken_back(block: list[Token], word: Token, levels: Levels) -> bool:
         if clause is word.clause:
             continue
         puts_off = token.role is Role.CONDITION or (token.role is Role.HEDGE and not clause.prose)
-        if puts_off and clause.roles.isdisjoint((*LABELS, *CLOSES)):
+        if puts_off and not clause.has(*LABELS, *CLOSES):
             return True
         if token.role in (Role.NEGATION, Role.MANAGE, Role.CLOSED, Role.RESULT) and clause.prose <= 1:
             return Role.STOP not in clause.roles or token.role is not Role.NEGATION

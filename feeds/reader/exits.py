@@ -5,20 +5,22 @@ from typing import Literal
 
 from feeds.reader.blocks import is_heading
 from feeds.reader.cancels import (
+    REACH,
     clause_around,
+    has_strange_word,
     is_for_holders,
     is_for_the_unfilled,
     only_withdraws,
     says_leave,
 )
-from feeds.reader.tokens import Clause, Sign, Token, at, says
+from feeds.reader.tokens import Clause, Sign, Token, at, has, says
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, Role, Side, word_set
 
 _NOT_IN_AN_EXIT = frozenset(
     (Role.NEGATION, Role.PART, Role.TARGET, Role.STOP, Role.RECAP, Role.PROSE, Role.PROMO, Role.FOREIGN)
 )
+_IN_A_LIST = (Role.COIN, Role.JOINER, Role.BREAK, Role.CHECK, *ANY_SIDES, *GLUE)
 _NAMES_A_TRADE = (Role.COIN, Role.HOLDING, *ANY_SIDES)
-_REACH = 12  # tokens looked at on either side of the verb
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,7 @@ class Exit:
 def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
     if any(_moves_the_stop(token.clause) for token in block):
         return None  # so some of the trade runs on
-    lists_targets = any(token.role is Role.TARGET for token in block)
+    lists_targets = has(block, Role.TARGET)
     was_stopped = any(token.role is Role.RESULT and Role.STOP in token.clause.roles for token in block)
     seen: Clause | None = None
     for index, token in enumerate(block):
@@ -44,13 +46,13 @@ def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
         if lists_targets and token.role is Role.CLOSE and Role.NUMBER in clause.roles:
             continue
         if not (was_stopped and token.role is Role.CLOSED) and _is_exit(block, index, is_reply=is_reply):
-            words = [word for word in block if word.clause is clause]
+            words = clause.within(block)
             order = Exit(_symbols(block, words), _side(words), token.role is Role.CLOSED and not clause.prose)
             if only_withdraws(block, index):
                 leaving = next((i for i in range(len(block)) if _leaves(block, i)), None)
                 order = replace(order, cancels=leaving is None)
                 token = token if leaving is None else block[leaving]
-                words = [word for word in block if word.clause is token.clause]
+                words = token.clause.within(block)
             if order.symbols:
                 return order
             if order.cancels and _cancels_everything(block, words):
@@ -72,7 +74,7 @@ def _leaves(block: list[Token], index: int) -> bool:
         return says_leave(block, index)
     if only_withdraws(block, index) or clause.roles & _NOT_IN_AN_EXIT or _closes_a_share(block, index):
         return False
-    if verb.role is Role.CLOSE and any(token.role is Role.NUMBER for token in block[index + 1 : index + 3]):
+    if verb.role is Role.CLOSE and has(block[index + 1 : index + 3], Role.NUMBER):
         return says(clause_around(block, index), "present")  # "close at 160" is a target
     if _is_put_off(block, index):
         return is_for_holders(block, index)
@@ -80,56 +82,40 @@ def _leaves(block: list[Token], index: int) -> bool:
 
 
 def _cancels_everything(block: list[Token], words: list[Token]) -> bool:
-    if not says(words, "all") or any(word.role in (Role.NUMBER, Role.AMOUNT, Role.PAST) for word in words):
+    if not says(words, "all") or has(words, Role.NUMBER, Role.AMOUNT, Role.PAST):
         return False
-    return not any(map(_is_strange, words)) and not _is_narrowed(block)
-
-
-def _is_strange(word: Token) -> bool:
-    return word.role is Role.WORD and not says([word], "unfilled")
+    return not has_strange_word(words) and not _is_narrowed(block)
 
 
 def _moves_the_stop(clause: Clause) -> bool:
-    is_plain = not clause.doubted and clause.roles.isdisjoint((Role.COIN, Role.NEGATION))
+    is_plain = not clause.doubted and not clause.has(Role.COIN, Role.NEGATION)
     return is_plain and {Role.MANAGE, Role.STOP, Role.NUMBER} <= clause.roles
 
 
 def _closes_everything(block: list[Token], verb: Token) -> bool:
     """Not "cancel all orders", which leaves positions open, nor the boast "all closed in profit"."""
     clause = verb.clause
-    is_done = says([verb], "flat") and clause.roles.isdisjoint((Role.GAIN, Role.PAST))
+    is_done = says([verb], "flat") and not clause.has(Role.GAIN, Role.PAST)
     if clause.prose or not says(clause.tokens, "all") or not (verb.role is Role.CLOSE or is_done):
-        return False
-    if not clause.roles.isdisjoint((Role.NUMBER, Role.AMOUNT)):
         return False
     if (Role.ENTRY in clause.roles or says(clause.tokens, "orders")) and not says(clause.tokens, "trades"):
         return False
-    return not _is_narrowed(block)
+    return not clause.has(Role.NUMBER, Role.AMOUNT) and not _is_narrowed(block)
 
 
 def _is_narrowed(block: list[Token]) -> bool:
-    narrows = (
-        token.role in (Role.FOREIGN, Role.MANAGE) or (token.role is Role.COIN and not token.clause.prose)
-        for token in block
-    )
-    return any(narrows) or says(block, "sparing")
+    names_a_coin = any(token.role is Role.COIN and not token.clause.prose for token in block)
+    return names_a_coin or has(block, Role.FOREIGN, Role.MANAGE) or says(block, "sparing")
 
 
 def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
     token = block[index]
     clause = token.clause
     words = clause_around(block, index)
-    if (
-        token.cancels
-        and clause.roles & _NOT_IN_AN_EXIT <= {Role.NEGATION}
-        and is_for_the_unfilled(block, index)
-    ):
+    obstacles = clause.roles & _NOT_IN_AN_EXIT
+    if token.cancels and obstacles <= {Role.NEGATION} and is_for_the_unfilled(block, index):
         return True
-    if (
-        clause.roles & _NOT_IN_AN_EXIT
-        or _closes_a_share(block, index)
-        or any(word.is_unread for word in words)
-    ):
+    if obstacles or _closes_a_share(block, index) or any(word.is_unread for word in words):
         return False
     if _is_put_off(block, index):  # in "cancel, if you are in close" the condition is the next verb's
         return token.cancels and not clause.doubted and is_for_holders(block, index)
@@ -141,23 +127,22 @@ def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
         return False
     if before.role is Role.COIN and Role.HOLDING not in clause.roles:
         return not clause.prose
-    if clause.prose <= 2 and not any(map(_is_strange, words)):
+    if clause.prose <= 2 and not has_strange_word(words):
         return True
-    nearby = block[max(index - 3, 0) : index + 2]
-    if any(word.role is Role.WORD and word.clause is clause for word in nearby):
-        return clause.prose <= 1 and not clause.roles.isdisjoint((Role.HOLDING, *ANY_SIDES))
-    return clause.prose <= (2 if is_reply or not clause.roles.isdisjoint(_NAMES_A_TRADE) else 0)
+    if has(clause.within(block[max(index - 3, 0) : index + 2]), Role.WORD):
+        return clause.prose <= 1 and clause.has(Role.HOLDING, *ANY_SIDES)
+    return clause.prose <= (2 if is_reply or clause.has(*_NAMES_A_TRADE) else 0)
 
 
 def _is_put_off(block: list[Token], index: int) -> bool:
     """An order stands in "close and wait", and not in "wait, then close" or "close, if it drops"."""
     doubts = (Role.CONDITION, Role.HEDGE)
     clause = block[index].clause
-    following = block[index : index + _REACH]
+    following = block[index : index + REACH]
     if not clause.doubted:
         beyond = [token for token in following if token.clause is not clause]
         return bool(beyond) and clause.tokens[-1].text in (",", "(") and beyond[0].role is Role.CONDITION
-    if any(token.role in doubts for token in block[max(index - _REACH, 0) : index]):
+    if has(block[max(index - REACH, 0) : index], *doubts):
         return True
     first = next((place for place, token in enumerate(following) if token.role in doubts), 0)
     return not first or following[first - 1].role is not Role.JOINER
@@ -179,20 +164,18 @@ def _symbols(block: list[Token], words: list[Token]) -> tuple[str, ...]:
     headings = (token for i, token in enumerate(block) if token.sign >= Sign.KNOWN and is_heading(block, i))
     heading = next((token for token in headings if Role.REASON not in token.clause.roles), None)
     if any(token.sign >= Sign.KNOWN for token in beside):
-        is_list = any(word.role is Role.JOINER for word in words)
+        is_list = has(words, Role.JOINER)
         named = [token for token in beside if is_list or token.sign >= Sign.KNOWN]
     elif heading:
-        named = listed_coins([token for token in block if token.clause is heading.clause]) or [heading]
+        named = listed_coins(heading.clause.within(block)) or [heading]
     else:
-        named = beside or listed_coins([token for token in block if token.clause is block[0].clause])
+        named = beside or listed_coins(block[0].clause.within(block))
     return tuple(dict.fromkeys(token.symbol for token in named))
 
 
 def listed_coins(words: list[Token]) -> list[Token]:
     """The coins of a heading such as "BTC and ETH shorts", which says nothing else."""
-    if any(
-        word.role not in (Role.COIN, Role.JOINER, Role.BREAK, Role.CHECK, *ANY_SIDES, *GLUE) for word in words
-    ):
+    if any(word.role not in _IN_A_LIST for word in words):
         return []
     return [word for word in words if word.role is Role.COIN and word.sign]
 

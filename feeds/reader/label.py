@@ -7,7 +7,7 @@ from feeds.reader.coins import find_coins, join_han_tickers, split_pair
 from feeds.reader.languages import mark_unread
 from feeds.reader.normalise import normalise
 from feeds.reader.numbers import label_numbers
-from feeds.reader.tokens import Sign, Token, at, group_clauses, says, tokenise
+from feeds.reader.tokens import Sign, Token, at, group_clauses, has, says, tokenise
 from feeds.reader.vocabulary import LABELS, TRADE_WORDS, Phrases, Role, listed, word_file
 
 
@@ -29,7 +29,7 @@ def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> lis
 
 def _read_additions(tokens: list[Token]) -> None:
     """With a stop and a target, "adding LINK" adds a coin to the book. "Adding to LINK" manages a trade."""
-    if not {Role.STOP, Role.TARGET} <= {token.role for token in tokens}:
+    if not (has(tokens, Role.STOP) and has(tokens, Role.TARGET)):
         return
     for index, token in enumerate(tokens):
         if token.role is Role.MANAGE and says([token], "adding"):
@@ -70,10 +70,6 @@ def _join_phrases(tokens: list[Token], aliases: Phrases[str]) -> list[Token]:
     return joined
 
 
-def _words(phrase: str) -> list[str]:
-    return [token.text.lower() for token in tokenise(normalise(phrase))]
-
-
 def _learn(phrases: Phrases[str], comma_list: str, meaning: str) -> None:
     for phrase in filter(None, map(str.strip, comma_list.split(","))):
         if phrase.endswith("*"):
@@ -103,5 +99,6 @@ def _nicknames() -> Phrases[str]:
 def _aliases(aliases: tuple[tuple[str, str], ...]) -> Phrases[str]:
     phrases: Phrases[str] = Phrases()
     for nickname, symbol in aliases:
-        phrases.add(_words(nickname.lstrip("#$")), "".join(split_pair(symbol)))
+        words = [token.text.lower() for token in tokenise(normalise(nickname.lstrip("#$")))]
+        phrases.add(words, "".join(split_pair(symbol)))
     return phrases

@@ -5,7 +5,7 @@ import unicodedata
 from functools import cache, lru_cache
 
 from feeds.reader.normalise import normalise
-from feeds.reader.tokens import Sign, Token, lines, tokenise
+from feeds.reader.tokens import Sign, Token, has, lines, tokenise
 from feeds.reader.vocabulary import ANY_SIDES, LABELS, Role, coin_list, word_file, word_set
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -38,7 +38,7 @@ def may_hide_a_denial(tokens: list[Token]) -> bool:
 def _labels_a_value(line: list[Token]) -> bool:
     colon = next((index for index, token in enumerate(line) if token.text in (":", "=")), 0)
     value = {token.role for token in line[colon:]} - {Role.MARK, Role.BREAK, Role.FILLER}
-    tells_of_a_trade = any(token.role in (Role.TARGET, Role.COIN, *ANY_SIDES) for token in line[:colon])
+    tells_of_a_trade = has(line[:colon], Role.TARGET, Role.COIN, *ANY_SIDES)
     return bool(colon and value) and not tells_of_a_trade and any(value <= kind for kind in _VALUES)
 
 

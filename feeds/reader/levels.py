@@ -100,7 +100,7 @@ class _Scanner:
         elif role is Role.AMOUNT and self.label is Role.ASIDE:
             self._begin(None if Role.ENTRY in self.filled else Role.ENTRY, stated=False)
         elif role in _STRANGE:
-            self.patience -= 0.5 if token.is_han else 1
+            self.patience -= token.prose
         elif role is Role.CHECK and self.has_value and (self.label is Role.TARGET or not self.stated):
             self.levels.ticked += _ticks_a_price(self.tokens, index)
 

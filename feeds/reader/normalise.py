@@ -43,8 +43,8 @@ def _pairs(name: str) -> dict[str, str]:
 
 
 @cache
-def _twins() -> tuple[dict[int, int], dict[int, int]]:
-    to_latin = {ord(cyrillic): ord(latin) for cyrillic, latin in _pairs("twins").items()}
+def _lookalikes() -> tuple[dict[int, int], dict[int, int]]:
+    to_latin = {ord(cyrillic): ord(latin) for cyrillic, latin in _pairs("lookalikes").items()}
     return to_latin, {latin: cyrillic for cyrillic, latin in to_latin.items()}
 
 
@@ -71,7 +71,7 @@ def _plain(character: str) -> str:
 def _one_script(word: str) -> str:
     if word.isascii():
         return word
-    to_latin, to_cyrillic = _twins()
+    to_latin, to_cyrillic = _lookalikes()
     latin = word.translate(to_latin)
     if any(letter.isascii() for letter in word):
         return latin if latin.isascii() else word.translate(to_cyrillic)

@@ -52,12 +52,9 @@ def _take_digits(token: Token, tokens: list[Token], index: int, *, may_group: bo
         token.text += " " + tokens[index].text
         index += 1
     after = at(tokens, index)
-    if (
-        after.text.lower() in _MULTIPLIERS
-        and not after.gap
-        and (after.text.lower() != "w" or "." in token.text)
-    ):
-        token.text += after.text.lower()
+    letter = after.text.lower()
+    if letter in _MULTIPLIERS and not after.gap and (letter != "w" or "." in token.text):
+        token.text += letter
         index += 1
         if at(tokens, index).text.isdigit() and not tokens[index].gap:
             token.text += tokens[index].text

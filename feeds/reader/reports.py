@@ -1,7 +1,7 @@
 """Recognises news of a trade that is already under way."""
 
 from feeds.reader.levels import Levels
-from feeds.reader.tokens import Clause, Token, at, says, sentences
+from feeds.reader.tokens import Clause, Token, at, has, says, sentences
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, LABELS, Role
 
 _TRADE_TALK = {*LABELS, *ANY_SIDES}
@@ -33,27 +33,23 @@ def reports_outcome(block: list[Token], levels: Levels) -> bool:
             return True
         if token.role is Role.PERCENT:
             is_lone = at(block, index - 1).text == "+" and at(block, index - 2).role is Role.BREAK
-            returns += _is_return(block, index, is_whole=is_fresh) or (
-                is_lone and levels.labelled <= {Role.ENTRY}
-            )
+            has_no_exit = levels.labelled <= {Role.ENTRY}
+            returns += _is_return(block, index, is_whole=is_fresh) or (is_lone and has_no_exit)
     # Under a whole call, a profit beside a loss is what it stands to win and lose.
     return returns == 1 or (returns > 1 and not is_fresh)
 
 
 def _quotes_an_old_call(head: list[Token]) -> bool:
     """As under "what our members were sent on Monday"."""
-    return any(
-        says(sentence, "publishing") and any(token.role is Role.PAST for token in sentence)
-        for sentence in sentences(head)
-    )
+    return any(says(sentence, "publishing") and has(sentence, Role.PAST) for sentence in sentences(head))
 
 
 def _is_status(block: list[Token], index: int) -> bool:
     """A line of its own, such as "order filled" or "160 reached"."""
     clause = block[index].clause
-    if clause.prose or not clause.roles.isdisjoint((Role.COIN, Role.NEGATION, *_TRADE_TALK)):
+    if clause.prose or clause.has(Role.COIN, Role.NEGATION, *_TRADE_TALK):
         return False
-    return at(block, index - 1).text == ":" or not clause.roles.isdisjoint((Role.HOLDING, Role.NUMBER))
+    return at(block, index - 1).text == ":" or clause.has(Role.HOLDING, Role.NUMBER)
 
 
 def _ticks_first_targets(block: list[Token]) -> bool:
@@ -89,7 +85,7 @@ def _is_return(tokens: list[Token], index: int, *, is_whole: bool) -> bool:
     if roles & {Role.NUMBER, Role.ASIDE, *LABELS}:
         return False
     clause = tokens[index].clause
-    if Role.GAIN in clause.roles and not clause.roles & {*LABELS, Role.ASIDE}:
+    if Role.GAIN in clause.roles and not clause.has(*LABELS, Role.ASIDE):
         is_range = Role.PERCENT in roles or at(tokens, index + 2).role is Role.PERCENT
         return not is_range and clause.prose <= (0 if is_whole else 2)
     before = at(tokens, index - 1)
@@ -99,7 +95,7 @@ def _is_return(tokens: list[Token], index: int, *, is_whole: bool) -> bool:
 
 def is_update(tokens: list[Token], *, is_reply: bool) -> bool:
     """For a post that is known to be neither an entry nor an exit."""
-    names_trade = is_reply or any(token.role is Role.COIN or token.role in _TRADE_TALK for token in tokens)
+    names_trade = is_reply or has(tokens, Role.COIN, *_TRADE_TALK)
     for index, token in enumerate(tokens):
         clause = token.clause
         if clause.conditional or Role.NEGATION in clause.roles:
@@ -120,13 +116,12 @@ def _manages(token: Token, *, names_trade: bool, is_reply: bool) -> bool:
     if role is Role.RECAP:
         return names_trade or token.is_han
     if role is Role.MANAGE:
-        return (is_bare and (names_trade or token.is_han)) or not beside.isdisjoint(
-            (*_TRADE_TALK, Role.PART, Role.GAIN)
-        )
+        is_of_a_trade = token.clause.has(*_TRADE_TALK, Role.PART, Role.GAIN)
+        return (is_bare and (names_trade or token.is_han)) or is_of_a_trade
     if token.clause.doubted:
         return False
     if role in (*CLOSES, Role.SELL):
-        return not beside.isdisjoint((Role.PART, Role.PERCENT, *LABELS))
+        return token.clause.has(Role.PART, Role.PERCENT, *LABELS)
     if role in LABELS:
         others = beside.intersection((*LABELS, Role.CHECK, Role.COIN, Role.PART, Role.PERCENT)) - {role}
         return is_bare and (is_reply or bool(others))

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from feeds.reader.tokens import Sign, Token, at, group_clauses, says
+from feeds.reader.tokens import Sign, Token, at, group_clauses, has, says
 from feeds.reader.vocabulary import CLOSES, SIDES, Role
 
-_REACH = 6  # tokens from the turn to the side of the new trade
+_REACH = 6  # tokens from where the new trade begins to its side
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +23,15 @@ def find_reversal(tokens: list[Token]) -> Reversal | None:
         token, before = tokens[index], tokens[index - 1]
         starts_phrase = before.clause is not token.clause or before.role is Role.JOINER
         ahead = tokens[index : index + _REACH]
-        if token.role is Role.BREAK or not any(word.role in SIDES for word in ahead):
+        if token.role is Role.BREAK or not has(ahead, *SIDES):
             continue
         # Chinese needs no comma before the new trade. Straight after "cancel", it is what is cancelled.
         may_follow = tokens[verb].role is Role.CLOSE or before.text == ","
         if token.is_han and may_follow and says([token], "opening"):
             return _split(tokens, index, is_spelled_out=True)
         if starts_phrase:
-            line = [word for word in ahead if word.clause is token.clause]
-            if any(word.role in SIDES or word.role is Role.COIN for word in line):
+            line = token.clause.within(ahead)
+            if has(line, *SIDES, Role.COIN):
                 is_heading = any(word.text == ":" for word in line[:2])  # "Open: BTC long" lists holdings
                 verbs = [word for word in line[:2] if not word.is_han and not is_heading]
                 return _split(tokens, index, is_spelled_out=says(verbs, "opening"))
@@ -41,7 +41,7 @@ def find_reversal(tokens: list[Token]) -> Reversal | None:
 def _split(tokens: list[Token], index: int, *, is_spelled_out: bool) -> Reversal:
     closing, opening = tokens[:index], tokens[index:]
     coins = {token.symbol: token for token in closing if token.sign >= Sign.KNOWN}
-    if len(coins) == 1 and not any(token.role in (Role.COIN, Role.FOREIGN) for token in opening):
+    if len(coins) == 1 and not has(opening, Role.COIN, Role.FOREIGN):
         opening = [*coins.values(), *opening]
     if at(closing, len(closing) - 1).role is Role.JOINER:
         closing = closing[:-1]

@@ -47,6 +47,14 @@ class Clause:
     conditional: bool = False  # it hangs on an "if"
     doubted: bool = False  # it is conditional, hedged or a question
 
+    def has(self, *roles: Role) -> bool:
+        """Any one of them."""
+        return not self.roles.isdisjoint(roles)
+
+    def within(self, tokens: Iterable["Token"]) -> list["Token"]:
+        """Its words among these, which may be only a part of it."""
+        return [token for token in tokens if token.clause is self]
+
 
 _NO_CLAUSE = Clause()
 
@@ -65,6 +73,11 @@ class Token:
     @property
     def is_han(self) -> bool:
         return "\u3400" <= self.text[0] <= "\u9fff"
+
+    @property
+    def prose(self) -> float:
+        """A Chinese character is about half a word."""
+        return 0.5 if self.is_han else 1
 
 
 _EDGE = Token("\n", Role.BREAK)
@@ -125,6 +138,11 @@ def lines(tokens: list[Token]) -> list[list[Token]]:
     return [list(run) for is_break, run in runs if not is_break]
 
 
+def has(tokens: Iterable[Token], *roles: Role) -> bool:
+    """Whether any of the words has one of the roles."""
+    return any(token.role in roles for token in tokens)
+
+
 def says(tokens: Iterable[Token], key: str) -> bool:
     """Whether any of the words is listed in the vocabulary under `key`."""
     return any(
@@ -142,7 +160,7 @@ def group_clauses(tokens: list[Token]) -> None:
         clause.tokens.append(token)
         clause.roles.add(token.role)
         if token.role is Role.WORD:
-            clause.prose += 0.5 if token.is_han else 1
+            clause.prose += token.prose
         elif token.role in (Role.PROSE, Role.PROMO):
             clause.prose += 2
         lists_coins = at(tokens, index - 1).role is at(tokens, index + 1).role is Role.COIN

@@ -28,11 +28,11 @@ def book(tracks: Sequence[Track], hours: range, position_cost: float, bill: Sequ
 
 
 def random_book(matched: Sequence[Matched], hours: range, position_cost: float) -> Book:
-    """Each trade stands for the average of its twins."""
+    """Each trade stands for the average of its repeats."""
     groups = [one.twins for one in matched if one.twins]
-    gains = hourly_gains(((twin, 1 / len(twins)) for twins in groups for twin in twins), hours)
-    results = [round(sum((twin.pnl for twin in twins), ZERO) / len(twins), 8) for twins in groups]
-    wins = sum(sum(twin.pnl > 0 for twin in twins) / len(twins) for twins in groups)
+    gains = hourly_gains(((one, 1 / len(repeats)) for repeats in groups for one in repeats), hours)
+    results = [round(sum((one.pnl for one in repeats), ZERO) / len(repeats), 8) for repeats in groups]
+    wins = sum(sum(one.pnl > 0 for one in repeats) / len(repeats) for repeats in groups)
     return _book(results, ZERO, wins, gains, hours, position_cost)
 
 
@@ -40,9 +40,7 @@ def _book(
     results: Sequence[Decimal], bill: Decimal, wins: float, gains: Gains, hours: range, position_cost: float
 ) -> Book:
     pnl, equity = sum(results, bill), np.concatenate(([0.0], gains.cumsum()))
-    shown = [
-        index for index in range(len(equity)) if index in (0, len(hours)) or (hours.start + index) % 24 == 0
-    ]
+    shown = sorted({0, len(hours), *range(-hours.start % 24, len(hours), 24)})  # both ends, and midnights
     return Book(
         trades=len(results),
         pnl=pnl,

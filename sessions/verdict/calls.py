@@ -11,7 +11,7 @@ from engine.clock import SimulatedClock, from_millis
 from engine.storage import Database
 from engine.symbols import same_coin
 from engine.trading.executors import Side
-from feeds.posts import Post, thread_of
+from feeds.posts import Post, PostKey, thread_of
 from feeds.reader import Call, Reading
 from feeds.reader.label import label
 from feeds.reader.vocabulary import Role
@@ -22,7 +22,6 @@ from sessions.toolbox.sources import quoted_in
 from sessions.verdict.lone_trades import Ticket
 
 _CLAIMS_REACH_BACK = timedelta(days=30)
-_Key = tuple[int, int]  # channel and post number
 
 
 @dataclass(slots=True)
@@ -65,12 +64,12 @@ def posts_of(history: History) -> list[Post]:
 
 def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[Signal]:
     """`versions` are in order of arrival. A post counts from its first version that reads as a call."""
-    latest: dict[_Key, Post] = {}
-    by_original: dict[_Key, list[Signal]] = defaultdict(list)
+    latest: dict[PostKey, Post] = {}
+    by_original: dict[PostKey, list[Signal]] = defaultdict(list)
     by_channel: dict[int, list[Signal]] = defaultdict(list)
     signals: list[Signal] = []
     for post in versions:
-        previous, latest[post.channel.id, post.number] = latest.get((post.channel.id, post.number)), post
+        previous, latest[post.key] = latest.get(post.key), post
         if post.context or post.change == "deleted":
             continue
         own = by_original[_original(post)]
@@ -111,11 +110,8 @@ def _note_exits(post: Post, reading: Reading, answered: list[Signal], earlier: l
 
 
 def _calls_meant(order: Call, signals: list[Signal]) -> list[Signal]:
-    return [
-        one
-        for one in signals
-        if order.side in (None, one.call.side) and same_coin(order.symbol, one.call.symbol)
-    ]
+    on_coin = (signal for signal in signals if same_coin(order.symbol, signal.call.symbol))
+    return [signal for signal in on_coin if order.side in (None, signal.call.side)]
 
 
 def _note_claims(
@@ -146,5 +142,5 @@ def _coins_claimed(text: str, aliases: Mapping[str, str]) -> set[str] | None:
     return None
 
 
-def _original(post: Post) -> _Key:
+def _original(post: Post) -> PostKey:
     return post.channel.id, post.original_number

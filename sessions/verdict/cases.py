@@ -30,9 +30,8 @@ _NO_LIMIT = Decimal(10**9)
 def history_case(definition: Definition, history: History, now: datetime) -> Case:
     """It has no trades until it is `replayed`."""
     posts, config = posts_of(history), definition.config
-    return Case(
-        history.channel.title, "history", config, posts, find_signals(posts, config.aliases), (), (), now
-    )
+    signals = find_signals(posts, config.aliases)
+    return Case(history.channel.title, "history", config, posts, signals, (), (), now)
 
 
 async def replayed(
@@ -89,8 +88,8 @@ def _versions(db: Database, agent: str) -> Sequence[Post]:
     for row in rows:
         post = store.version(row["id"])
         if post.context or post.version_id <= row["history"]:
-            older.add((post.channel.id, post.number))
-        versions.append(replace(post, context=(post.channel.id, post.number) in older))
+            older.add(post.key)
+        versions.append(replace(post, context=post.key in older))
     return versions
 
 

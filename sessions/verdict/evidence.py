@@ -65,7 +65,7 @@ class Matched:
     """A trade of the deciding book, and the same trade at random times."""
 
     track: Track
-    twins: Sequence[Track]
+    twins: Sequence[Track]  # its repeats
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ class Evidence:
         return LEAST_TRADES - self.trades if self.trades < LEAST_TRADES else None
 
     def _differences(self) -> Iterator[tuple[Track, float]]:
-        """A trade counts once one of its twins has begun."""
+        """A trade counts once one of its repeats has begun."""
         for one in self.matched:
-            if begun := [twin for twin in one.twins if twin.first_hour < self.hours.stop]:
+            if begun := [repeat for repeat in one.twins if repeat.first_hour < self.hours.stop]:
                 yield one.track, 1.0
-                yield from ((twin, -1 / len(begun)) for twin in begun)
+                yield from ((repeat, -1 / len(begun)) for repeat in begun)

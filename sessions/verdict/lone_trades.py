@@ -1,6 +1,6 @@
 """Runs one order at a time through the real gate, ledger and fills, each in an account of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
@@ -42,6 +42,10 @@ class Ticket:
 class Traded:
     trade: Executor
     track: Track
+
+
+def tracks_of(outcomes: Iterable[Traded | str]) -> list[Track]:
+    return [outcome.track for outcome in outcomes if isinstance(outcome, Traded)]
 
 
 class _RewindingClock(SimulatedClock):

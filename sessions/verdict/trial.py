@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import compress
 from typing import Literal
 
 from engine.candles.series import CandleSeries
@@ -20,8 +21,8 @@ from sessions.verdict import wording
 from sessions.verdict.books import book, cents, interval, random_book
 from sessions.verdict.calls import Signal
 from sessions.verdict.evidence import Evidence, Matched
-from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded
-from sessions.verdict.random_times import FINEST_STEP, twins_of
+from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded, tracks_of
+from sessions.verdict.random_times import FINEST_STEP, repeats_of
 from sessions.verdict.results import Conduct, DelayResult, Lead, Verdict
 from sessions.verdict.tracks import Track, hourly_gains, payment, track_of
 
@@ -58,25 +59,25 @@ def judge(
     controls: dict[str, list[Traded | str]] = {"posted_levels": [], "opposite": []}
     copies: dict[timedelta, list[Traded | str]] = {each: [] for each in delays}
     steps = len(case.trades) + len(case.signals)
-    with closing(LoneTrades(series, case.config.terms(), costs)) as bench:
+    with closing(LoneTrades(series, case.config.terms(), costs)) as alone:
         for done, trade in enumerate(case.trades):
             track = track_of(trade, series.get(trade.symbol), case.now)
-            matched.append(Matched(track, twins_of(trade, bench, random_step)))
+            matched.append(Matched(track, repeats_of(trade, alone, random_step)))
             progress(done / steps)
         for done, signal in enumerate(case.signals, len(matched)):
-            controls["posted_levels"].append(bench.run(signal.ticket(delay, posted=True)))
-            controls["opposite"].append(bench.run(signal.ticket(delay, opposite=True)))
+            controls["posted_levels"].append(alone.run(signal.ticket(delay, posted=True)))
+            controls["opposite"].append(alone.run(signal.ticket(delay, opposite=True)))
             for each, outcomes in copies.items():
-                outcomes.append(bench.run(signal.ticket(each)))
+                outcomes.append(alone.run(signal.ticket(each)))
             progress(done / steps)
-    tracks = {name: _tracks(outcomes) for name, outcomes in {"copy_all": copies[delay], **controls}.items()}
+    tracks = {name: tracks_of(outcomes) for name, outcomes in {"copy_all": copies[delay], **controls}.items()}
     since = min((*(post.seen_at for post in case.posts), *(one.created_at for one in case.trades), case.now))
     ends = [to_millis(post.seen_at) for post in case.posts]
     ends += [_hours([one.track]).stop * HOUR_MS for one in matched]
     tracks["hold_btc"] = _hold(series, case.config, costs, since, from_millis(max(ends, default=0)))
     delayed = [
         DelayResult(int(each.total_seconds()), len(found), sum((track.pnl for track in found), ZERO))
-        for each, found in ((each, _tracks(outcomes)) for each, outcomes in copies.items())
+        for each, found in zip(copies, map(tracks_of, copies.values()), strict=True)
     ]
     conduct = _conduct(case, copies[delay], controls["posted_levels"])
     progress(1.0)
@@ -94,7 +95,7 @@ def _verdict(
 ) -> Verdict:
     cost, own = float(case.config.position_cost), [one.track for one in matched]
     bill = [payment(at, -amount) for at, amount in case.bill]
-    everything = [*own, *bill, *(twin for one in matched for twin in one.twins)]
+    everything = [*own, *bill, *(repeat for one in matched for repeat in one.twins)]
     everything += [payment(since, ZERO), *(track for tracks in controls.values() for track in tracks)]
     hours = _hours(everything)
     evidence = Evidence(matched, hourly_gains(((track, 1.0) for track in (*own, *bill)), hours), hours, cost)
@@ -104,6 +105,7 @@ def _verdict(
     books["hold_btc"] = book(controls["hold_btc"], hours, cost)
     grids = any(trade.type == "grid" for trade in case.trades)
     lead = Lead(cents(evidence.lead.total), interval(evidence.lead))
+    last_post = max((post.seen_at for post in case.posts), default=since)
     return Verdict(
         verdict=evidence.answer,
         reason=wording.reason(evidence, books, lead, conduct),
@@ -112,9 +114,7 @@ def _verdict(
         basis=case.basis,
         made_at=case.now,
         since=since,
-        until=case.now
-        if case.basis == "record"
-        else max((post.seen_at for post in case.posts), default=since),
+        until=case.now if case.basis == "record" else last_post,
         deciding_book="agent",
         setup=wording.setup(case.config, case.basis),
         books=books,
@@ -124,10 +124,6 @@ def _verdict(
         delays=delays,
         biases=wording.biases(case.config, case.basis, series, conduct, grids=grids),
     )
-
-
-def _tracks(outcomes: Sequence[Traded | str]) -> list[Track]:
-    return [outcome.track for outcome in outcomes if isinstance(outcome, Traded)]
 
 
 def _hours(tracks: Sequence[Track]) -> range:
@@ -147,8 +143,8 @@ def _hold(
     terms = config.terms().model_copy(
         update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}
     )
-    with closing(LoneTrades(series, terms, costs)) as bench:
-        return _tracks([bench.run(Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until))])
+    with closing(LoneTrades(series, terms, costs)) as alone:
+        return tracks_of([alone.run(Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until))])
 
 
 def _conduct(case: Case, copied: Sequence[Traded | str], posted: Sequence[Traded | str]) -> Conduct:
@@ -156,16 +152,14 @@ def _conduct(case: Case, copied: Sequence[Traded | str], posted: Sequence[Traded
     reached = [isinstance(outcome, Traded) and _took_profit(outcome.trade) for outcome in posted]
     lost = [isinstance(outcome, Traded) and outcome.track.pnl < 0 for outcome in copied]
     reasons = Counter(wording.kind_of_refusal(outcome) for outcome in posted if isinstance(outcome, str))
-    latest = {(post.channel.id, post.number): post for post in case.posts}.values()
+    latest = {post.key: post for post in case.posts}.values()
     deleted = [loser for signal, loser in zip(signals, lost, strict=True) if signal.deleted]
     return Conduct(
         posts=len(latest),
         calls=len(signals),
         reposts=sum(post.repost_of is not None for post in latest),
         claimed_wins=sum(signal.claimed_win for signal in signals),
-        reachable_claimed_wins=sum(
-            won and one.claimed_win for one, won in zip(signals, reached, strict=True)
-        ),
+        reachable_claimed_wins=sum(signal.claimed_win for signal in compress(signals, reached)),
         reachable_wins=sum(reached),
         untradable=dict(reasons.most_common()),
         edited_calls=sum(signal.edited for signal in signals) if seen_live else None,

@@ -17,6 +17,8 @@ _NO_CHANNEL = (
     "Its record has no channel post, so only its own trades are judged, against the same trades at random "
     "times and holding BTC. There is no call to copy, so it says nothing of any channel."
 )
+_BIAS_OF_HISTORY = "History holds no deleted post and only the last edit of each, which flatters a channel."
+_BIAS_OF_A_RECORD = "The agent's book has its guards, pauses and directives in it. The control books do not."
 
 
 def reason(evidence: Evidence, books: Mapping[str, Book], lead: Lead, conduct: Conduct) -> str:
@@ -78,15 +80,7 @@ def setup(config: AgentConfig, basis: str) -> str:
 def biases(
     config: AgentConfig, basis: str, series: Mapping[str, CandleSeries], conduct: Conduct, *, grids: bool
 ) -> list[str]:
-    found = []
-    if basis == "history":
-        found.append(
-            "History holds no deleted post and only the last edit of each, which flatters a channel."
-        )
-    else:
-        found.append(
-            "The agent's book has its guards, pauses and directives in it. The control books do not."
-        )
+    found = [_BIAS_OF_HISTORY if basis == "history" else _BIAS_OF_A_RECORD]
     if grids:
         found.append("At random times a grid is repeated as one plain long, so the lead is a rough measure.")
     if series:

@@ -17,7 +17,7 @@ _DENIAL = re.compile(
 )
 
 
-def doubts_in(text: str) -> list[str]:
+def hedges_in(text: str) -> list[str]:
     """Words that the agent quotes are the channel's, and do not count."""
     sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text))
     return [one for one in sentences if _HEDGE.search(_DENIAL.sub("", _QUOTATION.sub("", one)))]

@@ -26,6 +26,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def clipped(text: str, length: int) -> str:
-    return (
-        text if len(text) <= length else f"{text[:length]}… [{len(text) - length:,} more characters left out]"
-    )
+    left_out = len(text) - length
+    return f"{text[:length]}… [{left_out:,} more characters left out]" if left_out > 0 else text

@@ -1,6 +1,6 @@
 """Composes the status: all that a decider knows when it decides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -27,6 +27,12 @@ from sessions.workspace import Workspace
 
 _RECENT = 5
 _QUOTED_CHARS = 300
+_FIGURES: dict[str, Callable[[Decimal], str]] = {
+    "change_1h_pct": signed,
+    "change_24h_pct": signed,
+    "volume_24h": "{:.0f}".format,
+    "funding_rate": short,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,11 +188,8 @@ class StatusWriter:
         except UserError as error:
             return f"## Learnings\n\nNot available: {inline(str(error))}"
         listed = "\n".join(f"- {clipped(lesson, MAX_LESSON_CHARS)}" for lesson in lessons)
-        return (
-            f"## Learnings\n\nLessons from earlier ticks. They are not orders.\n\n{fenced(listed)}"
-            if lessons
-            else ""
-        )
+        heading = "## Learnings\n\nLessons from earlier ticks. They are not orders."
+        return f"{heading}\n\n{fenced(listed)}" if lessons else ""
 
     def _routines(self) -> str:
         if self.definition.channels:
@@ -206,15 +209,8 @@ class StatusWriter:
         }
 
 
-_FIGURES = ("change_1h_pct", "change_24h_pct", "volume_24h", "funding_rate")
-
-
 def _figure(name: str, value: object) -> str:
-    if not isinstance(value, Decimal):
-        return "unknown"
-    return (
-        f"{value:.0f}" if name == "volume_24h" else short(value) if name == "funding_rate" else signed(value)
-    )
+    return _FIGURES[name](value) if isinstance(value, Decimal) else "unknown"
 
 
 def _directives(directives: Sequence[Directive]) -> str:

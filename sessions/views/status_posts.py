@@ -6,7 +6,7 @@ from datetime import datetime
 from engine.clock import duration_text
 from engine.secrets import scrub
 from engine.views.dumps import Document, image_name
-from feeds.posts import MAX_POST_CHARS, Post
+from feeds.posts import MAX_POST_CHARS, Post, PostKey
 from sessions.ticks.inbox import Batch, ChannelView
 from sessions.views.markdown import clipped, fenced, inline
 
@@ -31,8 +31,6 @@ MODEL_ROOM = Room(tokens=240_000, images=30)
 # Claude Code takes 25,000 tokens and 50,000 characters in one result.
 MCP_ROOM = Room(tokens=19_000, images=4)
 
-_Key = tuple[int, int]
-
 
 def estimated_tokens(text: str) -> int:
     """Errs on the high side for Latin, Cyrillic and Chinese text alike."""
@@ -46,27 +44,29 @@ def with_posts(head: str, batch: Batch, room: Room, now: datetime) -> tuple[Docu
     for view in batch.views:
         text += f"\n\n{_channel_heading(view, now)}"
         for post in view.shown:
-            if _key(post) not in texts:
+            if post.key not in texts:
                 continue
             shown.append(post.version_id)
-            text += f"\n\n{texts[_key(post)]}"
-            for image in pictures.get(_key(post), ()):
+            text += f"\n\n{texts[post.key]}"
+            for image in pictures.get(post.key, ()):
                 text += f"\n\n![image of post {post.number}](../images/{image_name(image)})"
                 images.append((len(text), image))
-            if missing := len(post.images) - len(pictures.get(_key(post), ())):
+            if missing := len(post.images) - len(pictures.get(post.key, ())):
                 text += f"\n\n{missing} of its images left out."
-        if left_out := [str(post.number) for post in view.shown if _key(post) not in texts]:
+        if left_out := [str(post.number) for post in view.shown if post.key not in texts]:
             text += f"\n\nLeft out for length: posts {', '.join(left_out)}."
     # No block can be a line end alone, so the last one goes before an image that ends the status.
     images = [(offset + 1 if offset == len(text) else offset, image) for offset, image in images]
     return Document(text + "\n", tuple(images)), shown
 
 
-def _fit(batch: Batch, room: Room, now: datetime) -> tuple[dict[_Key, str], dict[_Key, tuple[str, ...]]]:
+def _fit(
+    batch: Batch, room: Room, now: datetime
+) -> tuple[dict[PostKey, str], dict[PostKey, tuple[str, ...]]]:
     """New posts are served first, text before images, and then the rest from the newest down."""
     left, images_left = room.tokens - _TOKENS_PER_NOTICE * len(batch.views), room.images
-    texts: dict[_Key, str] = {}
-    pictures: dict[_Key, tuple[str, ...]] = {}
+    texts: dict[PostKey, str] = {}
+    pictures: dict[PostKey, tuple[str, ...]] = {}
     for new in (True, False):
         group = [(view, post) for view in batch.views for post in view.shown if (post in view.new) == new]
         group.sort(key=lambda pair: pair[1].posted_at, reverse=True)
@@ -75,13 +75,13 @@ def _fit(batch: Batch, room: Room, now: datetime) -> tuple[dict[_Key, str], dict
             if new and estimated_tokens(text) > left - _TOKENS_PER_NOTICE * (len(group) - position - 1):
                 text = _post(view, post, now, max(100, left // 3 // (len(group) - position)))
             if new or estimated_tokens(text) <= left:
-                texts[_key(post)] = text
+                texts[post.key] = text
                 left -= estimated_tokens(text)
         for _, post in group:
-            if _key(post) in texts:
-                pictures[_key(post)] = post.images[: max(0, min(images_left, left // _TOKENS_PER_IMAGE))]
-                images_left -= len(pictures[_key(post)])
-                left -= _TOKENS_PER_IMAGE * len(pictures[_key(post)])
+            if post.key in texts:
+                pictures[post.key] = post.images[: max(0, min(images_left, left // _TOKENS_PER_IMAGE))]
+                images_left -= len(pictures[post.key])
+                left -= _TOKENS_PER_IMAGE * len(pictures[post.key])
     return texts, pictures
 
 
@@ -123,7 +123,3 @@ def _post(view: ChannelView, post: Post, now: datetime, max_chars: int) -> str:
     elif post.reply_to is not None:
         lines.append(f"It replies to post {post.reply_to}, which is not available.")
     return scrub("\n\n".join(lines))
-
-
-def _key(post: Post) -> _Key:
-    return post.channel.id, post.number

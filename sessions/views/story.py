@@ -6,6 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
+from pydantic import TypeAdapter
+
 from engine.clock import duration_text
 from engine.errors import UserError
 from engine.risk.checks import DRIFT_APPLIES_AFTER
@@ -17,7 +19,7 @@ from feeds.store import PostStore
 from sessions.agents.directives import Directive, Directives
 from sessions.models.calls import ModelCalls
 from sessions.ticks.log import Tick, TickLog, ToolCall
-from sessions.views.hedging import doubts_in
+from sessions.views.hedging import hedges_in
 
 _STEPS = (
     *("trade_queued", "trade_approved", "zone_awaited", "zone_reached", "trade_opened", "stop_moved"),
@@ -122,7 +124,7 @@ def trade_story(db: Database, trade_id: str) -> Story:
         directive=Directives(db).get(source.directive_id) if source and source.directive_id else None,
         portfolio=_portfolio(facts, trade.symbol) if facts else None,
         window=[seen for seen in shown if seen.post != post],
-        doubts=list(dict.fromkeys(doubt for text in words for doubt in doubts_in(text))),
+        doubts=list(dict.fromkeys(doubt for text in words for doubt in hedges_in(text))),
         cautions=_cautions(trade, tick, post, shown),
         checks=next((step.data["checks"] for step in steps if step.kind == "trade_queued"), []),
         calls=ticks.calls(tick.id) if tick else [],
@@ -174,17 +176,7 @@ def _portfolio(facts: dict[str, Any], symbol: str) -> Portfolio:
         drawdown_pct=Decimal(risk["drawdown_pct"]),
         exposure=Decimal(risk["total_exposure"]),
         price=price and Decimal(price),
-        holdings=[
-            Holding(
-                one["id"],
-                one["symbol"],
-                one["type"],
-                one["side"],
-                one["status"],
-                one["pnl"] and Decimal(one["pnl"]),
-            )
-            for one in facts["executors"]
-        ],
+        holdings=TypeAdapter(list[Holding]).validate_python(facts["executors"]),
         blocks=[block["reason"] for block in risk["blocks"]],
     )
 

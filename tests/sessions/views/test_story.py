@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from engine.storage import to_json
-from sessions.views.hedging import doubts_in
+from sessions.views.hedging import hedges_in
 from sessions.views.quotations import without_quotations
 from sessions.views.story import UnknownTrade, trade_story
 from sessions.views.story_text import story_text
@@ -139,4 +139,4 @@ async def test_an_id_is_found_as_people_type_it(scene):
     ],
 )
 def test_doubts_are_the_agents_own_hedges(text, doubts):
-    assert doubts_in(text) == doubts
+    assert hedges_in(text) == doubts
