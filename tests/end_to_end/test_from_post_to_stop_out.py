@@ -1,17 +1,21 @@
 import asyncio
 import json
 import re
+from contextlib import asynccontextmanager
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from bot.bridge.client import address_file
 from bot.bridge.client import call as ask_desk
 from tests.rigs import MODEL_KEY, desk_process, home, signaldesk, stand_ins, write_agent
 from tests.standins.bot_api import BotApi
 from tests.standins.messages_api import call, say
 from tests.standins.mtproto import FakeTelegram, picture
+from tests.steady.forks import Forked
 from tests.waiting import eventually
 
 CALL = "#BTC long, here and now"
@@ -31,6 +35,23 @@ async def api(monkeypatch):
         monkeypatch.setenv("TELEGRAM_BOT_API_URL", served.url)
         monkeypatch.setenv("TELEGRAM_ADMIN_IDS", "7")
         yield served
+
+
+@asynccontextmanager
+async def forked_desk():
+    """Spares the imports and Telegram's pace. The account's test has both, as an owner does."""
+    address_file(home()).unlink(missing_ok=True)
+    async with Forked("run") as desk:
+        await eventually(lambda: address_file(home()).exists() or not desk.running, 90)
+        assert desk.running, desk.output
+        yield desk
+
+
+async def exit_code_on_terminate(process):
+    if isinstance(process, Forked):
+        return await process.terminate()
+    process.terminate()
+    return await process.wait()
 
 
 async def ask(method):
@@ -79,19 +100,20 @@ async def inject_a_directive(world, owner):
     assert DIRECTIVE in first_message(world.model.requests[-1])[0]["text"].partition("USER DIRECTIVES")[2]
 
 
-async def trade_through_a_kill(world, api, post, *secrets, **launch):
+async def trade_through_a_kill(world, api, start_desk, post, *secrets):
     write_agent(decider="claude")
     owner = api.user(7)
-    async with desk_process(**launch):
+    async with start_desk():
         await open_a_position(world, owner, post)
         await inject_a_directive(world, owner)
 
-    async with desk_process(**launch) as process:
+    async with start_desk() as process:
         world.exchange.set_price("BTCUSDT", 57000)
         await owner.sees("stop loss", 60)
         status = await ask("status")
-        process.terminate()
-        assert await process.wait() == 0
+        journal = home().session("alpha", 1) / "journal.md"
+        await eventually(lambda: "STOP_LOSS" in journal.read_text("utf-8"))  # it is written after a pause
+        assert await exit_code_on_terminate(process) == 0
 
     (agent,), (trade,) = status["agents"], status["positions"]
     assert (agent["state"], agent["session"], agent["tick"]) == ("running", 1, 2)
@@ -100,7 +122,7 @@ async def trade_through_a_kill(world, api, post, *secrets, **launch):
     # At the stop if the missed candle settles it, and else at the first price past the stop.
     assert round(Decimal(trade["pnl"]), 2) in (Decimal("-5.29"), Decimal("-5.38"))
     assert (len(world.model.requests), world.model.refusals) == (3, [])
-    assert "STOP_LOSS" in (home().session("alpha", 1) / "journal.md").read_text("utf-8")
+    assert "STOP_LOSS" in journal.read_text("utf-8")
     live = [json.loads(line) for line in (home().reports / "live.jsonl").read_text("utf-8").splitlines()]
     assert [line["seq"] for line in live] == list(range(1, len(live) + 1))
     assert [line for line in live if line["event"] == "task_failed"] == []
@@ -112,16 +134,16 @@ async def trade_through_a_kill(world, api, post, *secrets, **launch):
 
 async def test_a_call_that_arrives_through_the_bot(world, api):
     channel = api.channel(username="calls")
-    await trade_through_a_kill(world, api, lambda: channel.post(CALL, photo=True))
+    await trade_through_a_kill(world, api, forked_desk, lambda: channel.post(CALL, photo=True))
 
 
 async def test_a_call_that_arrives_through_the_owners_account(world, api):
     telegram = FakeTelegram()
     channel = telegram.add_channel("calls")
-    launch = {"module": "tests.standins.mtproto_launcher", "env": await telegram.serve()}
+    start_desk = partial(desk_process, module="tests.standins.mtproto_launcher", env=await telegram.serve())
     try:
         await trade_through_a_kill(
-            world, api, lambda: channel.post(CALL, photo=picture()), telegram.account.api_hash, **launch
+            world, api, start_desk, lambda: channel.post(CALL, photo=picture()), telegram.account.api_hash
         )
     finally:
         await telegram.close()

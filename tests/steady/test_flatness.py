@@ -15,6 +15,7 @@ async def measured_day(soak):
 async def test_no_query_of_a_tick_a_notice_a_screen_or_the_upkeep_grows_with_history(monkeypatch):
     monkeypatch.setattr("bot.service.runtime._UPKEEP_SECONDS", 0.05)
     async with open_soak(monkeypatch, call_share=1) as soak:
+        soak.desk.db.execute("PRAGMA synchronous = OFF")  # it counts steps, not waits for the disk
         await soak.day(60)
         early = await measured_day(soak)
         for _ in range(2):
