@@ -133,7 +133,7 @@ class Soak:
 @asynccontextmanager
 async def open_soak(monkeypatch, *, sdk=False, call_share=0.25, photo=lambda chance: None):
     """With `sdk`, the model is reached through Anthropic's library and the stand-in."""
-    monkeypatch.setattr("bot.service.markets.BinancePrices", WalkingPrices)
+    monkeypatch.setattr("engine.exchanges.binance.prices.BinancePrices", WalkingPrices)
     monkeypatch.setattr("bot.service.runtime._VIEW_DELAY_SECONDS", 0)
     # The rig's hundred looks a second would make the processor time depend on the machine's load.
     monkeypatch.setattr("bot.telegram.app.Notifier", lambda desk, outbox, _: Notifier(desk, outbox, 0.1))
