@@ -115,9 +115,10 @@ async def _run_front_end(module: str, desk: Desk) -> None:
 async def _warm_model_client(desk: Desk) -> None:
     """So that the first post does not wait for the SDK's import."""
     deciders = {agent.definition.config.decider for agent in desk.roster.agents.values()}
-    if desk.deciders.has_model and "claude" in deciders:
-        await _imported("sessions.models.claude")
-        await desk.deciders.claude()
+    for provider in desk.deciders.providers.values():
+        if provider.key and provider.name in deciders:
+            await _imported(provider.module)
+            await desk.deciders.client(provider)
 
 
 async def _run_account_feed(desk: Desk) -> None:

@@ -41,7 +41,7 @@ def history_of(
 
     from bot.history.channel import load_history
 
-    photos = definition.config.decider == "claude" and definition.config.images
+    photos = definition.config.uses_model and definition.config.images
     return asyncio.run(
         load_history(
             study.settings, source, study.progress, days=days, photos=photos, chat=chat, timezone=timezone

@@ -21,7 +21,6 @@ from sessions.agents.directives import Directive
 from sessions.agents.edits import edit_agent, with_setting, with_strategy
 from sessions.agents.file import FRONT_MATTER
 from sessions.agents.session_log import Session
-from sessions.deciders.pool import NO_MODEL_KEY
 from sessions.rerun import Changes, Estimate, Replayed, Report, Reruns
 from sessions.templates import create_agent
 from sessions.ticks.log import Tick
@@ -66,8 +65,8 @@ class Commands(Queries):
         definition = agent.definition
         if problem := self._roster.problems.get(name):
             raise UserError(problem)
-        if self.lacks_model(name):
-            raise UserError(NO_MODEL_KEY)
+        if definition.config.uses_model:
+            self._runtime.deciders.providers[definition.config.decider].require_key()
         if definition.config.mode != "paper":
             halts = self._halts[name]
             findings = await self._runtime.markets.preflight(definition.account())

@@ -55,7 +55,7 @@ def _agents(desk: Runtime) -> list[Check]:
     for name, agent in sorted(desk.roster.agents.items()):
         config, tick = agent.definition.config, next(iter(desk.workspace.ticks.latest(name, 1)), None)
         failure = tick.error if tick and agent.state != "stopped" else None
-        if config.decider != "claude":
+        if not config.uses_model:
             finding = f"last tick {_ago(desk, tick.started_at)}" if tick else "no tick yet"
             checks.append(Check(f"Agent {name}", finding, failure))
             continue

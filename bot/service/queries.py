@@ -113,7 +113,8 @@ class Queries:
         return self._engine.guards.state(self.agent(name).definition.account())
 
     def lacks_model(self, name: str) -> bool:
-        return self.agent(name).definition.config.uses_model and not self._runtime.deciders.has_model
+        config = self.agent(name).definition.config
+        return config.uses_model and not self._runtime.deciders.providers[config.decider].key
 
     def agent_file(self, name: str) -> str:
         return scrub(read_agent_text(self.home.agent_file(name)))

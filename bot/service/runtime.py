@@ -12,7 +12,7 @@ from bot.service.chart_keeper import ChartKeeper
 from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
-from bot.settings import Settings, revealed
+from bot.settings import Settings
 from engine.storage import Database, Event
 from engine.storage.disk import RESERVE_BYTES, Disk
 from engine.storage.reading import Found, read_in_thread
@@ -20,6 +20,7 @@ from engine.views.reports import Reports
 from sessions.agents.agent import Agent
 from sessions.agents.roster import Roster
 from sessions.deciders.pool import DeciderPool
+from sessions.models.providers import providers_in
 from sessions.ticks.pacing import TickPacer
 from sessions.ticks.runner import Runner
 from sessions.workspace import Workspace
@@ -48,9 +49,7 @@ class Runtime:
         self.markets = Markets(settings, db, self.supervisor)
         self.engine = self.markets.engine
         self.workspace = Workspace(self.engine, self.home, take_turn=TickPacer())
-        self.deciders = DeciderPool(
-            self.workspace, revealed(settings.anthropic_api_key), settings.anthropic_base_url
-        )
+        self.deciders = DeciderPool(self.workspace, providers=providers_in(settings))
         self.roster = Roster(self.workspace, self.home, settings.defaults, self.deciders)
         self.account_feed: AccountFeed | None = None
         self.connections: dict[str, Callable[[], str | None]] = {}  # each gives its present problem

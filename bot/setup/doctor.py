@@ -18,6 +18,7 @@ from engine.prices import Market
 from engine.secrets import scrub
 from feeds.errors import FeedError
 from sessions.agents.config import AgentConfig, Definition
+from sessions.models.providers import providers_in
 
 
 async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:
@@ -67,17 +68,17 @@ class _Doctor:
         return [token, *admins]
 
     async def models(self) -> list[Finding]:
-        users = defaultdict(list)
+        users, default = defaultdict(list), AgentConfig()
         for agent in self._agents:
             if agent.config.uses_model:
-                users[agent.config.model].append(agent.name)
+                users[agent.config.decider, agent.config.model].append(agent.name)
         names = {model: f"model of {', '.join(agents)}" for model, agents in users.items()}
-        if not names and self._settings.anthropic_api_key is None:
+        if not names and not any(provider.key for provider in providers_in(self._settings).values()):
             return [Finding("model", "skip", "There is no key, and no agent needs one.")]
         return await asyncio.gather(
             *(
-                _finding(name, check_model(self._settings, model, self._seconds))
-                for model, name in (names or {AgentConfig().model: "model"}).items()
+                _finding(name, check_model(self._settings, model, self._seconds, decider))
+                for (decider, model), name in (names or {(default.decider, default.model): "model"}).items()
             )
         )
 

@@ -227,10 +227,8 @@ class Orders:
         elif order.status == "open" and not _is_leg(order) and age < _ARCHIVED_AFTER:
             return  # the venue accepted it, so its reads lag
         if order_id not in self._missed:
-            since = self._doubted_at.setdefault(order_id, asked_at)
-            if order.status == "pending":
-                since = min(since, asked_at - age + _SENT_WITHIN)
-            if asked_at >= since + self._venue.settles_within:
+            # From when we first asked, since an age from before a restart is only as good as the clock.
+            if asked_at >= self._doubted_at.setdefault(order_id, asked_at) + self._venue.settles_within:
                 self._missed.add(order_id)
         elif order.status == "pending" and not seen:
             self._end(executor_id, order_id, "lost", UNSEEN)

@@ -15,7 +15,7 @@ from engine.live import outside, sizing
 from engine.live.turn import TradeTurn, alert
 from engine.money import ZERO, short
 from engine.trading.executors import Executor
-from engine.trading.grid import cells
+from engine.trading.grid import Cell, cells
 from engine.trading.ledger import Ledger
 from engine.trading.order_ids import OrderId, bracket_id, leg_id
 from engine.trading.orders import Order, OrderRole
@@ -35,6 +35,7 @@ async def catch_up(turn: TradeTurn, executor: Executor) -> None:
             return  # a symbol that is gone has no history, and takes no order either
         raise
     if forgotten := [one for one in unrecorded if _id(one).trade == executor.id]:
+        await turn.orders.refresh(executor.id)
         _adopt_all(turn, turn.ledger.get(executor.id), forgotten)
     later = {one.venue_id for one in unrecorded if _id(one).trade != executor.id}
     if later and executor.market == "futures":
@@ -189,9 +190,9 @@ def _tranche(
 def _cell(grid: Executor, role: OrderRole, quantity: Decimal, level: Decimal | None) -> str:
     """By its line where the order has one, or else by its size, which differs from cell to cell."""
 
-    def distance(buy_at: Decimal, sell_at: Decimal, budget: Decimal) -> Decimal:
+    def distance(cell: Cell) -> Decimal:
         if level is None:
-            return abs(budget / buy_at - quantity)
-        return abs((buy_at if role == "entry" else sell_at) - level)
+            return min(abs(size - quantity) for size in (cell.held, cell.budget / cell.buy_at))
+        return abs((cell.buy_at if role == "entry" else cell.sell_at) - level)
 
-    return min(cells(grid), key=lambda cell: distance(cell.buy_at, cell.sell_at, cell.budget)).name
+    return min(cells(grid), key=distance).name

@@ -46,7 +46,7 @@ def write_off(ledger: Ledger, trade: Executor, prices: Prices, price: Decimal | 
     if price is None:
         quote = prices.quote(trade.symbol)
         price = quote.price if quote else trade.stop_loss or ZERO
-    now, order_id = ledger.db.clock.now(), trade.next_order_id("external")
+    now, order_id = ledger.db.clock.now(), f"{trade.id}off"
     with ledger.db.transaction():
         for order in trade.orders:
             if order.working:

@@ -12,9 +12,10 @@ from engine.money import ZERO
 from engine.secrets import describe
 from sessions.agents.config import Definition
 from sessions.deciders import Briefing, Decider, DeciderError, Outcome
-from sessions.deciders.pool import NO_MODEL_KEY, DeciderPool
+from sessions.deciders.pool import DeciderPool
 from sessions.deciders.rules import RulesDecider
 from sessions.models.prices import DEAREST, Usage, price_of
+from sessions.models.providers import CLAUDE
 from sessions.rerun.changes import Changes
 from sessions.rerun.past import PastSources
 from sessions.rerun.past_tools import PastTools, commands
@@ -70,7 +71,7 @@ class Reruns:
         cost, price_known = ZERO, True
         for tick in map(self._tick, tick_ids):
             config = self._as_rerun(tick).config
-            if config.decider == "claude":
+            if config.uses_model:
                 price = price_of(config)
                 cost += (price or DEAREST).cost(self._likely_usage(tick))
                 price_known = price_known and price is not None
@@ -132,17 +133,17 @@ class Reruns:
         model = changes.model or then
         if model is None and changes == Changes():
             return self._definition.with_settings(decider="rules")
-        if model is None and own.decider != "claude":
+        if model is None and not own.uses_model:
             raise UserError(
                 "The rules decider reads no strategy and no standing rule. "
                 f"To see what a model would do with it, add `--model {own.model}`."
             )
-        if not self._deciders.has_model:
-            raise UserError(NO_MODEL_KEY)
+        decider = own.decider if own.uses_model else CLAUDE.name
+        self._deciders.providers[decider].require_key()
         if model in (None, own.model):
-            return self._definition.with_settings(decider="claude")
+            return self._definition.with_settings(decider=decider)
         return self._definition.with_settings(
-            decider="claude", model=model, model_input_price=None, model_output_price=None
+            decider=decider, model=model, model_input_price=None, model_output_price=None
         )
 
     def _first_request(self, tick: Tick) -> Any:

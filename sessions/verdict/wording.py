@@ -68,7 +68,7 @@ def _finding(evidence: Evidence, book: Book, lead: Lead) -> str:
 def setup(config: AgentConfig, basis: str) -> str:
     levels = f"target {short(config.take_profit_pct)}%, stop {short(config.stop_loss_pct)}%"
     parts = [
-        f"{config.model if config.decider == 'claude' else config.decider} decider",
+        f"{config.model if config.uses_model else config.decider} decider",
         "posted levels" if config.levels == "posted" else f"fixed levels ({levels})",
         f"{short(config.position_cost)} USDT a trade",
     ]
@@ -89,7 +89,7 @@ def biases(
             f"Candles of up to {duration_text(coarsest)} hide the order of prices: an entry waits for "
             "the next one, and a stop beats a target in the same one."
         )
-    if config.decider == "claude" and basis == "history":
+    if config.uses_model and basis == "history":
         found.append("The model may remember this period from its training, and so seem to foresee it.")
     if NO_CANDLES in conduct.untradable:
         found.append("Calls with no candles, such as those on delisted coins, are in no book.")

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
 from bot.lost_record import refuse_lost_record
-from bot.settings import Settings, revealed
+from bot.settings import Settings
 from engine.clock import SystemClock
 from engine.errors import UserError
 from engine.risk.gate import Engine
@@ -15,6 +15,7 @@ from sessions.agents.config import AgentConfig, Definition
 from sessions.agents.file import read_agent
 from sessions.audit.record import require_record
 from sessions.deciders.pool import DeciderPool
+from sessions.models.providers import providers_in
 from sessions.rerun import Changes, Estimate, Replayed, Reruns
 from sessions.workspace import Workspace
 
@@ -49,7 +50,7 @@ async def stored_reruns(settings: Settings, name: str, changes: Changes) -> Asyn
     with closing(Database(settings.home.database, SystemClock())) as db:
         definition = _definition(settings, db, name)
         workspace = Workspace(Engine(db, no_broker), None)
-        deciders = DeciderPool(workspace, revealed(settings.anthropic_api_key), settings.anthropic_base_url)
+        deciders = DeciderPool(workspace, providers=providers_in(settings))
         try:
             yield LocalReruns(Reruns(workspace, deciders, definition, changes))
         finally:

@@ -102,7 +102,9 @@ def every_holding_has_a_stop(rig):
 def stops_never_widen(rig):
     for executor in rig.executors():
         ours = (order for order in rig.books.orders if order.placed_as.startswith(executor.id))
-        levels = [executor.direction * order.stop_price for order in ours if order.type.startswith("STOP")]
+        stops = {order.placed_as: order.stop_price for order in ours if order.type.startswith("STOP")}
+        # In the order of sending, since one tranche's request can overtake another's.
+        levels = [executor.direction * stops[order.id] for order in executor.orders if order.id in stops]
         require(levels == sorted(levels), "a stop was widened", executor.id, levels)
 
 
