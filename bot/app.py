@@ -19,7 +19,7 @@ from bot.service.desk import Desk
 from bot.settings import Settings, revealed
 from engine.clock import Clock, SystemClock
 from engine.errors import UserError
-from engine.storage import Database, Event
+from engine.storage import Database, Event, kinds
 from engine.storage.disk import make_room_to_start
 from engine.storage.faults import is_damage
 from engine.storage.reading import keep_thread_turns_short
@@ -79,7 +79,7 @@ async def run_desk(settings: Settings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with open_desk(settings) as desk:
-        desk.db.record("desk_started")
+        desk.db.announce(kinds.Happened("desk_started"))
         log.info("The desk is running on %s", settings.home.root)
         for name, problem in desk.roster.problems.items():
             log.warning("Agent %s has a problem: %s", name, problem)
@@ -97,7 +97,7 @@ async def run_desk(settings: Settings) -> None:
         desk.supervisor.start("model client", partial(_warm_model_client, desk))
         desk.supervisor.start("record check", partial(report_damage, desk.home, desk.db))
         await stopping.wait()
-        desk.db.record("desk_stopped")
+        desk.db.announce(kinds.Happened("desk_stopped"))
     log.info("The desk has stopped. Paper stops are settled when it starts again.")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.mcp.launch import SERVER_NAME
 from engine.errors import UserError
 from engine.home import Home
-from engine.storage import Database
+from engine.storage import Database, kinds
 from engine.storage.faults import is_damage
 from engine.storage.read_only import connect_read_only
 from engine.storage.reading import read_in_thread
@@ -50,7 +50,7 @@ async def report_damage(home: Home, db: Database) -> None:
             f"The database is damaged ({fault}). The desk goes on, but may fail to record an exit. "
             "Watch open positions on the exchange, and restore a backup."
         )
-        db.record("alert", reason=reason)
+        db.announce(kinds.Trouble("alert", reason))
 
 
 def _first_fault(db: Database) -> str | None:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from pydantic import TypeAdapter
 
-from engine.storage import Database, Row, to_json
+from engine.storage import Database, Row, kinds, to_json
 from feeds.channels import Channels
 from feeds.errors import FeedError
 from feeds.photos import prepare_photo
@@ -249,16 +249,17 @@ class PostStore:
         return self._announce(self.version(version_id))
 
     def _announce(self, post: Post) -> Post:
-        self._db.record(
-            "post",
-            channel_id=post.channel.id,
-            post_id=post.number,
-            version=post.version,
-            version_id=post.version_id,
-            change=post.change,
-            context=post.context,
-            text_sha256=hashlib.sha256(post.text.encode()).hexdigest(),
-            images=post.images,
+        self._db.announce(
+            kinds.PostStored(
+                channel_id=post.channel.id,
+                post_id=post.number,
+                version=post.version,
+                version_id=post.version_id,
+                change=post.change,
+                context=post.context,
+                text_sha256=hashlib.sha256(post.text.encode()).hexdigest(),
+                images=post.images,
+            )
         )
         return post
 

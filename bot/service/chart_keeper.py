@@ -7,7 +7,7 @@ from engine.candles.around_trades import keep_candles
 from engine.clock.waiting import set_within
 from engine.errors import MarketDataError
 from engine.risk.gate import Engine
-from engine.storage import Event
+from engine.storage import Event, kinds
 
 log = logging.getLogger(__name__)
 _REFRESH_SECONDS = 300
@@ -38,5 +38,5 @@ class ChartKeeper:
 
     def _on_event(self, event: Event) -> None:
         if event.kind in ("trade_opened", "trade_closed"):
-            self._due.add(event.data["trade_id"])
+            self._due.add(event.facts(kinds.TradeNews).trade_id)
             self._changed.set()

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from engine.clock import duration_text, steady
 from engine.errors import MarketDataError
-from engine.storage import Database
+from engine.storage import Database, kinds
 
 log = logging.getLogger(__name__)
 _TOLERATED = timedelta(seconds=30)
@@ -57,6 +57,6 @@ class ClockWatch:
             self._db.remember(_KEY, off)
             if off:
                 log.warning("%s", reason)
-                self._db.record("alert", reason=reason)
+                self._db.announce(kinds.Trouble("alert", reason))
             else:
-                self._db.record("clock_right")
+                self._db.announce(kinds.Happened("clock_right"))

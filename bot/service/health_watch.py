@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from engine.clock import start_of_day
+from engine.storage import kinds
 from engine.symbols import same_coin
 from engine.trading.executors import Executor
 from feeds.posts import Post
@@ -57,11 +58,11 @@ class HealthWatch:
         if not unpriced:
             self._unpriced_since = None
             if self._prices_turned(down=False):
-                self._db.record("prices_back")
+                self._db.announce(kinds.Happened("prices_back"))
             return
         self._unpriced_since = since = self._unpriced_since or now
         if now - since >= PRICES_DOWN_AFTER and self._prices_turned(down=True):
-            self._db.record("prices_down", symbols=unpriced, since=since)
+            self._db.announce(kinds.Gap("prices_down", since, symbols=unpriced))
 
     def _look_at_source(self, trade: Executor) -> None:
         if trade.closing or trade.source is None or not trade.source.version_id:
@@ -75,15 +76,16 @@ class HealthWatch:
         # A repost carries its own copy of the picture, and the same words.
         image_gone = after.number == before.number and not set(before.images) <= set(after.images)
         if after.change == "deleted" or image_gone or before.text.split() != after.text.split():
-            self._db.record(
-                "source_changed",
+            self._db.announce(
+                kinds.SourceChanged(
+                    trade_id=trade.id,
+                    change="deleted" if after.change == "deleted" else "edited",
+                    before=before.version_id,
+                    after=after.version_id,
+                    image_gone=image_gone,
+                    flipped_to=self._flipped_to(trade, after),
+                ),
                 trade.agent,
-                trade_id=trade.id,
-                change="deleted" if after.change == "deleted" else "edited",
-                before=before.version_id,
-                after=after.version_id,
-                image_gone=image_gone,
-                flipped_to=self._flipped_to(trade, after),
             )
 
     def _successor(self, post: Post) -> Post | None:

@@ -16,7 +16,7 @@ from engine.live.preflight import preflight
 from engine.prices import Market
 from engine.risk.gate import Engine
 from engine.simulated.paper import PaperBroker
-from engine.storage import Database
+from engine.storage import Database, kinds
 from engine.symbols import resolve
 from engine.trading.broker import Broker
 from engine.trading.terms import Account, Mode
@@ -117,4 +117,6 @@ class Markets:
             with self._db.transaction():
                 self._db.remember(key, missing)
                 if missing:
-                    self._db.record("symbols_dropped", account.agent, market=account.market, symbols=missing)
+                    self._db.announce(
+                        kinds.SymbolsDropped(market=account.market, symbols=missing), account.agent
+                    )

@@ -23,7 +23,7 @@ from engine.errors import MarketDataError, UserError
 from engine.prices import Candle
 from engine.risk.guards import RiskState
 from engine.secrets import scrub
-from engine.storage import Event, to_json
+from engine.storage import Event, kinds, to_json
 from engine.storage.reading import Found, each_trade
 from engine.trading.executors import Executor
 from engine.views.dumps import Dump
@@ -224,10 +224,8 @@ class Queries:
         """What an agent made of the post: the results of its trades, and its last reason to skip it."""
         versions = {one.version_id for one in self._workspace.posts.versions(post.channel.id, post.number)}
         calls = self._workspace.ticks.recent_commands(name, 200)
-        skips = (event.data for event in self.latest_events(name, "skip", 200))
-        reasons = (
-            self.unquoted(one["tick_id"], one["reason"]) for one in skips if one["version_id"] in versions
-        )
+        skips = (event.facts(kinds.Skip) for event in self.latest_events(name, "skip", 200))
+        reasons = (self.unquoted(one.tick_id, one.reason) for one in skips if one.version_id in versions)
         return [call.result for call in calls if call.trade_id and call.version_id in versions], next(
             reasons, None
         )

@@ -13,7 +13,7 @@ from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
 from bot.settings import Settings
-from engine.storage import Database, Event
+from engine.storage import Database, Event, kinds
 from engine.storage.disk import RESERVE_BYTES, Disk
 from engine.storage.reading import Found, read_in_thread
 from engine.views.reports import Reports
@@ -68,7 +68,7 @@ class Runtime:
         self.supervisor.start("charts", ChartKeeper(self.engine).run)
         self.supervisor.start("market context", self._keep_context)
         self.supervisor.start("disk", self.disk.run)
-        self.supervisor.start("reports", self._write_views)
+        self.supervisor.start("reports", self._keep_views)
         self.watch_health(_UPKEEP_SECONDS)
 
     def watch_health(self, every_seconds: float) -> None:
@@ -77,7 +77,7 @@ class Runtime:
     async def close(self) -> None:
         await self.supervisor.close()
         await self.deciders.close()
-        await self._write_reports()
+        await self._write_views()
 
     def refresh(self) -> None:
         """Puts edits to agent.md files in force. It also happens by itself, every second."""
@@ -125,12 +125,10 @@ class Runtime:
 
     def _on_event(self, event: Event) -> None:
         self._logged.set()
-        if event.kind == "post" and not event.data["context"]:
+        if event.kind == "post" and not (post := event.facts(kinds.PostStored)).context:
             find = self.workspace.posts.channels.find
             references = {
-                ref
-                for ref in self._followed or ()
-                if (found := find(ref)) and found.id == event.data["channel_id"]
+                ref for ref in self._followed or () if (found := find(ref)) and found.id == post.channel_id
             }
             for follower in self.runners.values():
                 if references.intersection(follower.agent.definition.channels):
@@ -173,18 +171,18 @@ class Runtime:
         prices = self.markets.prices(account.mode, account.market)
         await self.workspace.market_context.refresh(prices, self.engine.symbols(account))
 
-    async def _write_reports(self) -> None:
+    async def _write_views(self) -> None:
         """In steps, since a restored home has them all to write. They wait while room is kept for exits."""
         while self.home.free_bytes() >= RESERVE_BYTES and self._reports.flush(_EVENTS_AT_ONCE):
             await asyncio.sleep(0)
+        while self._stale_journals:
+            if agent := self.roster.agents.get(self._stale_journals.pop()):
+                agent.write_views()
+            await asyncio.sleep(0)
 
-    async def _write_views(self) -> None:
+    async def _keep_views(self) -> None:
         while True:
             self._logged.clear()
-            await self._write_reports()
-            while self._stale_journals:
-                if agent := self.roster.agents.get(self._stale_journals.pop()):
-                    agent.write_views()
-                await asyncio.sleep(0)
+            await self._write_views()
             await self._logged.wait()
             await asyncio.sleep(_VIEW_DELAY_SECONDS)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from engine.secrets import describe
-from engine.storage import Database
+from engine.storage import Database, kinds
 
 log = logging.getLogger(__name__)
 _LONGEST_PAUSE_SECONDS = 60
@@ -58,6 +58,6 @@ class Supervisor:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         try:
-            self._db.record("task_failed", task=name, reason=describe(error))
+            self._db.announce(kinds.Trouble("task_failed", describe(error), task=name))
         except sqlite3.Error:
             log.exception("The failure of %s could not be recorded", name)

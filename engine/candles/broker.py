@@ -12,7 +12,7 @@ from engine.candles.market import CandleMarket
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, SimulatedClock, from_millis, to_millis
 from engine.simulated.fills import Costs, Simulation
-from engine.storage import Event
+from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
@@ -68,10 +68,10 @@ class CandleBroker:
 
     def _on_event(self, event: Event) -> None:
         if event.kind == "trade_cancelled":  # as by a guard, which sends no command
-            self._next.pop(event.data["trade_id"], None)
+            self._next.pop(event.facts(kinds.TradeNews).trade_id, None)
         if event.kind not in COMMAND_EVENTS:
             return
-        executor = self._ledger.get(event.data["trade_id"])
+        executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
         series, now = self._series[executor.symbol], to_millis(self._clock.now())
         step = 2 * series.first_opening_from(now)
         if executor.status == "open" and series.closed_by(now) < step // 2:

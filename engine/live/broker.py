@@ -20,7 +20,7 @@ from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn, alert, sharing_s
 from engine.prices import PriceStream, Quote
 from engine.risk.guards import Block, Guards
 from engine.secrets import describe
-from engine.storage import Event
+from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
 from engine.trading.executors import Executor, ExecutorType
 from engine.trading.ledger import Ledger
@@ -239,7 +239,7 @@ class LiveBroker:
             "trade_cancelled",
             "trade_failed",
         ):
-            executor = self._ledger.get(event.data["trade_id"])
+            executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
             if (executor.mode, executor.market) != (self._mode, self.venue.market):
                 return
             self._arrivals.set()

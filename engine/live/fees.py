@@ -9,7 +9,7 @@ from engine.clock import steady
 from engine.exchanges.venue import Rejected, Venue, VenueError, VenueFill
 from engine.money import ZERO, short
 from engine.prices import STALE_PRICE_AFTER
-from engine.storage import Row
+from engine.storage import Row, kinds
 from engine.symbols import QUOTE
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Fill
@@ -67,7 +67,9 @@ class Fees:
                 f"{trade.symbol} ({trade.mode}): a fee of {short(amount)} {asset} has no price, so"
                 " the trade's result leaves it out."
             )
-            self._db.record("alert", trade.agent, reason=reason, trade_id=trade.id, symbol=trade.symbol)
+            self._db.announce(
+                kinds.Trouble("alert", reason, trade_id=trade.id, symbol=trade.symbol), trade.agent
+            )
         elif not Decimal(row["fee"]):
             at, price = datetime.fromisoformat(row["at"]), Decimal(row["price"])
             self._ledger.add_fill(

@@ -14,6 +14,7 @@ from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
 from engine.live import outside, sizing
 from engine.live.turn import TradeTurn, alert
 from engine.money import ZERO, short
+from engine.storage import kinds
 from engine.trading.executors import Executor
 from engine.trading.grid import Cell, cells
 from engine.trading.ledger import Ledger
@@ -76,7 +77,7 @@ async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
             f"trade, and opens nothing in {symbol} while they stand. Let them run, or cancel them and close "
             "the position in the exchange's app."
         )
-        ledger.db.record("alert", reason=reason, symbol=symbol)
+        ledger.db.announce(kinds.Trouble("alert", reason, symbol=symbol))
 
 
 def _unrecorded(ledger: Ledger, found: FoundOrder) -> bool:

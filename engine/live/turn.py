@@ -10,6 +10,7 @@ from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, V
 from engine.live.orders import Orders, unseen
 from engine.prices import PriceStream
 from engine.risk.guards import Guards
+from engine.storage import kinds
 from engine.trading.executors import CloseReason, Executor
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Order
@@ -132,7 +133,9 @@ class TradeTurn:
 
 def alert(ledger: Ledger, executor: Executor, text: str) -> None:
     reason = f"{executor.symbol} ({executor.mode}): {text}"
-    ledger.db.record("alert", executor.agent, reason=reason, trade_id=executor.id, symbol=executor.symbol)
+    ledger.db.announce(
+        kinds.Trouble("alert", reason, trade_id=executor.id, symbol=executor.symbol), executor.agent
+    )
 
 
 def sharing_symbol(ledger: Ledger, executor: Executor) -> list[Executor]:

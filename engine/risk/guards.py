@@ -9,7 +9,7 @@ from operator import attrgetter
 from engine.clock import minute_text, start_of_day
 from engine.errors import Refusal
 from engine.money import ZERO, fraction, short
-from engine.storage import Database
+from engine.storage import Database, kinds
 from engine.symbols import resolve
 from engine.trading.broker import Brokers
 from engine.trading.executors import Executor
@@ -125,7 +125,7 @@ class Guards:
             with self._db.transaction():
                 sql = "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)"
                 self._db.execute(sql, *where, block.reason, block.until, block.ends)
-                self._db.record("guard_blocked", agent, mode=mode, block=block)
+                self._db.announce(kinds.Blocked(mode=mode, block=block), agent)
                 if block.guard in ("daily_loss", "drawdown"):
                     for executor in self._ledger.active(agent):
                         if executor.waiting_for == "zone" and not executor.orders:

@@ -9,7 +9,7 @@ from engine.errors import MarketDataError
 from engine.prices import STALE_PRICE_AFTER, Candle, Market, PriceStream, Quote
 from engine.secrets import describe
 from engine.simulated.fills import Costs, Simulation
-from engine.storage import Event
+from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
@@ -56,7 +56,7 @@ class PaperBroker:
 
     def _on_event(self, event: Event) -> None:
         if event.kind in COMMAND_EVENTS:
-            executor = self._ledger.get(event.data["trade_id"])
+            executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
             if executor.active and executor.mode == "paper" and executor.market == self._market:
                 self.prices.request(executor.symbol)
 
@@ -108,8 +108,8 @@ class PaperBroker:
                 await asyncio.sleep(0.5 * attempt)
         # Current prices must guard the position again, so the gap is reported and left.
         for executor in positions:
-            facts = {"trade_id": executor.id, "symbol": symbol, "since": since, "reason": reason}
-            self._db.record("downtime_unsettled", executor.agent, **facts)
+            gap = kinds.Gap("downtime_unsettled", since, trade_id=executor.id, symbol=symbol, reason=reason)
+            self._db.announce(gap, executor.agent)
         return []
 
     def _play(self, executor_id: str, candles: list[Candle]) -> None:
@@ -154,7 +154,7 @@ class PaperBroker:
                 reason = f"{trade.symbol} (paper): its market is halted or delisted. {advice(trade.id)}"
                 with self._db.transaction():
                     self._db.remember(key, True)
-                    self._db.record("alert", trade.agent, reason=reason, trade_id=trade.id)
+                    self._db.announce(kinds.Trouble("alert", reason, trade_id=trade.id), trade.agent)
 
     def _overdue(self, executor: Executor) -> bool:
         queued_at = executor.queued_at if executor.status == "queued" else None

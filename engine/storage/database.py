@@ -19,6 +19,7 @@ from engine.secrets import scrub
 from engine.storage.encoding import stamp, to_column, to_json
 from engine.storage.events import GENESIS, Event, chain_hash
 from engine.storage.faults import explain
+from engine.storage.kinds import Facts
 from engine.storage.read_only import connect_to_record
 from engine.storage.schema import migrate
 
@@ -128,6 +129,13 @@ class Database:
         if content is None:
             raise UserError(f"The database has no content {digest}. Restore it from a backup.")
         return content
+
+    def announce(self, facts: Facts, agent: str | None = None) -> Event:
+        """An optional field is stored only where it is set."""
+        said = {
+            key: value for key, value in vars(facts).items() if value is not getattr(type(facts), key, ...)
+        }
+        return self.record(vars(facts)["kind"], agent, **{key: said[key] for key in said if key != "kind"})
 
     def record(self, kind: str, agent: str | None = None, /, **data: object) -> Event:
         """Appends to the log, inside the caller's transaction if there is one."""

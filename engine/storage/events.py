@@ -5,9 +5,13 @@ import json
 import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self
+from functools import cache
+from typing import Any, Self, TypeVar, cast
+
+from engine.storage.kinds import Facts
 
 GENESIS = "0" * 64
+Kind = TypeVar("Kind", bound=Facts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +27,17 @@ class Event:
     def from_row(cls, row: sqlite3.Row) -> Self:
         at = datetime.fromisoformat(row["at"])
         return cls(row["seq"], at, row["kind"], row["agent"], json.loads(row["data"]), row["hash"])
+
+    def facts(self, kind: type[Kind]) -> Kind:
+        found: Kind = _reader(cast(Any, kind)).validate_python({**self.data, "kind": self.kind})
+        return found
+
+
+@cache
+def _reader(kind: type) -> Any:
+    from pydantic import TypeAdapter  # slow to load, and quick commands read no event
+
+    return TypeAdapter(kind)
 
 
 def chain_hash(previous: str, seq: int, at: str, kind: str, agent: str | None, data: str) -> str:

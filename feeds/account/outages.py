@@ -6,7 +6,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from engine.clock import steady
-from engine.storage import Database
+from engine.storage import Database, kinds
 from feeds.account.link import LoggedOut, Unreadable
 from feeds.channels import Channels
 from feeds.errors import FeedError
@@ -60,23 +60,24 @@ class Outages:
         else:
             due = needs_owner or now - since >= BLIP
         if due:
-            self._record({**self._announced, reference: needs_owner}, "feed_down", reference, reason=problem)
+            self._record(
+                {**self._announced, reference: needs_owner},
+                kinds.FeedChanged("feed_down", reference, problem),
+            )
 
     def _recovered(self, reference: str | None) -> None:
         self._failing_since.pop(reference, None)
         if reference in self._announced:
             others = {key: value for key, value in self._announced.items() if key != reference}
-            self._record(others, "feed_up", reference)
+            self._record(others, kinds.FeedChanged("feed_up", reference))
 
-    def _record(
-        self, announced: dict[str | None, bool], kind: str, reference: str | None, **data: str
-    ) -> None:
+    def _record(self, announced: dict[str | None, bool], change: kinds.FeedChanged) -> None:
         try:
             with self._db.transaction():
                 self._db.remember(_MEMORY_KEY, list(announced.items()))
-                self._db.record(kind, channel=reference, **data)
+                self._db.announce(change)
         except sqlite3.Error:
-            log.exception("%s was not recorded; the next report tries again", kind)
+            log.exception("%s was not recorded; the next report tries again", change.kind)
         else:
             self._announced = announced
 

@@ -10,6 +10,7 @@ from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import UserError
 from engine.secrets import describe
+from engine.storage import kinds
 from sessions.agents.agent import Agent
 from sessions.deciders import DeciderError
 from sessions.ticks.log import Origin, Tick
@@ -92,13 +93,13 @@ class Runner:
             if not self._db.recall(key):
                 with self._db.transaction():
                     self._db.remember(key, True)
-                    self._db.record("agent_failing", self.agent.name, reason=describe(error))
+                    self._db.announce(kinds.Trouble("agent_failing", describe(error)), self.agent.name)
             return
         self._failures = self._billed_failures = 0
         if tick and self._db.recall(key):
             with self._db.transaction():
                 self._db.remember(key, False)
-                self._db.record("agent_recovered", self.agent.name)
+                self._db.announce(kinds.Happened("agent_recovered"), self.agent.name)
 
     def _back_off(self, error: Exception) -> None:
         seconds = min(_FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 10), _LONGEST_BACKOFF_SECONDS)

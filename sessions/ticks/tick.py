@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from engine.secrets import describe
+from engine.storage import kinds
 from engine.symbols import normalise
 from engine.views.dumps import Dump
 from sessions.agents.config import Definition
@@ -115,7 +116,7 @@ class TickRun:
             if uses_input:
                 self._use_up_input(tick, outcome)
             if outcome.warning:
-                db.record("tick_warning", tick.agent, tick_id=tick.id, reason=outcome.warning)
+                db.announce(kinds.Trouble("tick_warning", outcome.warning, tick_id=tick.id), tick.agent)
         self._agent.write_views(tick)
         return tick
 
@@ -130,10 +131,7 @@ class TickRun:
         self._agent.inbox.mark_read(self._batch)
         for directive in self._directives:
             workspace.directives.deliver(directive.id, tick.id)
-            answer = {"decision": tick.decision, "text": tick.text}
-            workspace.db.record(
-                "directive_answered", tick.agent, directive_id=directive.id, tick_id=tick.id, **answer
-            )
+            workspace.db.announce(kinds.Answer(directive.id, tick.id, tick.decision, tick.text), tick.agent)
         if tick.origin == "mcp":
             return  # its client decides in later calls
         followed = {
@@ -150,8 +148,8 @@ class TickRun:
                     or clipped(outcome.text, 500)
                     or "No action"
                 )
-                where = {"channel": post.channel.label, "post_id": post.number, "version_id": post.version_id}
-                workspace.db.record("skip", tick.agent, **where, tick_id=tick.id, reason=reason)
+                skip = kinds.Skip(post.channel.label, post.number, post.version_id, tick.id, reason)
+                workspace.db.announce(skip, tick.agent)
         acted = followed or any(call.tool in COMMAND_TOOLS for call in calls)
         by_model = self._agent.definition.config.uses_model
         if acted and by_model and tick.text and not self._directives:

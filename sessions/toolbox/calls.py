@@ -8,6 +8,7 @@ from engine.errors import Refusal, UserError
 from engine.money import exact
 from engine.risk.checks import Backing
 from engine.secrets import scrub
+from engine.storage import kinds
 from engine.symbols import normalise, resolve
 from engine.trading.executors import Executor, ExecutorType, Side
 from engine.views.dumps import Document, Dump
@@ -131,7 +132,9 @@ class Toolbox:
             )
             if doubtful and exit.post and self._tick:
                 reason = question(exit.post, doubtful)
-                self._workspace.db.record("tick_warning", self._agent, tick_id=self._tick.id, reason=reason)
+                self._workspace.db.announce(
+                    kinds.Trouble("tick_warning", reason, tick_id=self._tick.id), self._agent
+                )
         return result
 
     async def _routine(self, name: str, args: dict[str, object]) -> str:

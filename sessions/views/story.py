@@ -126,7 +126,7 @@ def trade_story(db: Database, trade_id: str) -> Story:
         window=[seen for seen in shown if seen.post != post],
         doubts=list(dict.fromkeys(doubt for text in words for doubt in hedges_in(text))),
         cautions=_cautions(trade, tick, post, shown),
-        checks=next((step.data["checks"] for step in steps if step.kind == "trade_queued"), []),
+        checks=next(filter(None, (one.data.get("checks") for one in steps)), []),
         calls=ticks.calls(tick.id) if tick else [],
         steps=steps,
         sequels=_sequels(db, posts, post) if post else [],

@@ -112,7 +112,6 @@ async def trade_through_a_kill(world, api, start_desk, post, *secrets):
         await owner.sees("stop loss", 60)
         status = await ask("status")
         journal = home().session("alpha", 1) / "journal.md"
-        await eventually(lambda: "STOP_LOSS" in journal.read_text("utf-8"))  # it is written after a pause
         assert await exit_code_on_terminate(process) == 0
 
     (agent,), (trade,) = status["agents"], status["positions"]

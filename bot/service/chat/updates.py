@@ -22,7 +22,7 @@ from bot.service.chat.questions import Questions
 from bot.service.store import Store
 from engine.clock import from_millis, steady, to_millis
 from engine.secrets import describe, scrub
-from engine.storage import Database
+from engine.storage import Database, kinds
 
 log = logging.getLogger(__name__)
 TAP_KEPT = timedelta(seconds=150)
@@ -81,7 +81,7 @@ class StoredUpdates(Store):
         with self._db.transaction():
             self._db.update("inbox", incoming.id, payload=None)
             if failure:
-                self._db.record("bot_update_failed", reason=failure)
+                self._db.announce(kinds.Trouble("bot_update_failed", failure))
 
     def note_heard(self, *, after_a_break: bool) -> None:
         """Telegram has answered a poll. A break in which it may have dropped a tap is recorded."""
@@ -95,7 +95,7 @@ class StoredUpdates(Store):
             with self._db.transaction():
                 self._db.remember(_HEARD, to_millis(now))
                 if last and after_a_break and away > TAP_KEPT:
-                    self._db.record("bot_gap", since=since)
+                    self._db.announce(kinds.Gap("bot_gap", since))
         except sqlite3.OperationalError as error:
             log.warning(
                 "The time of the last poll was not stored; the next one tries again: %s", describe(error)
@@ -104,10 +104,10 @@ class StoredUpdates(Store):
             self._note_made(_HEARD)
 
     def note_problem(self, reason: str) -> None:
-        self._db.record("bot_problem", reason=reason)
+        self._db.announce(kinds.Trouble("bot_problem", reason))
 
     def note_recovery(self) -> None:
-        self._db.record("bot_recovered")
+        self._db.announce(kinds.Happened("bot_recovered"))
 
 
 def _without_rich_blocks(fields: dict[str, Any]) -> dict[str, Any]:

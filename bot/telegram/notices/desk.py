@@ -1,7 +1,6 @@
 """Notices about agents, feeds and the desk itself."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 
 from bot.service.desk import Service
 from bot.telegram.notices.kinds import Notice, Writer, Writers
@@ -9,7 +8,7 @@ from bot.telegram.screens import excerpt, lines, paragraphs
 from bot.telegram.taps import ConfirmButtons, agent_button, menu_button
 from bot.telegram.trade_cards import signature, title, trade_buttons
 from engine.clock import minute_text
-from engine.storage import Event
+from engine.storage import Event, kinds
 
 writers = Writers()
 # Event: the kind of notice, its heading, and what follows the event's own reason.
@@ -67,18 +66,18 @@ def started(desk: Service, event: Event) -> Notice | None:
 
 @writers.of("alert")
 def alert(desk: Service, event: Event) -> Notice:
-    reason = event.data["reason"]
-    if trade := desk.find_trade(event.data.get("trade_id") or ""):
-        reason = reason.removeprefix(f"{trade.symbol} ({trade.mode}): ")  # the heading says so
+    trouble = event.facts(kinds.Trouble)
+    if trade := desk.find_trade(trouble.trade_id or ""):
+        reason = trouble.reason.removeprefix(f"{trade.symbol} ({trade.mode}): ")  # the heading says so
         text = paragraphs(f"🚨 {title(trade)}", reason[:1].upper() + reason[1:], signature(trade))
         return Notice("failures", text, trade_buttons(trade))
-    text = paragraphs(f"🚨 Alert from {event.agent or 'the desk'}", reason)
+    text = paragraphs(f"🚨 Alert from {event.agent or 'the desk'}", trouble.reason)
     return Notice("failures", text, [[menu_button("Status", "status")]])
 
 
 @writers.of("guard_blocked")
 def blocked(_: Service, event: Event) -> Notice | None:
-    block, name = event.data["block"], event.agent or ""
+    block, name = event.facts(kinds.Blocked).block, event.agent or ""
     if block["guard"] == "session":
         return None
     text = paragraphs(
@@ -96,8 +95,8 @@ def blocked(_: Service, event: Event) -> Notice | None:
 
 @writers.of("symbols_dropped")
 def symbols_dropped(_: Service, event: Event) -> Notice:
-    heading = f"{event.agent} cannot trade some of its symbols"
-    body = f"Binance {event.data['market']} does not list {', '.join(event.data['symbols'])}."
+    heading, dropped = f"{event.agent} cannot trade some of its symbols", event.facts(kinds.SymbolsDropped)
+    body = f"Binance {dropped.market} does not list {', '.join(dropped.symbols)}."
     return Notice("updates", paragraphs(heading, body))
 
 
@@ -139,18 +138,19 @@ def withheld(_: Service, event: Event) -> Notice:
 
 @writers.of("feed_down", "feed_up")
 def feed(_: Service, event: Event) -> Notice:
-    subject = event.data["channel"] or "The Telegram account"
+    change = event.facts(kinds.FeedChanged)
+    subject = change.channel or "The Telegram account"
     if event.kind == "feed_up":
         return Notice("updates", f"✅ {subject} is being read again")
-    text = paragraphs(f"⚠️ {subject} cannot be read", event.data["reason"], "Stops and targets still work.")
+    text = paragraphs(f"⚠️ {subject} cannot be read", change.reason, "Stops and targets still work.")
     return Notice("failures", text, [[menu_button("Health", "health")]])
 
 
 @writers.of("prices_down")
 def prices_down(_: Service, event: Event) -> Notice:
-    since = minute_text(datetime.fromisoformat(event.data["since"]))
+    gap = event.facts(kinds.Gap)
     text = paragraphs(
-        f"🚨 No prices for {', '.join(event.data['symbols'])} since {since}",
+        f"🚨 No prices for {', '.join(gap.symbols or ())} since {minute_text(gap.since)}",
         "Paper stops and time limits wait until prices return. Orders that rest on the exchange still work.",
     )
     return Notice("failures", text, [[menu_button("Health", "health")]])
@@ -158,12 +158,12 @@ def prices_down(_: Service, event: Event) -> Notice:
 
 @writers.of("directive_answered")
 def directive_answered(desk: Service, event: Event) -> Notice:
-    data, name = event.data, event.agent or ""
-    directive = desk.directive(data["directive_id"])
-    words = excerpt(desk.unquoted(data["tick_id"], data["text"]), 1500)
+    data, name = event.facts(kinds.Answer), event.agent or ""
+    directive = desk.directive(data.directive_id)
+    words = excerpt(desk.unquoted(data.tick_id, data.text), 1500)
     text = paragraphs(
         lines(f"💬 {name} answered directive {directive.id}", f"“{excerpt(directive.text, 200)}”"),
-        f"Done: {data['decision']}",
+        f"Done: {data.decision}",
         words and f"In its words: {words}",
     )
     buttons = (
@@ -175,15 +175,16 @@ def directive_answered(desk: Service, event: Event) -> Notice:
 
 
 def skip_text(desk: Service, event: Event) -> str:
-    post = desk.post(event.data["version_id"])
+    skip = event.facts(kinds.Skip)
+    post = desk.post(skip.version_id)
     words = None if post.channel.protected or not post.text else f"“{excerpt(post.text, 80)}”"
-    reason = excerpt(desk.unquoted(event.data["tick_id"], event.data["reason"]), 240)
+    reason = excerpt(desk.unquoted(skip.tick_id, skip.reason), 240)
     return lines(words, f"→ {reason}", post.link)
 
 
 @writers.of("skip")
 def skipped(desk: Service, event: Event) -> Notice | None:
-    post = desk.post(event.data["version_id"])
+    post = desk.post(event.facts(kinds.Skip).version_id)
     sources = (trade.source for trade in desk.active_trades(event.agent))
     if any(one and (one.channel_id, one.post_id) == (post.channel.id, post.number) for one in sources):
         return None  # an edit of a post that is being traded, which has a notice of its own

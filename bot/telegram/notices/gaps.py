@@ -1,21 +1,19 @@
 """The notice that taps may have been lost."""
 
-from datetime import datetime
-
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.desk import Service
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button
 from engine.clock import minute_text
-from engine.storage import Event
+from engine.storage import Event, kinds
 
 writers = Writers()
 
 
 @writers.of("bot_gap")
 def gap(_: Service, event: Event) -> Notice:
-    since = minute_text(datetime.fromisoformat(event.data["since"]))
+    since = minute_text(event.facts(kinds.Gap).since)
     text = paragraphs(
         "⚠️ Button taps may have been lost",
         f"The bot was away from {since} to {minute_text(event.at)}, and Telegram keeps a tap for only "

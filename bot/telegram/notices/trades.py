@@ -1,7 +1,6 @@
 """Notices about one trade."""
 
 from dataclasses import replace
-from datetime import datetime
 from decimal import Decimal
 from itertools import accumulate
 
@@ -27,7 +26,7 @@ from bot.telegram.trade_cards import (
 )
 from engine.clock import minute_text
 from engine.money import ZERO, short
-from engine.storage import Event
+from engine.storage import Event, kinds
 from engine.trading.executors import Executor
 
 writers = Writers()
@@ -35,7 +34,7 @@ _MARKS = {"long": "📈", "short": "📉", "grid": "↔️"}
 
 
 def _trade(desk: Service, event: Event) -> Executor:
-    return desk.trade(event.data["trade_id"])
+    return desk.trade(event.facts(kinds.TradeNews).trade_id)
 
 
 def _notice(kind: str, trade: Executor, *parts: str | None, buttons: ButtonRows | None = None) -> Notice:
@@ -45,7 +44,7 @@ def _notice(kind: str, trade: Executor, *parts: str | None, buttons: ButtonRows 
 
 @writers.of("trade_opened")
 def opened(desk: Service, event: Event) -> Notice:
-    trade, then = _trade(desk, event), event.data["trade"]
+    trade, then = _trade(desk, event), event.facts(kinds.TradeNews).trade or {}
     # The trade may have moved on before this is written, and the card tells of the fill.
     as_filled = replace(
         trade,
@@ -61,7 +60,7 @@ def opened(desk: Service, event: Event) -> Notice:
 
 @writers.of("trade_reduced")
 def reduced(desk: Service, event: Event) -> Notice:
-    trade, held = _trade(desk, event), Decimal(event.data["held"])
+    trade, held = _trade(desk, event), event.facts(kinds.TradeNews).held
     # A part that was taken off later must not be told as this one.
     sold = accumulate(fill.quantity + fill.base_fee for fill in trade.exit_fills)
     bought = trade.quantity - sum(fill.base_fee for fill in trade.entry_fills)
@@ -77,7 +76,7 @@ def reduced(desk: Service, event: Event) -> Notice:
 @writers.of("stop_moved")
 def stop_moved(desk: Service, event: Event) -> Notice | None:
     """Told once, when the stop reaches the entry: a trailing stop moves with every new high."""
-    trade, stop = _trade(desk, event), Decimal(event.data["stop_loss"])
+    trade, stop = _trade(desk, event), event.facts(kinds.TradeNews).stop_loss
     first_time, told = desk.store(NoticeCursor).first_time, f"told_stop_at_entry:{trade.id}"
     if not (trade.entry_price and trade.beyond(stop, trade.entry_price) and first_time(told)):
         return None
@@ -90,9 +89,9 @@ def stop_moved(desk: Service, event: Event) -> Notice | None:
 
 @writers.of("grid_traded")
 def grid_traded(desk: Service, event: Event) -> Notice:
-    trade, data = _trade(desk, event), event.data
-    verb = "Bought" if data["side"] == "buy" else "Sold"
-    fill = f"{verb} {coins(trade, Decimal(data['quantity']))} at {short(Decimal(data['price']))}"
+    trade, data = _trade(desk, event), event.facts(kinds.TradeNews)
+    verb = "Bought" if data.side == "buy" else "Sold"
+    fill = f"{verb} {coins(trade, data.quantity)} at {short(data.price)}"
     return _notice("updates", trade, lines(title(trade), fill))
 
 
@@ -114,7 +113,7 @@ def abandoned(desk: Service, event: Event) -> Notice:
 @writers.of("trade_queued")
 def waiting(desk: Service, event: Event) -> Notice | None:
     trade = _trade(desk, event)
-    if trade.status != "waiting" or trade.waiting_for != event.data["waiting_for"]:
+    if trade.status != "waiting" or trade.waiting_for != event.facts(kinds.TradeNews).waiting_for:
         return None
     facts = lines(
         position_text(desk, trade),
@@ -127,8 +126,8 @@ def waiting(desk: Service, event: Event) -> Notice | None:
 
 @writers.of("source_changed")
 def source_changed(desk: Service, event: Event) -> Notice:
-    trade, data = _trade(desk, event), event.data
-    before, after = (desk.post(data[key]) for key in ("before", "after"))
+    trade, data = _trade(desk, event), event.facts(kinds.SourceChanged)
+    before, after = desk.post(data.before), desk.post(data.after)
     if after.change == "deleted":
         what, story = "deleted", quoted(before)
     elif after.channel.protected:
@@ -142,8 +141,8 @@ def source_changed(desk: Service, event: Event) -> Notice:
         "changes",
         trade,
         lines(f"✏️ {title(trade)}: its post was {what}", standing(desk, trade)),
-        f"⚠️ The side flipped: the post now says {data['flipped_to']}." if data["flipped_to"] else None,
-        "A picture was removed or replaced." if data["image_gone"] else None,
+        f"⚠️ The side flipped: the post now says {data.flipped_to}." if data.flipped_to else None,
+        "A picture was removed or replaced." if data.image_gone else None,
         story,
         buttons=[[trade_button("Close", "close", trade.id), trade_button("Keep", "keep", trade.id)]],
     )
@@ -151,9 +150,9 @@ def source_changed(desk: Service, event: Event) -> Notice:
 
 @writers.of("downtime_unsettled")
 def unsettled(desk: Service, event: Event) -> Notice:
-    trade, since = _trade(desk, event), minute_text(datetime.fromisoformat(event.data["since"]))
+    trade, gap = _trade(desk, event), event.facts(kinds.Gap)
     story = (
-        f"The candles since {since} could not be fetched, so a stop or target in that time may have been "
-        "missed. Current prices guard it again."
+        f"The candles since {minute_text(gap.since)} could not be fetched, so a stop or target in that "
+        "time may have been missed. Current prices guard it again."
     )
-    return _notice("failures", trade, f"⚠️ {title(trade)}: downtime not settled", story, event.data["reason"])
+    return _notice("failures", trade, f"⚠️ {title(trade)}: downtime not settled", story, gap.reason)
