@@ -63,8 +63,6 @@ class Forwarder:
 
     def _tools_from_file(self) -> list[dict[str, Any]]:
         from bot.bridge.offered_tools import offered_tools
-        from bot.settings import load_settings
-        from sessions.agents.file import read_agent
+        from bot.service.record.at_rest import agent_on_file
 
-        path = self._agent.home.agent_file(self._agent.name)
-        return offered_tools(read_agent(path, self._agent.name, load_settings().defaults))
+        return offered_tools(agent_on_file(self._agent.home, self._agent.name))

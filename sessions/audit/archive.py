@@ -12,7 +12,7 @@ import aiosqlite
 from engine.errors import UserError
 from engine.home import Home
 from sessions.audit.checks import LATEST_IMAGES
-from sessions.audit.dump_files import DAMAGED, archive_path, files_held_still, loose_path
+from sessions.audit.dump_files import DAMAGED, archive_path, files_held_still, loose_path, written_whole
 from sessions.audit.record import open_record
 
 _IN_USE = (
@@ -52,18 +52,12 @@ async def archive(home: Home, before: date) -> list[Packed]:
 def _pack(home: Home, path: Path, hashes: dict[str, str]) -> Packed:
     """The month's archive is written anew beside the old one, which a kill therefore never harms."""
     path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(".partial")
-    try:
-        with partial.open("wb") as file:
-            partial.chmod(0o600)
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as packed:
-                _carry_over(path, packed, hashes)
-                loose = sum(_add(home, packed, member, sha256) for member, sha256 in hashes.items())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        written_whole(path, path.with_name(".partial")) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as packed,
+    ):
+        _carry_over(path, packed, hashes)
+        loose = sum(_add(home, packed, member, sha256) for member, sha256 in hashes.items())
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

@@ -15,7 +15,7 @@ from engine.storage.faults import explain
 from engine.storage.read_only import connect_read_only
 from engine.views.dumps import DRAFT
 from sessions.audit.checks import KNOWN_FILES
-from sessions.audit.dump_files import files_held_still, loose_path
+from sessions.audit.dump_files import files_held_still, loose_path, written_whole
 from sessions.audit.record import open_record, require_record
 
 
@@ -31,19 +31,13 @@ async def back_up(home: Home, target: Path, *, with_keys: bool = False) -> Seque
         with (
             files_held_still(home),
             tempfile.TemporaryDirectory(dir=target.parent, prefix=".signaldesk-") as scratch,
+            written_whole(target, Path(scratch, "backup")) as file,
+            tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as tar,
         ):
-            partial = Path(scratch, "backup")
-            partial.touch(0o600)
-            with partial.open("wb") as file:
-                with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as tar:
-                    secrets = await _fill(tar, home, Home(Path(scratch)), with_keys)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
+            return await _fill(tar, home, Home(Path(scratch)), with_keys)
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if target.parent.is_dir() else "its folder is not there"
         raise UserError(f"The backup {target} could not be written ({cause}).") from error
-    return secrets
 
 
 async def _fill(tar: tarfile.TarFile, home: Home, copy: Home, with_keys: bool) -> list[str]:

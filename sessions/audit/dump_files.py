@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from engine.errors import UserError
 from engine.home import Home
@@ -48,6 +49,20 @@ def files_held_still(home: Home) -> Iterator[None]:
         yield
     finally:
         os.close(folder)
+
+
+@contextmanager
+def written_whole(target: Path, partial: Path) -> Iterator[BinaryIO]:
+    """Only its owner can read it, and it has its name only once all of it is on disk."""
+    try:
+        with partial.open("wb") as file:
+            partial.chmod(0o600)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class FileHashes:

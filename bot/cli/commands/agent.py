@@ -25,12 +25,10 @@ def new(
 ) -> None:
     """Create a paper agent."""
     from bot.mcp.launch import write_mcp_json
-    from bot.settings import load_settings
-    from sessions.templates import create_agent
+    from bot.service.record.at_rest import new_agent
 
-    settings = load_settings()
-    path = create_agent(settings.home, settings.defaults, name, template, channels=channel, decider=decider)
-    write_mcp_json(settings.home, name)
+    path = new_agent(name, template, channel, decider)
+    write_mcp_json(find_home(), name)
     say(f"Wrote {path}\nWith the desk running, start it from /agent or with `signaldesk agent start {name}`.")
 
 

@@ -1,5 +1,6 @@
 """Checking the record, and deciding its ticks again."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,12 +27,9 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Name the first altered, missing or unknown part of the record."""
-    import asyncio
-    from dataclasses import asdict
+    from bot.service.record.homes import verify_record
 
-    from bot.service.record import homes
-
-    found = asyncio.run(homes.verify(homes.recorded_home(folder), head))
+    found = verify_record(folder, head)
     if as_json:
         print_json({"ok": found.ok, **asdict(found)})
     elif found.problem:

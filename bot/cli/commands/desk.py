@@ -78,7 +78,7 @@ def current_status() -> dict[str, Any]:
     try:
         found: dict[str, Any] = call(find_home(), "status")
     except DeskDown as down:
-        from bot.service.record.status import stored_status
+        from bot.service.record.at_rest import stored_status
 
         say(f"{down} This is how it was left.", aside=True)
         return stored_status()

@@ -48,13 +48,11 @@ def backup(
     ] = False,
 ) -> None:
     """Take a consistent copy of the home, also while the desk runs."""
-    import asyncio
-
-    from bot.service.record.homes import back_up, recorded_home
+    from bot.service.record.homes import back_up_home
 
     if file.is_dir():
         file /= f"signaldesk-backup-{SystemClock().now():%Y%m%d-%H%M%S}.tar.gz"
-    secrets = asyncio.run(back_up(recorded_home(), file, with_keys=with_keys))
+    secrets = back_up_home(file, with_keys=with_keys)
     say(f"Wrote {file} ({_size(file.stat().st_size)}).")
     if secrets:
         say(f"It holds {' and '.join(secrets)}: whoever has it can use those accounts.")
@@ -69,12 +67,10 @@ def archive(
     before: Annotated[str, typer.Option(metavar="DATE", help="The first UTC day to leave, as 2026-03-01.")],
 ) -> None:
     """Pack old dump files and their images into a zip a month."""
-    import asyncio
-
-    from bot.service.record import homes
+    from bot.service.record.homes import archive_dumps
 
     day = _day(before)
-    months = asyncio.run(homes.archive(homes.recorded_home(), day))
+    months = archive_dumps(day)
     for month in months:
         archive_size, loose_size = _size(month.archive.stat().st_size), _size(month.bytes_loose)
         say(f"{month.archive} ({archive_size}): {month.files:,} files packed, which took {loose_size}.")

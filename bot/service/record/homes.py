@@ -1,5 +1,8 @@
-"""Finding a home's record, and exporting, checking, copying and packing it."""
+"""What is done to a whole home, each in one call: find, export, check, copy and pack its record."""
 
+import asyncio
+from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +13,12 @@ from engine.errors import UserError
 from engine.home import Home
 from engine.storage.reading import one_moment
 from engine.trading.ledger import Ledger
-from sessions.audit.archive import archive
+from sessions.audit.archive import Packed, archive
 from sessions.audit.backup import back_up
 from sessions.audit.record import require_record
-from sessions.audit.verify import verify
+from sessions.audit.verify import Audit, verify
 from sessions.verdict.store import list_verdicts
 from sessions.views.story import Story, trade_story
-
-__all__ = ["archive", "back_up", "home_to_view", "recorded_home", "stored_story", "stored_trades", "verify"]
 
 
 def recorded_home(folder: Path | None = None) -> Home:
@@ -44,6 +45,18 @@ def stored_trades(home: Home, agent: str | None) -> list[dict[str, Any]]:
     if agent is not None and not trades and agent not in home.agent_names():
         raise UserError(f"There is no agent {agent[:60]!r}. `signaldesk agent list` names them.")
     return trades
+
+
+def verify_record(folder: Path | None, kept_head: str | None) -> Audit:
+    return asyncio.run(verify(recorded_home(folder), kept_head))
+
+
+def back_up_home(target: Path, *, with_keys: bool) -> Sequence[str]:
+    return asyncio.run(back_up(recorded_home(), target, with_keys=with_keys))
+
+
+def archive_dumps(before: date) -> list[Packed]:
+    return asyncio.run(archive(recorded_home(), before))
 
 
 def _recorded(home: Home) -> Home:

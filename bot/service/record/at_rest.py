@@ -1,13 +1,17 @@
-"""How a desk was left. Apart from the rest, because `status` must start at once."""
+"""A home's agents while no desk runs. It imports little, because `status` must start at once."""
 
+from pathlib import Path
 from typing import Any
 
 from bot.lost_record import refuse_lost_record
 from bot.settings import load_settings
 from engine.clock import SystemClock
+from engine.home import Home
 from engine.storage.reading import each_trade, one_moment
-from sessions.agents.file import check_agent_files
+from sessions.agents.config import Definition
+from sessions.agents.file import check_agent_files, read_agent
 from sessions.agents.overview import agent_summaries
+from sessions.templates import create_agent
 
 
 def stored_status() -> dict[str, Any]:
@@ -20,3 +24,13 @@ def stored_status() -> dict[str, Any]:
     with one_moment(home.database if begun else None, SystemClock()) as db:
         trades = [trade.as_trade() for trade in each_trade(db)]
         return {"agents": agent_summaries(db, files, problems), "positions": trades}
+
+
+def agent_on_file(home: Home, name: str) -> Definition:
+    return read_agent(home.agent_file(name), name, load_settings().defaults)
+
+
+def new_agent(name: str, template: str, channels: list[str] | None, decider: str | None) -> Path:
+    """A running desk finds the file by itself."""
+    settings = load_settings()
+    return create_agent(settings.home, settings.defaults, name, template, channels=channels, decider=decider)
