@@ -108,15 +108,11 @@ class CandleBroker:
             due = min(due, max(series.first_opening_from(to_millis(triggers.due)), (earliest + 1) // 2))
         touched = _first_touch(series, earliest // 2, due, triggers.low, triggers.high)
         if touched is not None:
-            self._next[executor.id] = (
-                int(series.times[touched]) + series.interval_ms,
-                _RANGE,
-                2 * touched + 1,
-            )
+            self._next[executor.id] = (series.closes_at(touched), _RANGE, 2 * touched + 1)
         elif due < len(series):
             self._next[executor.id] = (int(series.times[due]), _OPEN, 2 * due)
         else:
-            self._next[executor.id] = (int(series.times[-1]) + series.interval_ms, _RANGE, 2 * due)
+            self._next[executor.id] = (series.closes_at(-1), _RANGE, 2 * due)
 
 
 def _first_touch(

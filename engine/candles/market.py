@@ -52,11 +52,11 @@ class CandleMarket:
 
 
 def _quote(series: CandleSeries, closed: int) -> Quote:
-    at, price = int(series.times[closed - 1]) + series.interval_ms, float(series.close[closed - 1])
+    at, price = series.closes_at(closed - 1), float(series.close[closed - 1])
 
     def change(span_ms: int) -> Decimal | None:
         earlier = series.closed_by(at - span_ms)
-        if not earlier or int(series.times[earlier - 1]) + series.interval_ms != at - span_ms:
+        if not earlier or series.closes_at(earlier - 1) != at - span_ms:
             return None
         return Decimal(f"{100 * (price / float(series.close[earlier - 1]) - 1):.2f}")
 

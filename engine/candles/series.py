@@ -27,11 +27,10 @@ class CandleSeries:
         return len(self.times)
 
     def candle(self, index: int) -> Candle:
-        opens = int(self.times[index])
         columns = (self.open, self.high, self.low, self.close, self.volume)
         # A float prints back as the digits that the file held.
         values = [Decimal(repr(float(column[index]))) for column in columns]
-        return Candle(from_millis(opens), from_millis(opens + self.interval_ms), *values)
+        return Candle(from_millis(int(self.times[index])), from_millis(self.closes_at(index)), *values)
 
     def joined(self, start: int, end: int, interval_ms: int) -> "CandleSeries":
         """The candles between two indices, joined into ones of an interval that is no shorter."""
@@ -49,6 +48,9 @@ class CandleSeries:
             self.close[part][firsts + counts - 1],
             np.add.reduceat(self.volume[part], firsts).round(8),
         )
+
+    def closes_at(self, index: int) -> int:
+        return int(self.times[index]) + self.interval_ms
 
     def first_opening_from(self, millis: int) -> int:
         """The index of the first candle that opens at or after this time; the length if none does."""

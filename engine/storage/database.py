@@ -132,10 +132,9 @@ class Database:
 
     def announce(self, facts: Facts, agent: str | None = None) -> Event:
         """An optional field is stored only where it is set."""
-        said = {
-            key: value for key, value in vars(facts).items() if value is not getattr(type(facts), key, ...)
-        }
-        return self.record(vars(facts)["kind"], agent, **{key: said[key] for key in said if key != "kind"})
+        said = {key: one for key, one in vars(facts).items() if one is not getattr(type(facts), key, ...)}
+        said.pop("kind", None)
+        return self.record(vars(facts)["kind"], agent, **said)
 
     def record(self, kind: str, agent: str | None = None, /, **data: object) -> Event:
         """Appends to the log, inside the caller's transaction if there is one."""

@@ -52,6 +52,10 @@ def _other_hash(content: str, path: str = "sha256") -> str:
     return f"sha256(CAST({content} AS BLOB)) IS NOT {_logged(path)}"
 
 
+def _of_trade(part: str, altered: str, kinds: tuple[str, ...] = ("trade_queued",)) -> Check:
+    return Check(kinds, _named(f"{part} of trade", "trade_id"), "executors", _same(id="trade_id"), altered)
+
+
 def _unknown(what: str, table: str, key: str, kinds: tuple[str, ...], *paths: str, where: str = "1") -> str:
     # One NULL among them would make NOT IN unknown, and so hide the row.
     values = ", ".join(f"coalesce({_logged(path)}, x'')" for path in paths)
@@ -113,29 +117,19 @@ _ROWS = (
         f"{_differs('channel_id', 'version', 'change', 'images', number='post_id')} "
         f"OR {_other_hash('r.text', 'text_sha256')}",
     ),
-    Check(
-        ("trade_queued",),
-        _named("The note or subject of trade", "trade_id"),
-        "executors",
-        _same(id="trade_id"),
+    _of_trade(
+        "The note or subject",
         _differs("note", "agent", "type", "mode", "market", "symbol", "side", under="trade."),
     ),
-    Check(
-        ("trade_queued",),
-        _named("The source of trade", "trade_id"),
-        "executors",
-        _same(id="trade_id"),
+    _of_trade(
+        "The source",
         f"logged(r.source, 'channel') IS NOT {_logged('trade.source.channel')} "
         f"OR logged(r.source, 'post_id') IS NOT {_logged('trade.source.post_id')} "
         f"OR coalesce(logged(r.source, 'flagged'), 0) IS NOT {_logged('trade.flagged')} "
         f"OR logged(r.source, 'version_id') IS NOT ({_SOURCE_THEN})",
     ),
-    Check(
-        _CLOSINGS,
-        _named("The closing note of trade", "trade_id"),
-        "executors",
-        _same(id="trade_id"),
-        f"{_logged('close_note')} NOT NULL AND {_differs('close_note')}",
+    _of_trade(
+        "The closing note", f"{_logged('close_note')} NOT NULL AND {_differs('close_note')}", _CLOSINGS
     ),
     Check(
         ("order",),

@@ -6,7 +6,6 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -142,22 +141,16 @@ def _image_names(images: Any) -> str | None:
 
 
 def _request_sha256(home: Home, stored: Any) -> str | None:
-    digest = hashlib.sha256()
+    """Each image was set aside as a NUL and its hash. A function in a query needs its own connection."""
     try:
-        for part in _request_parts(home, zlib.decompress(stored)):
-            digest.update(part)
+        first, *rest = zlib.decompress(stored).split(b"\x00")
+        digest = hashlib.sha256(first)
+        if rest:
+            with closing(connect_read_only(home.database)) as blobs:
+                for part in rest:
+                    blob = part[:64].decode(errors="replace")
+                    (content,) = blobs.execute("SELECT content FROM blobs WHERE id = ?", [blob]).fetchone()
+                    digest.update(base64.b64encode(content) + part[64:])
     except (zlib.error, TypeError):
         return None  # it no longer unpacks, or an image of it is gone
     return digest.hexdigest()
-
-
-def _request_parts(home: Home, request: bytes) -> Iterator[bytes]:
-    """Each image was set aside as a NUL and its hash. A function in a query needs its own connection."""
-    first, *rest = request.split(b"\x00")
-    yield first
-    if rest:
-        with closing(connect_read_only(home.database)) as blobs:
-            for part in rest:
-                blob = part[:64].decode(errors="replace")
-                (content,) = blobs.execute("SELECT content FROM blobs WHERE id = ?", [blob]).fetchone()
-                yield base64.b64encode(content) + part[64:]
