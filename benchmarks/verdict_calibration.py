@@ -22,7 +22,7 @@ import numpy as np
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, to_millis
-from engine.simulated.fills import Costs
+from engine.trading.costs import Costs
 from engine.trading.executors import Side
 from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import Evidence, Matched

@@ -19,7 +19,7 @@ from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from engine.secrets import hide
-from engine.simulated.fills import Costs
+from engine.trading.costs import Costs
 from engine.trading.terms import Mode, Number
 from feeds.errors import FeedError
 from feeds.references import channel_reference

@@ -9,8 +9,8 @@ from decimal import Decimal
 from engine.errors import MarketDataError
 from engine.prices import STALE_PRICE_AFTER, Quote
 from engine.risk.gate import Engine
-from engine.simulated.fills import DEFAULT_COSTS, Costs
 from engine.simulated.paper import PaperBroker
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.terms import Account, Terms
 from feeds.posts import Channel, Message
 from sessions.agents.agent import Agent

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bot.history.study import agent_to_replay
 from engine.clock import SystemClock
 from engine.home import Home
-from engine.simulated.fills import DEFAULT_COSTS
+from engine.trading.costs import DEFAULT_COSTS
 from sessions.agents.config import AgentConfig, Definition
 from sessions.replays.demo import demo_history, demo_series
 from sessions.replays.replay import DEFAULT_DELAY, Replay, ReplayResult

@@ -7,8 +7,8 @@ from decimal import Decimal
 from engine.clock import start_of_day
 from engine.money import ZERO, fraction
 from engine.risk.gate import Engine
-from engine.simulated.fills import Costs
 from engine.storage import Database
+from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.terms import MODES, Mode
 from engine.views.performance import Point, closed_results, running_total

@@ -11,9 +11,10 @@ from math import inf
 from engine.candles.market import CandleMarket
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, SimulatedClock, from_millis, to_millis
-from engine.simulated.fills import Costs, Simulation
+from engine.simulated.fills import Simulation
 from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
+from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 
@@ -74,8 +75,8 @@ class CandleBroker:
         executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
         series, now = self._series[executor.symbol], to_millis(self._clock.now())
         step = 2 * series.first_opening_from(now)
-        if executor.status == "open" and series.closed_by(now) < step // 2:
-            step -= 1  # the running candle can still hit the stop first
+        if (executor.status == "open" or executor.approach) and series.closed_by(now) < step // 2:
+            step -= 1  # the running candle can still fill an entry, or hit the stop, first
         self._schedule(executor, step)
 
     def _play(self, executor_id: str) -> Executor:

@@ -22,6 +22,7 @@ from engine.risk.guards import Block, Guards
 from engine.secrets import describe
 from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor, ExecutorType
 from engine.trading.ledger import Ledger
 from engine.trading.terms import Mode
@@ -69,6 +70,7 @@ class LiveBroker:
         *,
         forbidden: str | None = None,
         has_keys: bool = True,
+        costs: Costs = DEFAULT_COSTS,
     ) -> None:
         """`forbidden` says why no order may be sent. With keys, fills are still read and booked."""
         self.prices = prices
@@ -77,7 +79,7 @@ class LiveBroker:
         self.policies: dict[ExecutorType, Policy] = {"position": PositionPolicy(), "grid": GridPolicy()}
         self.orders = Orders(ledger, venue)
         self._ledger, self._db, self._guards = ledger, ledger.db, guards
-        self._mode, self._has_keys = mode, has_keys
+        self._mode, self._has_keys, self._costs = mode, has_keys, costs
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
         # Executors on one symbol share a balance, so they take turns. No other symbol waits for them.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -125,6 +127,7 @@ class LiveBroker:
                 self.forbidden,
                 may_enter=not self._unreconciled,
                 timers=watch.timers,
+                costs=self._costs,
             )
             if self._has_keys or not executor.orders:
                 with turn.carrying_on():
@@ -222,7 +225,7 @@ class LiveBroker:
             policy = self.policies[executor.type]
             if policy.on_price(self._ledger, executor, quote.price, armed=not self.forbidden):
                 watch, now = self._watches[executor.id], steady(self._db.clock)
-                urgent = executor.status != "open" or self._ledger.get(executor.id).closing
+                urgent = not executor.orders or self._ledger.get(executor.id).closing
                 if urgent or not watch.woken_by_price or now - watch.woken_by_price >= _WOKEN_BY_PRICE_EVERY:
                     watch.woken_by_price = now
                     watch.wake.set()

@@ -1,22 +1,19 @@
-"""From a waiting or queued entry to an open position: a limit priced to fill, then one top-up."""
+"""From an entry at market to an open position: a limit priced to fill, then one top-up."""
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from decimal import Decimal
 
 from engine.clock import duration_text, minute_text
-from engine.errors import MarketDataError
 from engine.exchanges.venue import Rejected, SymbolRules
 from engine.live import outside, recovery, sizing
 from engine.live.orders import CANCEL_ASKED, SOUGHT_FOR, unsent
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
-from engine.prices import STALE_PRICE_AFTER, Candle
-from engine.secrets import describe
+from engine.risk.size import within_risk
 from engine.trading.executors import Executor, Status
 from engine.trading.levels import passed_level
-from engine.trading.orders import Order
-from engine.trading.plan import step
+from engine.trading.orders import Order, average_price
 
 # How far past the best quote the limit is set, and how far past that limit a top-up may fill.
 PRICED_THROUGH = Decimal("0.001")
@@ -34,8 +31,6 @@ Start = Callable[[TradeTurn, SymbolRules], Awaitable[str | None]]
 
 
 async def advance(turn: TradeTurn, start: Start) -> None:
-    if turn.executor.waiting_for == "zone":
-        await _watch_zone(turn)
     if turn.executor.status != "queued":
         return
     with turn.carrying_on():
@@ -49,52 +44,13 @@ async def advance(turn: TradeTurn, start: Start) -> None:
         await _conclude(turn)
 
 
-async def _watch_zone(turn: TradeTurn) -> None:
-    entry = turn.executor
-    quote = turn.prices.quote(entry.symbol)
-    if quote is None or turn.prices.stale(entry.symbol):
-        return
-    unwatched = turn.waited("zone") if "zone" in turn.timers else turn.since("created", entry.created_at)
-    if unwatched > STALE_PRICE_AFTER:
-        if ended := await _ended_unseen(turn):
-            _give_up(turn, "cancelled", ended)
-        turn.timers["zone"] = turn.steady
-        turn.again_in(0)
-        return
-    turn.timers["zone"] = turn.steady
-    if turn.ledger.behind_a_close(entry) or (entry.expires_at and entry.expires_at <= turn.now):
-        return
-    outcome = step(entry, Candle.flat(quote.price, quote.at))
-    if outcome.dropped:
-        _give_up(turn, "cancelled", outcome.dropped)
-    elif outcome.enter_at is not None:
-        turn.ledger.amend(
-            entry.id, "zone_reached", status="queued", waiting_for=None, expires_at=None, queued_at=turn.now
-        )
-    elif outcome.approach != entry.approach:
-        turn.ledger.amend(entry.id, "zone_awaited", approach=outcome.approach)
-
-
-async def _ended_unseen(turn: TradeTurn) -> str | None:
-    """The call's stop or target may have come while no price was seen."""
-    entry = turn.executor
-    try:
-        candles = await turn.prices.candles(entry.symbol, "1m", entry.created_at, turn.now)
-    except MarketDataError as error:
-        return f"The prices that were missed while it waited could not be checked. {describe(error)}"
-    if not candles or entry.posted is None:
-        return None
-    low, high = min(candle.low for candle in candles), max(candle.high for candle in candles)
-    return passed_level(entry.side, entry.posted, low, high)
-
-
 def _nothing_arrived(entry: Executor) -> bool:
     return all(map(unsent, entry.orders))
 
 
 def _wanted(turn: TradeTurn) -> bool:
     entry = turn.executor
-    return entry.status == "queued" and not _is_cancelled(entry) and not _barred(turn)
+    return entry.status == "queued" and not _is_cancelled(entry) and not barred(turn)
 
 
 def _is_cancelled(entry: Executor) -> bool:
@@ -102,7 +58,7 @@ def _is_cancelled(entry: Executor) -> bool:
     return bool(entry.closing or entry.expires_at)
 
 
-def _barred(turn: TradeTurn) -> str | None:
+def barred(turn: TradeTurn) -> str | None:
     entry = turn.executor
     sql = "SELECT reason FROM blocks WHERE agent = ? AND mode = ? AND guard = ?"
     blocked: str | None = turn.ledger.db.value(sql, entry.agent, entry.mode, PROTECTION_GUARD)
@@ -121,12 +77,15 @@ def _too_late(turn: TradeTurn) -> bool:
 
 def may_start(turn: TradeTurn) -> bool:
     entry = turn.executor
+    return _nothing_arrived(entry) and _wanted(turn) and not _too_late(turn) and is_clear(turn)
+
+
+def is_clear(turn: TradeTurn) -> bool:
+    """Whether anything may be bought in the symbol now."""
     return (
-        _nothing_arrived(entry)
-        and _wanted(turn)
-        and turn.may_enter
-        and not _too_late(turn)
-        and not turn.ledger.behind_a_close(entry)
+        turn.may_enter
+        and not barred(turn)
+        and not turn.ledger.behind_a_close(turn.executor)
         and not any(turn.orders.in_doubt(other) for other in turn.neighbours)
     )
 
@@ -136,13 +95,13 @@ async def _begin(turn: TradeTurn, start: Start) -> None:
         rules = await turn.venue.rules(turn.executor.symbol, fresh=True)
         if not await outside.others_covered(turn, rules):
             return
-        problem = await _prepare(turn, rules) or await start(turn, rules)
+        problem = await prepare(turn, rules) or await start(turn, rules)
     except Rejected as refusal:
         if refusal.passing or not _nothing_arrived(turn.executor):
             raise
         problem = str(refusal)
     if problem:
-        _give_up(turn, "failed", problem)
+        give_up(turn, "failed", problem)
 
 
 async def send_limit(turn: TradeTurn, rules: SymbolRules) -> str | None:
@@ -150,9 +109,9 @@ async def send_limit(turn: TradeTurn, rules: SymbolRules) -> str | None:
     ticker = await turn.venue.ticker(entry.symbol)
     best = sizing.touch(ticker, entry.entry_side)
     price = rules.round_price(best * (1 + entry.direction * PRICED_THROUGH), up=entry.side == "short")
-    quantity = rules.round_quantity(entry.size / max(price, best))
+    quantity = rules.round_quantity(within_risk(entry, None, price, turn.costs) / max(price, best))
     if entry.posted and (passed := passed_level(entry.side, entry.posted, best, best)):
-        _give_up(turn, "cancelled", passed)
+        give_up(turn, "cancelled", passed)
     elif problem := sizing.entry_problem(entry, rules, ticker, quantity, price):
         return problem
     elif may_start(turn):
@@ -160,7 +119,7 @@ async def send_limit(turn: TradeTurn, rules: SymbolRules) -> str | None:
     return None
 
 
-async def _prepare(turn: TradeTurn, rules: SymbolRules) -> str | None:
+async def prepare(turn: TradeTurn, rules: SymbolRules) -> str | None:
     symbol = turn.executor.symbol
     if rules.delisted_at:
         return f"The exchange delists {symbol} at {minute_text(rules.delisted_at)}"
@@ -172,9 +131,23 @@ async def _prepare(turn: TradeTurn, rules: SymbolRules) -> str | None:
     if await turn.room(rules) < 1:
         return f"The exchange has no room for another stop and target on {symbol}"
     if turn.executor.market == "futures":
-        if (await turn.venue.holding(symbol)).total:
-            return f"The account has a {symbol} position of its own, which this one would merge with"
-        await turn.venue.prepare(symbol)
+        return await _prepare_futures(turn)
+    return None
+
+
+async def _prepare_futures(turn: TradeTurn) -> str | None:
+    entry, symbol = turn.executor, turn.executor.symbol
+    holding = await turn.venue.holding(symbol)
+    others = [one for one in turn.neighbours if one.id != entry.id and one.orders]
+    if not holding.hedged and any(one.side != entry.side for one in others):
+        return (
+            "A long and a short in one coin need Hedge Mode on the futures account. Or change `opposite_call`"
+        )
+    # An order of ours that rests may have filled a moment ago.
+    ours = sum(one.held + sizing.resting(one) for one in others if one.side == entry.side)
+    if not 0 <= holding.of(entry.side).total <= ours:
+        return f"The account has a {symbol} position of its own, which this one would merge with"
+    await (turn.venue.prepare(symbol) if entry.leverage == 1 else turn.venue.prepare(symbol, entry.leverage))
     return None
 
 
@@ -222,7 +195,7 @@ async def _top_up(turn: TradeTurn) -> None:
     if ran_away or call_is_over or not rules.tradable(quantity, min(best, cap)):
         why = call_is_over or f"The price ran more than {SLIPPAGE_CAP:.0%} past the entry's limit"
         if not entry.quantity:
-            _give_up(turn, "cancelled", why if ran_away or call_is_over else "Too little was left to order")
+            give_up(turn, "cancelled", why if ran_away or call_is_over else "Too little was left to order")
     elif _may_top_up(turn):
         await turn.orders.place(entry.id, "entry", entry.entry_side, quantity, cap, immediate=True)
 
@@ -232,43 +205,45 @@ async def _conclude(turn: TradeTurn) -> None:
     if entry.quantity:
         turn.again_in(SOON)
         if not turn.working or turn.waited("partial") >= _PARTIAL_WAITS:
-            await _open(turn)
+            await open_filled(turn)
     elif turn.working:
         # A limit that was priced to fill has often filled before its trades show.
         if turn.working[0].type == "market" or turn.age(turn.working[0]) < _PARTIAL_WAITS:
             turn.again_in(SOON)
     elif turn.unseen_entries:
-        turn.alert_once(
-            "unseen",
-            "the exchange does not show its entry, which is not sent again. The desk looks for it for "
-            f"{duration_text(SOUGHT_FOR)}, and protects it if it filled.",
-        )
+        warn_unseen(turn)
     elif _is_cancelled(entry):
-        _give_up(turn, "cancelled", "Cancelled before it filled")
-    elif barred := _barred(turn):
-        _give_up(turn, "failed", barred)
+        give_up(turn, "cancelled", "Cancelled before it filled")
+    elif why := barred(turn):
+        give_up(turn, "failed", why)
     elif (_nothing_arrived(entry) and not _too_late(turn)) or _may_top_up(turn):
         turn.again_in(_RETRY_SECONDS)
     elif _nothing_arrived(entry):
         cause = f" {turn.failure}" if turn.failure else ""
-        _give_up(turn, "failed", f"The entry could not be sent promptly, so it was dropped.{cause}")
+        give_up(turn, "failed", f"The entry could not be sent promptly, so it was dropped.{cause}")
     else:
         last = entry.orders[-1]
         status: Status = "cancelled" if last.status == "cancelled" else "failed"
-        _give_up(turn, status, f"The entry did not fill. {last.detail}")
+        give_up(turn, status, f"The entry did not fill. {last.detail}")
 
 
-async def _open(turn: TradeTurn) -> None:
+def warn_unseen(turn: TradeTurn) -> None:
+    turn.alert_once(
+        "unseen",
+        "the exchange does not show its entry, which is not sent again. The desk looks for it for "
+        f"{duration_text(SOUGHT_FOR)}, and protects it if it filled.",
+    )
+
+
+async def open_filled(turn: TradeTurn) -> None:
     entry = turn.executor
     rules = await turn.rules()
-    stop, targets = sizing.levels(entry, rules, entry.entry_price or ZERO)
+    first = next(order for order in entry.orders if order.fills and order.role == "entry")
+    price = average_price(first.fills) if first.tranche else entry.entry_price
+    stop, targets = sizing.levels(entry, rules, price or ZERO)
     recovered = (order.price for order in entry.orders if order.type == "stop" and order.price)
     stop = max([stop, *recovered], key=lambda level: entry.direction * level)
-    room = 1
-    if len(targets) > 1:
-        with turn.carrying_on():
-            # A futures stop moves by placing the new one first, which takes room.
-            room = await turn.room(rules) - (entry.market == "futures")
+    room = await room_for_targets(turn, rules) if len(targets) > 1 else 1
     opened_at = min(turn.now, max(entry.orders[0].created_at, entry.entry_fills[0].at))
     kept = sizing.merged(entry, rules, stop, targets, room)
     with turn.ledger.db.transaction():
@@ -281,6 +256,17 @@ async def _open(turn: TradeTurn) -> None:
             turn.alert_once("merged", f"its {len(targets)} targets are merged into {levels}. {cause}.")
 
 
-def _give_up(turn: TradeTurn, status: Status, why: str) -> None:
+async def room_for_targets(turn: TradeTurn, rules: SymbolRules) -> int:
+    """Its share of the symbol's stops, so that the agent's next trade in it has room for one too."""
+    trade, room = turn.executor, 1
+    with turn.carrying_on():
+        # A futures stop moves by placing the new one first, which takes room.
+        spare = int(trade.market == "futures")
+        trades = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
+        room = min(await turn.room(rules) - spare, (rules.max_brackets - spare) // trades)
+    return max(room, 1)
+
+
+def give_up(turn: TradeTurn, status: Status, why: str) -> None:
     if turn.executor.active:
         turn.ledger.abandon(turn.executor_id, status, why)

@@ -1,6 +1,7 @@
 """Ends a position: cancels our orders, sells our remainder, and closes once nothing of ours is left."""
 
 from datetime import timedelta
+from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules
 from engine.live import funding, sizing
@@ -21,7 +22,26 @@ def due(turn: TradeTurn) -> CloseReason | None:
     return "time_limit" if executor.deadline and turn.now >= executor.deadline else None
 
 
+async def trim(turn: TradeTurn, rules: SymbolRules) -> None:
+    """A partial close. The stops are resized after it."""
+    position = turn.executor
+    part = rules.round_quantity(position.to_trim)
+    if sizing.can_exit(position, rules, part, position.stop_loss or ZERO):
+        await sell_out(turn, rules)
+    elif not any(order.type == "market" for order in turn.working):
+        last = position.revisions[-1].at if position.revisions else None
+        if not any(order.role == "exit" and last and order.created_at >= last for order in position.orders):
+            text = f"{short(position.to_trim)} {rules.base} is too little to sell, so no part is closed."
+            turn.alert_once(f"trim{position.trimmed}", text)
+        turn.ledger.amend(position.id, "trim_ended", trimmed=position.sold)
+
+
+def _to_sell(position: Executor, free: Decimal) -> Decimal:
+    return free if position.closing or position.type == "grid" else min(free, position.to_trim)
+
+
 async def sell_out(turn: TradeTurn, rules: SymbolRules) -> None:
+    """Sells all of a position that is closing, and of any other what a partial close asks for."""
     position = turn.executor
     if any(order.type == "market" and order.side == position.exit_side for order in turn.working):
         turn.again_in(SOON)
@@ -45,7 +65,7 @@ async def _sell_spot(turn: TradeTurn, rules: SymbolRules) -> None:
     await turn.cancel(turn.working)
     position = turn.executor
     released = (o.quantity for o in position.orders if o.id in standing and not o.working and not o.filled)
-    ours = rules.round_quantity(position.held - sizing.committed(position))
+    ours = rules.round_quantity(_to_sell(position, position.held - sizing.committed(position)))
     quantity = rules.round_quantity(min(ours, free + sum(released), rules.max_quantity or ours))
     if rules.tradable(quantity, price):
         turn.again_in(SOON)
@@ -54,21 +74,22 @@ async def _sell_spot(turn: TradeTurn, rules: SymbolRules) -> None:
         warn_not_free(turn)
     elif turn.working:
         turn.again_in(2 * SOON)
-    else:
+    elif position.closing:
         await finish(turn, rules)
 
 
 async def _sell_futures(turn: TradeTurn, rules: SymbolRules) -> None:
     position = turn.executor
-    there = position.direction * (await turn.venue.holding(position.symbol)).total
+    there = (await turn.venue.holding(position.symbol)).of(position.side).total
     ours = position.held
     turn.again_in(SOON)
     # Where the whole position is ours, a reduce-only exit harms nothing, so the stop stays until it fills.
-    if there != ours:
+    if there != ours or len(turn.sharers) > 1:
         if there <= 0:
             return
         await turn.cancel(turn.working)
         ours = turn.executor.held - sizing.committed(turn.executor)
+    ours = _to_sell(turn.executor, ours)
     quantity = rules.round_quantity(min(ours, there, rules.max_quantity or ours))
     if quantity > 0:
         await turn.orders.place(position.id, "exit", position.exit_side, quantity)

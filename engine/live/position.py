@@ -4,10 +4,12 @@ from datetime import timedelta
 from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules
-from engine.live import entry, exits, funding, halts, outside, protection, sizing
+from engine.live import entry, exits, funding, halts, ladder, outside, protection, sizing
 from engine.live.turn import TradeTurn
+from engine.money import ZERO
 from engine.prices import Candle
 from engine.trading import plan
+from engine.trading.entries import is_breakout
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 
@@ -16,21 +18,26 @@ _NEW_FOR = timedelta(seconds=2)
 
 class PositionPolicy:
     def on_price(self, ledger: Ledger, executor: Executor, price: Decimal, *, armed: bool) -> bool:
-        if executor.status != "open" or executor.stop_loss is None:
-            return executor.waiting_for == "zone"
-        ledger.mark(executor, price)
-        if executor.closing or not armed:
+        if executor.status == "open":
+            ledger.mark(executor, price)
+        if executor.closing or not armed or (executor.status != "open" and executor.waiting_for != "zone"):
             return False
         wanted = plan.step(executor, Candle.flat(price, ledger.db.clock.now()))
+        if wanted.dropped:
+            ledger.withdraw(executor.id, wanted.dropped)
         # The backstop: it holds while the exchange's stop is missing, behind, or a limit that was jumped.
         if wanted.stopped_at is not None:
             ledger.amend(executor.id, "exit_due", closing="stop_loss")
         elif wanted.stop_to is not None:
             ledger.move_stop(executor.id, wanted.stop_to)
-        return wanted != plan.Step()
+        return wanted != plan.Step(wanted.approach) or not (
+            executor.orders or executor.status == "open" or is_breakout(executor)
+        )
 
     async def step(self, turn: TradeTurn) -> None:
-        if turn.executor.status in ("waiting", "queued"):
+        if turn.executor.status == "waiting":
+            await ladder.advance(turn)
+        elif turn.executor.status == "queued":
             await entry.advance(turn, entry.send_limit)
         if turn.executor.status == "open":
             await self._hold(turn)
@@ -38,7 +45,9 @@ class PositionPolicy:
             await funding.book_after_close(turn)
 
     async def _hold(self, turn: TradeTurn) -> None:
-        await turn.cancel([order for order in turn.working if order.role == "entry"])
+        await ladder.withdraw_unwanted(turn)
+        if stop := plan.stop_after_targets(turn.executor):
+            turn.ledger.move_stop(turn.executor_id, stop)
         rules = await turn.rules()
         gone = False
         # A new position may not show in the account yet, and its stop must not wait for that.
@@ -48,10 +57,12 @@ class PositionPolicy:
         if sizing.sellable(turn.executor, rules) and not gone and not turn.forbidden:
             with turn.carrying_on():
                 await self._guard_or_exit(turn, rules)
-        if turn.executor.active and not sizing.sellable(turn.executor, rules):
+        if turn.executor.active and not sizing.sellable(turn.executor, rules) and not _is_first_lot(turn):
             await exits.finish(turn, rules)
         elif turn.executor.active:
-            _announce_reductions(turn)
+            _announce_fills(turn)
+            with turn.carrying_on():
+                await ladder.tend(turn)
             halts.announce(turn, await turn.rules())
             await funding.book_when_due(turn)
 
@@ -63,18 +74,54 @@ class PositionPolicy:
             with turn.carrying_on():
                 price = (await turn.venue.ticker(position.symbol)).last
                 self.on_price(turn.ledger, turn.executor, price, armed=True)
+        if not turn.executor.closing and turn.executor.to_trim and not exits.sale_failed_lately(turn):
+            with turn.carrying_on():
+                await exits.trim(turn, rules)
         if not turn.executor.closing:
+            await _fit_new_targets(turn, rules)
             await protection.maintain(turn, rules)
         if turn.executor.closing:
+            await ladder.withdraw_unwanted(turn)
             if not exits.sale_failed_lately(turn):
                 await exits.sell_out(turn, rules)
             if turn.executor.active and exits.sale_failed_lately(turn):
                 await protection.maintain(turn, rules)
 
 
-def _announce_reductions(turn: TradeTurn) -> None:
-    for order in turn.executor.orders:
-        if order.role in ("target", "external") and order.fills and not order.working:
-            with turn.ledger.db.transaction():
-                if turn.first_time(f"reduced{order.id}"):
-                    turn.ledger.reduced(turn.executor_id)
+def _is_first_lot(turn: TradeTurn) -> bool:
+    """A resting entry can fill by less than can be sold, and the rest of it is still to come."""
+    trade = turn.executor
+    return bool(sizing.resting(trade) and trade.waiting_for and not trade.closing and not trade.sold)
+
+
+async def _fit_new_targets(turn: TradeTurn, rules: SymbolRules) -> None:
+    """A follow-up gives its targets off the tick, and perhaps more than there is room for."""
+    trade = turn.executor
+    latest = next((one for one in reversed(trade.revisions) if one.targets and one.state == "obeyed"), None)
+    if latest is None or (timer := f"targets{latest.at}") in turn.timers:
+        return
+    room = await entry.room_for_targets(turn, rules)
+    if turn.executor.revisions == trade.revisions:
+        done = trade.targets[: trade.targets_done]
+        ahead = sizing.on_the_tick(trade, rules, trade.targets[trade.targets_done :])
+        if plan.targets_hit(trade) == trade.targets_done:
+            ahead = sizing.merged(trade, rules, trade.stop_loss or ZERO, ahead, room)
+        if (*done, *ahead) != trade.targets:
+            turn.ledger.amend(trade.id, "targets_fitted", targets=(*done, *ahead))
+        turn.waited(timer)
+
+
+def _announce_fills(turn: TradeTurn) -> None:
+    filled = [order for order in turn.executor.orders if order.fills and not order.working]
+    first = next(order for order in turn.executor.orders if order.fills)
+    for order in filled:
+        with turn.ledger.db.transaction():
+            if order.role == "entry":
+                if order.tranche and order.id != first.id and turn.first_time(f"added{order.id}"):
+                    turn.ledger.entered(turn.executor_id)
+            elif (
+                order.role != "stop"
+                and not (order.role == "exit" and turn.executor.closing)
+                and turn.first_time(f"reduced{order.id}")
+            ):
+                turn.ledger.reduced(turn.executor_id)

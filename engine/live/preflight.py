@@ -30,10 +30,10 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
     if not facts.can_trade:
         right = "Enable Futures" if account.market == "futures" else "Enable Spot & Margin Trading"
         raise UserError(f"The API key may not trade {account.market}. Tick “{right}” in API Management.")
-    if facts.hedge_mode:
+    if account.terms.opposite_call == "both" and account.market == "futures" and not facts.hedge_mode:
         raise UserError(
-            "The futures account is in Hedge Mode. In Binance's futures preferences, "
-            "set Position Mode to One-way Mode."
+            "`opposite_call: both` needs Hedge Mode. In the exchange's futures preferences, "
+            "set Position Mode to Hedge Mode, or change `opposite_call`."
         )
     if facts.problem:
         raise UserError(facts.problem)
@@ -53,6 +53,15 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
         f"{terms.max_open_positions} open and a daily loss limit of "
         f"{short(terms.max_daily_loss)} {account.quote}.",
     ]
+    if terms.leverage > 1:
+        findings.append(
+            f"At {terms.leverage}x leverage, a position's size is up to "
+            f"{short(terms.position_cost * terms.leverage)} {account.quote}."
+        )
+    if terms.levels == "posted":
+        findings.append(
+            "Entries rest on the exchange. One that fills while the desk is down has no stop meanwhile."
+        )
     if facts.cash < terms.capital:
         findings.append(
             f"That balance is less than the agent's `capital` of {short(terms.capital)} {account.quote}."
@@ -79,7 +88,11 @@ async def _check_symbols(venue: Venue, account: Account, listed: Collection[str]
         rules, price = await venue.rules(symbol), ticker.last
         stop = price * (1 - fraction(widest))
         if not big_enough(
-            account.market, rules, rules.round_quantity(terms.position_cost / price), price, stop
+            account.market,
+            rules,
+            rules.round_quantity(terms.position_cost * terms.leverage / price),
+            price,
+            stop,
         ):
             small.append(symbol)
         if rules.band_covers_triggers and rules.sell_band and stop <= price * rules.sell_band[0]:

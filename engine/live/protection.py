@@ -26,12 +26,22 @@ _WRITES_PER_TRANCHE = 4
 
 async def maintain(turn: TradeTurn, rules: SymbolRules) -> None:
     closing = turn.executor.closing
+    named = {f"t{index}" for index in range(len(turn.executor.targets))}
+    # A follow-up can leave fewer targets. On spot their coins are freed first. On futures their stops go last.
+    surplus = [
+        one
+        for one in turn.working
+        if one.role in ("stop", "target") and f"t{(one.tranche or '').rpartition('t')[2]}" not in named
+    ]
+    await turn.cancel([one for one in surplus if turn.executor.market == "spot" or one.role == "target"])
     for index in range(len(turn.executor.targets)):
         with turn.carrying_on():
             for _ in range(_WRITES_PER_TRANCHE):
                 if turn.executor.closing != closing or not await _Tranche(turn, rules, index).mend():
                     break
                 turn.again_in(SOON)
+    if sizing.committed(turn.executor, besides=surplus) >= sizing.sellable(turn.executor, rules):
+        await turn.cancel(surplus)
 
 
 @dataclass(frozen=True)
@@ -55,11 +65,12 @@ class _Tranche:
 
     @property
     def target(self) -> Decimal:
-        return self.position.targets[self.index]
+        return self.position.targets[min(self.index, len(self.position.targets) - 1)]
 
     @property
     def share(self) -> Decimal:
-        return sizing.tranches(self.position, self.rules, self.stop)[self.index]
+        """A follow-up can take its target away during any `await`."""
+        return next(iter(sizing.tranches(self.position, self.rules, self.stop)[self.index :]), ZERO)
 
     async def mend(self) -> bool:
         """Makes one change towards what the position wants, and returns whether it did."""
@@ -88,7 +99,8 @@ class _Tranche:
         return (
             len(legs) >= (1 if target is None else 2)
             and legs[0].quantity == quantity
-            and self.position.beyond(legs[0].price or ZERO, stop)
+            and legs[0].price == stop
+            and (target is None or legs[1].price == target)
         )
 
     def _reached(self, ticker: Ticker, clearance: Decimal = ZERO) -> bool:
@@ -129,7 +141,8 @@ class _Tranche:
             give_up(turn, "The exchange's price band leaves no room for a stop.")
             return False
         if not sizing.can_exit(position, self.rules, self.share, stop):
-            turn.must_exit(last_reason(position))
+            if not sizing.resting(position):  # or the rest of its entry is still to come
+                turn.must_exit(last_reason(position))
             return False
         quantity = await self._available([])
         if not sizing.can_exit(position, self.rules, quantity, stop):
@@ -141,14 +154,27 @@ class _Tranche:
 
     async def _replace(self, kept: list[Order], ticker: Ticker) -> bool:
         turn, position = self.turn, self.position
-        if kept[0].quantity >= self.share and turn.age(kept[0]) < _STANDS_AT_LEAST:
+        is_trailed = position.terms.trailing_stop_pct and kept[0].quantity == self.share
+        if (is_trailed or (len(kept) < 2 and kept[0].quantity == self.share)) and turn.age(
+            kept[0]
+        ) < _STANDS_AT_LEAST:
             turn.again_in((_STANDS_AT_LEAST - turn.age(kept[0])).total_seconds())
             return False
         if failure := keeps_failing(turn, self.orders):
-            turn.alert_once("unmoved", f"its stop could not be moved, so the earlier one stands. {failure}")
+            if (
+                sizing.committed(position) < sizing.sellable(position, self.rules)
+                and position.market == "futures"
+            ):
+                give_up(turn, failure)
+            else:
+                turn.alert_once(
+                    "unmoved", f"its stop could not be moved, so the earlier one stands. {failure}"
+                )
             return False
         quantity, stop, target = await self._available(kept), self.stop, self._placeable_target(ticker)
-        if self._matches(kept, quantity, stop, target) or (target is None and len(kept) > 1):
+        if self._matches(kept, quantity, stop, target) or (
+            target is None and len(kept) > 1 and kept[1].price == self.target and kept[0].quantity >= quantity
+        ):
             return False
         if position.market == "spot" and not await self._would_be_accepted(quantity, stop, ticker):
             return False

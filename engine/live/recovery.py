@@ -14,7 +14,9 @@ from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
 from engine.live import outside, sizing
 from engine.live.turn import TradeTurn, alert
 from engine.money import ZERO, short
+from engine.risk.checks import cleared
 from engine.storage import kinds
+from engine.trading.entries import all_entries, orders_of
 from engine.trading.executors import Executor
 from engine.trading.grid import Cell, cells
 from engine.trading.ledger import Ledger
@@ -39,7 +41,7 @@ async def catch_up(turn: TradeTurn, executor: Executor) -> None:
         await turn.orders.refresh(executor.id)
         _adopt_all(turn, turn.ledger.get(executor.id), forgotten)
     later = {one.venue_id for one in unrecorded if _id(one).trade != executor.id}
-    if later and executor.market == "futures":
+    if later and executor.market == "futures" and executor.terms.max_positions_per_symbol == 1:
         await _book_what_ended_it(turn, executor.id, later)
 
 
@@ -75,7 +77,7 @@ async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
             f"{symbol} ({mode} {venue.market}): the exchange has orders of a trade that is not in the "
             f"record, as after a restored backup: {listed}. They stay, but the desk does not manage that "
             f"trade, and opens nothing in {symbol} while they stand. Let them run, or cancel them and close "
-            "the position in the exchange's app."
+            "the position in the exchange's app. An entry among them would fill with NO STOP."
         )
         ledger.db.announce(kinds.Trouble("alert", reason, symbol=symbol))
 
@@ -137,7 +139,9 @@ def _adopt_all(turn: TradeTurn, executor: Executor, forgotten: list[FoundOrder])
                 executor.id, "failed", "It began after the record ends, and is left to the owner"
             )
             return
-        if executor.status == "waiting":
+        if executor.waiting_for == "approval" and all_entries(executor):
+            executor = turn.ledger.amend(executor.id, "orders_recovered", **cleared(executor, turn.now))
+        elif executor.waiting_for == "approval":
             changes = {"status": "queued", "waiting_for": None, "expires_at": None, "queued_at": turn.now}
             turn.ledger.amend(executor.id, "orders_recovered", **changes)
         for found in forgotten:
@@ -167,14 +171,25 @@ def _adopt(turn: TradeTurn, executor: Executor, found: FoundOrder, forgotten: li
     elif executor.type == "grid":
         tranche = _cell(executor, role, found.quantity, level)
     else:
-        tranche = None if role == "entry" else _tranche(executor, found, level, forgotten)
+        tranche = _entry(executor, found) if role == "entry" else _tranche(executor, found, level, forgotten)
     terms = (found.side, found.type, found.quantity, _last_known(executor), found.price)
     turn.ledger.add_order(executor.id, Order(found.client_id, role, *terms, "open", tranche, found.venue_id))
-    if role == "exit" and not executor.closing:
+    is_whole = not executor.terms.follow_updates or found.quantity >= executor.held * (1 - _DUST) > 0
+    if role == "exit" and is_whole and not executor.closing:
         turn.ledger.amend(executor.id, "exit_due", closing="closed")
     elif found.type == "stop" and found.price and executor.status == "open":
         turn.ledger.move_stop(executor.id, found.price)
     return turn.ledger.get(executor.id)
+
+
+def _entry(trade: Executor, found: FoundOrder) -> str | None:
+    """The entry at the order's price. One that was priced to fill is the nearest that has no order."""
+    price, entries = found.price or ZERO, all_entries(trade)
+    free = [
+        one for one in entries if not any(order.working or order.fills for order in orders_of(trade, one))
+    ]
+    at_its_price = [one for one in free if abs(price / one.price - 1) < _DUST / 10]
+    return next((one.name for one in at_its_price or free), None)
 
 
 def _tranche(

@@ -7,10 +7,11 @@ from decimal import Decimal
 from engine.exchanges.venue import SymbolRules, Ticker
 from engine.money import ZERO, short
 from engine.prices import Market
+from engine.trading.entries import all_entries, waiting_entries
 from engine.trading.executors import Executor
 from engine.trading.levels import bracket
 from engine.trading.orders import Order, OrderSide
-from engine.trading.plan import Plan
+from engine.trading.plan import target_parts
 
 # A stop can fill below its level, and the sale must clear the minimum order there too.
 _STOP_MARGIN = Decimal("0.95")
@@ -33,6 +34,12 @@ def can_exit(executor: Executor, rules: SymbolRules, quantity: Decimal, price: D
 def sellable(executor: Executor, rules: SymbolRules) -> Decimal:
     quantity = rules.round_quantity(executor.held)
     return quantity if quantity > 0 and quantity >= rules.min_quantity else ZERO
+
+
+def resting(executor: Executor) -> Decimal:
+    """What working orders may yet add to the position."""
+    entries = (order for order in executor.orders if order.role == "entry" and order.working)
+    return sum((order.quantity - order.filled for order in entries), ZERO)
 
 
 def committed(executor: Executor, besides: Iterable[Order] = ()) -> Decimal:
@@ -62,9 +69,12 @@ def level_range(executor: Executor, rules: SymbolRules, ticker: Ticker) -> tuple
 def levels(executor: Executor, rules: SymbolRules, price: Decimal) -> tuple[Decimal, tuple[Decimal, ...]]:
     """The bracket on the tick: the stop never wider, and a target never nearer."""
     stop, targets = bracket(executor, price)
-    up = executor.side == "long"
-    rounded = (max(rules.round_price(target, up=up), rules.tick) for target in targets)
-    return rules.round_price(stop, up=up), tuple(dict.fromkeys(rounded))
+    return rules.round_price(stop, up=executor.side == "long"), on_the_tick(executor, rules, targets)
+
+
+def on_the_tick(executor: Executor, rules: SymbolRules, targets: Iterable[Decimal]) -> tuple[Decimal, ...]:
+    rounded = (max(rules.round_price(target, up=executor.side == "long"), rules.tick) for target in targets)
+    return tuple(dict.fromkeys(rounded))
 
 
 def merged(
@@ -72,8 +82,9 @@ def merged(
 ) -> tuple[Decimal, ...]:
     """As many targets as there is size and room for. Neighbours merge into the nearer one."""
     count = max(1, min(len(targets), room))
+    whole = executor.held + sum(entry.amount / entry.price for entry in waiting_entries(executor))
     while count > 1:
-        if can_exit(executor, rules, rules.round_quantity(executor.held / count), stop * _STOP_MARGIN):
+        if can_exit(executor, rules, rules.round_quantity(whole / count), stop * _STOP_MARGIN):
             break
         count -= 1
     return tuple(targets[index * len(targets) // count] for index in range(count))
@@ -82,10 +93,11 @@ def merged(
 def tranches(executor: Executor, rules: SymbolRules, stop: Decimal) -> list[Decimal]:
     """What each target still has to take. What has been sold comes off the nearest first."""
     bought = executor.quantity - sum(fill.base_fee for fill in executor.entry_fills)
-    bought, plan, count = rules.round_quantity(bought), Plan.of(executor), len(executor.targets)
-    nearer = [rules.round_quantity(plan.part(bought, target)) for target in plan.targets[:-1]]
+    wanted, count = target_parts(executor, rules.round_quantity(bought)), len(executor.targets)
+    nearer = [rules.round_quantity(part) for part in wanted[:-1]]
     left, parts = sellable(executor, rules), []
-    for size in [bought - sum(nearer), *reversed(nearer)]:
+    divided = rules.round_quantity(bought - min(executor.trimmed, executor.sold))
+    for size in [max(divided, left) - sum(nearer), *reversed(nearer)]:
         parts.append(min(size, left))
         left -= parts[-1]
     parts.reverse()
@@ -104,11 +116,7 @@ def entry_problem(
     if not rules.trading:
         return f"{rules.symbol} is not trading on the exchange"
     if not big_enough(executor.market, rules, quantity, price, stop):
-        return (
-            f"{short(executor.size)} {rules.quote} is too little for {rules.symbol}, whose smallest order is "
-            f"{short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} {rules.quote}, "
-            "also at the stop. Raise `position_cost`"
-        )
+        return too_small(executor, rules)
     if rules.max_quantity and quantity > rules.max_quantity:
         return f"The size is above the largest order on {rules.symbol}. Lower `position_cost`"
     if executor.beyond(stop, ticker.last):
@@ -120,6 +128,20 @@ def entry_problem(
                 f"{short(low)} to {short(high)}. Set a nearer {name}"
             )
     return None
+
+
+def too_small(executor: Executor, rules: SymbolRules) -> str:
+    """With the settings that would make it enough."""
+    terms, parts = executor.terms, len(all_entries(executor))
+    fix = "Raise `position_cost`" + (" or `leverage`" if executor.market == "futures" else "")
+    if executor.size < terms.position_cost * executor.leverage:
+        fix = "Raise `risk_per_trade`"
+    size = f"{short(executor.size)} {rules.quote}" + (f" in {parts} entries" if parts > 1 else "")
+    return (
+        f"{size} is too little for {rules.symbol}, whose smallest order is "
+        f"{short(rules.min_quantity)} {rules.base} and {short(rules.min_notional)} {rules.quote}, "
+        f"also at the stop. {fix}{', or set `entries: first`' if parts > 1 else ''}"
+    )
 
 
 def big_enough(market: Market, rules: SymbolRules, quantity: Decimal, price: Decimal, stop: Decimal) -> bool:

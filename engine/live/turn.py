@@ -11,6 +11,7 @@ from engine.live.orders import Orders, unseen
 from engine.prices import PriceStream
 from engine.risk.guards import Guards
 from engine.storage import kinds
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import CloseReason, Executor
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Order
@@ -34,6 +35,7 @@ class TradeTurn:
     may_enter: bool  # everything from before the start has been reconciled
     timers: dict[str, datetime]  # in steady time, kept between turns; a restart only starts them again
     pause: float = LATER
+    costs: Costs = DEFAULT_COSTS
     behind: bool = field(default=False, init=False)  # it may have orders that the record lacks
     failure: VenueError | None = field(default=None, init=False)
 

@@ -1,6 +1,6 @@
 """The one gate that every order passes, whoever asks for it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
@@ -8,20 +8,32 @@ from typing import Any
 
 from engine.errors import MarketDataError, Refusal
 from engine.prices import Prices
-from engine.risk import checks
+from engine.risk import checks, revisions
 from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Guards
 from engine.storage import Database
 from engine.symbols import normalise, resolve_all
 from engine.trading.broker import Brokers
-from engine.trading.executors import CloseReason, Executor, ExecutorType, Side
+from engine.trading.costs import DEFAULT_COSTS, Costs
+from engine.trading.executors import CloseReason, Executor, ExecutorType, Revision, Side
 from engine.trading.ledger import Ledger
 from engine.trading.levels import expiry_reason
 from engine.trading.terms import Account
 
+Pick = Callable[[Sequence[Executor]], Sequence[Executor]]
+_CANCELLED = "Cancelled before it filled"
+_REVISED = ("posted", "approach", "stop_loss", "targets", "trimmed", "targets_done")
+
 
 class Engine:
-    def __init__(self, db: Database, brokers: Brokers, low_disk: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self,
+        db: Database,
+        brokers: Brokers,
+        low_disk: Callable[[], bool] = lambda: False,
+        costs: Costs = DEFAULT_COSTS,
+    ) -> None:
+        self.costs = costs
         self.db = db
         self.clock = db.clock
         self.brokers = brokers
@@ -70,13 +82,21 @@ class Engine:
         tick_id: int | None = None,
         type: ExecutorType = "position",
     ) -> Executor:
-        """Queues an entry, or records and raises a Refusal. `find_backing` may raise one too."""
+        """Queues an entry, or records and raises a Refusal. `find_backing` may raise one too.
+
+        Under `opposite_call: close` it opens nothing, and returns the trade that it ends.
+        """
         with self._command(account.agent, "open", normalise(symbol)):
             moment = self._moment(account)
-            listed = passed(checks.free_symbol(moment, symbol))
+            listed = passed(checks.allowed_symbol(moment, symbol))
             entry = checks.proposed(account, moment.now, listed, side, type)
             entry = replace(entry, id=self.ledger.new_id(account.mode), note=note, tick_id=tick_id)
-            entry, checked = passed(checks.admit(moment, entry, find_backing(listed)))
+            backing, opposite = passed(checks.make_way(moment, entry, find_backing))
+            if ended := [self.request_close(one.id, note) for one in opposite]:
+                if account.terms.opposite_call == "close":
+                    return ended[-1]
+                moment = self._moment(account)
+            entry, checked = passed(checks.admit(moment, entry, backing))
             self.ledger.create(entry, checked)
         return entry
 
@@ -101,15 +121,78 @@ class Engine:
         note: str,
         *,
         only_unfilled: bool = False,
-        check: Callable[[Executor], None] = lambda trade: None,
+        pick: Pick = lambda trades: trades,
     ) -> Executor:
-        """Queues the exit, or cancels the entry that still waits. `check` may refuse the trade."""
+        """Queues the exit, or cancels the entries that still wait. `pick` narrows the symbol's trades."""
         with self._command(agent, "close", normalise(symbol)):
-            trade = passed(checks.trade_to_close(self.ledger.active(agent), symbol, only_unfilled, check))
-            if only_unfilled and trade.orders:
-                # Its order may fill at any moment, and a close would then sell it. So only the wait ends.
-                return self.ledger.amend(trade.id, "entry_withdrawn", expires_at=self.clock.now())
-            return self.request_close(trade.id, note)
+            trades = passed(checks.trades_meant(self.ledger.active(agent), symbol, pick))
+            if not only_unfilled:
+                return [self.request_close(trade.id, note) for trade in trades][-1]
+            return [self._cancel(trade, note) for trade in passed(checks.with_entries_waiting(trades))][-1]
+
+    def update_position(
+        self,
+        agent: str,
+        symbol: str,
+        asked: Callable[[Executor], Revision],
+        pick: Pick = lambda trades: trades,
+    ) -> Executor:
+        """Obeys a follow-up. What would raise the loss at the stop waits for `answer_proposal`."""
+        with self._command(agent, "update", normalise(symbol)):
+            trades = passed(checks.trades_meant(self.ledger.active(agent), symbol, pick))
+            return [self._revise(trade, revisions.unheard(trade, asked(trade))) for trade in trades][-1]
+
+    def answer_proposal(self, executor_id: str, *, approve: bool) -> Executor:
+        """The owner's tap on a follow-up that waits. It is checked again at the price of the moment."""
+        trade = self.ledger.get(executor_id)
+        with self._command(trade.agent, "update", trade.symbol):
+            if (proposal := trade.proposal) is None:
+                raise Refusal("This follow-up no longer waits for approval")
+            if approve:
+                others = tuple(one for one in trade.revisions if one is not proposal)
+                return self._revise(replace(trade, revisions=others), proposal, approved=True)
+            return self.ledger.amend(trade.id, "revision_declined", revisions=_without_proposal(trade))
+
+    def _revise(self, trade: Executor, asked: Revision, *, approved: bool = False) -> Executor:
+        if trade.type == "grid":
+            raise Refusal("A grid has no levels that a post can move")
+        price = passed(checks.priced(trade, self.price(trade)))
+        after, now = revisions.revised(trade, asked, price), self.clock.now()
+        others = [one for one in self.ledger.active(trade.agent, trade.symbol) if one.id != trade.id]
+        held_back: list[Revision] = []
+        if (
+            revisions.raises_risk(trade, after, others, price, self.costs)
+            or checks.is_unchecked(trade, asked.source)
+        ) and not approved:
+            # What only takes risk off is done at once.
+            held_back = [replace(asked, close_percent=None, cancel_entries=False, state="waiting", at=now)]
+            asked = replace(asked, stop=None, targets=(), entries=())
+            after = revisions.revised(trade, asked, price)
+        changes = {
+            name: getattr(after, name) for name in _REVISED if getattr(after, name) != getattr(trade, name)
+        }
+        withdraws = (asked.cancel_entries or asked.close_percent) and (
+            trade.waiting_for or trade.status != "open"
+        )
+        if not (changes or withdraws or held_back):
+            raise Refusal("The trade already stands as this post asks", "unchanged")
+        done = (
+            [replace(asked, state="obeyed", at=now, stop_before=trade.stop_loss)]
+            if changes or withdraws
+            else []
+        )
+        # A later word on the levels takes the place of one that still waits.
+        kept = _without_proposal(trade) if held_back or asked.stop or asked.entries else trade.revisions
+        trade = self.ledger.amend(trade.id, "trade_revised", revisions=(*kept, *done, *held_back), **changes)
+        if asked.close_percent == 100:
+            return self.request_close(trade.id, asked.note)
+        return self._cancel(trade, asked.note) if withdraws else trade
+
+    def _cancel(self, trade: Executor, note: str) -> Executor:
+        """An order may fill at any moment, and a close would then sell it. So only its wait ends."""
+        return (
+            self.ledger.withdraw(trade.id, _CANCELLED) if trade.orders else self.request_close(trade.id, note)
+        )
 
     def stop_executor(self, agent: str, executor_id: str, note: str) -> Executor:
         executor = self.ledger.find(executor_id)
@@ -125,23 +208,21 @@ class Engine:
         with self.db.transaction():
             executor = self.ledger.amend(executor_id, "close_queued", closing=reason, close_note=note)
             if executor.status != "open" and not executor.orders:
-                executor = self.ledger.abandon(executor_id, "cancelled", "Cancelled before it filled")
+                executor = self.ledger.abandon(executor_id, "cancelled", _CANCELLED)
         return executor
 
     def cancel_entries(self, agent: str, why: str) -> None:
         for executor in self.ledger.active(agent):
-            if executor.status != "open" and not executor.quantity:
+            if executor.type == "position" and (executor.status != "open" or executor.waiting_for):
+                self._cancel(executor, why)
+            elif executor.status != "open" and not executor.quantity:
                 self.request_close(executor.id, why)
 
     def expire_entries(self) -> None:
         """Drops entries whose wait for a tap or a zone has run out, also while no price arrives."""
         for executor in self.ledger.active():
-            if (
-                executor.status == "waiting"
-                and executor.expires_at
-                and executor.expires_at <= self.clock.now()
-            ):
-                self.ledger.abandon(executor.id, "cancelled", expiry_reason(executor))
+            if executor.waiting_for and executor.expires_at and executor.expires_at <= self.clock.now():
+                self.ledger.withdraw(executor.id, expiry_reason(executor))
 
     @contextmanager
     def _command(self, agent: str, command: str, symbol: str) -> Iterator[None]:
@@ -172,4 +253,11 @@ class Engine:
             return block.refusal() if block else None
 
         active = self.ledger.active(account.agent)
-        return Moment(self.clock.now(), self.symbols(account), active, price, obstacle, account.quote)
+        return Moment(
+            *(self.clock.now(), self.symbols(account), active, price, obstacle, account.quote, self.costs),
+            equity=lambda: account.terms.capital + self.guards.observe(account).last,
+        )
+
+
+def _without_proposal(trade: Executor) -> tuple[Revision, ...]:
+    return tuple(replace(one, state="dropped") if one.state == "waiting" else one for one in trade.revisions)

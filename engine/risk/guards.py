@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from operator import attrgetter
 
 from engine.clock import minute_text, start_of_day
 from engine.errors import Refusal
@@ -70,13 +69,12 @@ class Guards:
         marks = self.observe(account)
         blocks = (*self._stored(account), *self._cooldowns(account), *self._current(account))
         capital = account.terms.capital
-        # An entry behind a close starts only once that has ended, so a symbol counts once.
-        active = sorted(self._ledger.active(account.agent), key=attrgetter("size"))
+        active = self._ledger.active(account.agent)
         return RiskState(
             equity=capital + marks.last,
             daily_pnl=marks.last - marks.day_start,
             drawdown_pct=round((marks.peak - marks.last) / max(capital + marks.peak, capital / 100) * 100, 2),
-            total_exposure=sum({one.symbol: one.size for one in active}.values(), ZERO),
+            total_exposure=sum((one.size for one in _taking_room(active)), ZERO),
             is_blocked=any(block.symbol is None for block in blocks),
             blocks=blocks,
         )
@@ -128,8 +126,8 @@ class Guards:
                 self._db.announce(kinds.Blocked(mode=mode, block=block), agent)
                 if block.guard in ("daily_loss", "drawdown"):
                     for executor in self._ledger.active(agent):
-                        if executor.waiting_for == "zone" and not executor.orders:
-                            self._ledger.abandon(executor.id, "cancelled", str(block))
+                        if executor.waiting_for == "zone":
+                            self._ledger.withdraw(executor.id, str(block))
 
     def lift(self, agent: str, mode: str, guard: str) -> bool:
         with self._db.transaction():
@@ -222,14 +220,20 @@ def stale_block(symbol: str) -> Block:
     return Block("stale_price", reason, "prices return", symbol=symbol)
 
 
+def _taking_room(trades: Sequence[Executor]) -> list[Executor]:
+    """An entry behind a close starts only once that has ended, so what it replaces takes no room."""
+    coming = {one.symbol for one in trades if one.status != "open" and not one.closing}
+    return [one for one in trades if not (one.closing and one.symbol in coming)]
+
+
 def room_blocks(account: Account, active: Sequence[Executor], entry: Executor | None) -> list[Block]:
-    # An entry starts only once its own symbol is flat, so what it replaces takes no room.
-    margins = {one.symbol: one.margin for one in active if not entry or one.symbol != entry.symbol}
+    others = [one for one in active if not entry or one.id != entry.id]
+    margins = [one.margin for one in _taking_room([*others, entry] if entry else others) if one is not entry]
     terms, blocks = account.terms, []
     if len(margins) >= terms.max_open_positions:
         reason = f"Maximum of {terms.max_open_positions} open positions reached"
         blocks.append(Block("positions", reason, "one ends"))
-    if sum(margins.values()) + (entry.margin if entry else terms.position_cost) > terms.capital:
+    if sum(margins) + (entry.margin if entry else terms.position_cost) > terms.capital:
         reason = f"Exposure would pass the capital of {short(terms.capital)} {account.quote}"
         blocks.append(Block("exposure", reason, "a position ends"))
     return blocks

@@ -9,31 +9,17 @@ from decimal import Decimal
 
 from engine.money import fraction, simulated_quantity
 from engine.prices import Candle
+from engine.risk.size import within_risk
 from engine.simulated.grid import GridSimulation
+from engine.trading.costs import Costs
+from engine.trading.entries import Entry, is_breakout, rests, waiting_entries
 from engine.trading.executors import CloseReason, Executor
 from engine.trading.ledger import Ledger, next_marks
-from engine.trading.levels import (
-    bracket,
-    expiry_reason,
-    next_stop_move,
-    passed_level,
-)
-from engine.trading.orders import Fill, Order, OrderRole, OrderSide, OrderType
-from engine.trading.plan import Level, Plan, extremes, open_targets, step
+from engine.trading.levels import bracket, ending_levels, expiry_reason, next_stop_move, passed_level
+from engine.trading.orders import Fill, Order, OrderRole, OrderType
+from engine.trading.plan import after_entry, extremes, open_targets, step, stop_after_targets, target_parts
 
 _ORDER_TYPES: dict[OrderRole, OrderType] = {"stop": "stop", "target": "limit"}
-
-
-@dataclass(frozen=True, slots=True)
-class Costs:
-    fee_pct: Decimal = Decimal("0.1")
-    slippage_pct: Decimal = Decimal("0.1")
-
-    def slipped(self, price: Decimal, side: OrderSide) -> Decimal:
-        return price * (1 + (1 if side == "buy" else -1) * fraction(self.slippage_pct))
-
-
-DEFAULT_COSTS = Costs()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,49 +39,55 @@ class Simulation:
         self._grids = GridSimulation(ledger, costs.fee_pct)
 
     def at_open(self, executor: Executor, price: Decimal, at: datetime) -> Executor:
+        is_waiting = executor.status != "open" or executor.waiting_for
+        if is_waiting and executor.expires_at and at >= executor.expires_at:
+            executor = self._ledger.withdraw(executor.id, expiry_reason(executor))
         if executor.status == "open":
             if executor.closing:
                 return self.exit_at(executor, price, at, executor.closing)
             if executor.deadline and at >= executor.deadline:
                 return self.exit_at(executor, price, at, "time_limit")
-        elif executor.expires_at and at >= executor.expires_at:
-            return self._ledger.abandon(executor.id, "cancelled", expiry_reason(executor))
+            if executor.to_trim:
+                return self._trim(executor, price, at)
         elif executor.status == "queued" and not self._ledger.behind_a_close(executor):
             if executor.type == "grid":
                 return self._grids.start(executor, price, at)
             if executor.posted and (passed := passed_level(executor.side, executor.posted, price, price)):
                 return self._ledger.abandon(executor.id, "cancelled", passed)
-            return self._enter(executor, price, at)
-        elif executor.waiting_for == "zone":
+            return self._enter(executor, None, price, at)
+        elif executor.status == "waiting" and executor.waiting_for == "zone":
             return self._wait_for_zone(executor, Candle.flat(price, at))
         return executor
 
     def over_range(self, executor: Executor, candle: Candle) -> Executor:
         if executor.status == "waiting" and executor.waiting_for == "zone":
-            executor = self._wait_for_zone(executor, candle)
-            if executor.status != "open":
-                return executor
-            # The candle's best price may have come before the entry, so only its worst counts.
-            entry = executor.entry_price or candle.open
-            worst, _ = extremes(executor, candle)
-            candle = replace(candle, open=entry, low=min(entry, worst), high=max(entry, worst))
+            return self._wait_for_zone(executor, candle)
         return self._guard(executor, candle) if executor.status == "open" else executor
 
     def triggers(self, executor: Executor) -> Triggers:
-        if executor.status == "open":
+        if executor.type == "grid" and executor.status == "open":
             due = executor.created_at if executor.closing else executor.deadline
-            is_grid = executor.type == "grid"
-            return Triggers(due, *(self._grids.nearest_levels if is_grid else self._nearest_levels)(executor))
-        posted = executor.posted
+            return Triggers(due, *self._grids.nearest_levels(executor))
         if executor.waiting_for == "approval":
             return Triggers(executor.expires_at)
-        if executor.status == "queued" or executor.approach is None or posted is None or posted.zone is None:
+        dues = [executor.expires_at if executor.waiting_for else None, executor.deadline]
+        if executor.status == "open":
+            dues += [executor.created_at] if executor.closing or executor.to_trim else []
+            against = [executor.stop_loss]
+            in_favour = [executor.targets[open_targets(executor)[0]], next_stop_move(executor)]
+            if self._marks:
+                worst, best = next_marks(executor)
+                against, in_favour = [*against, worst], [*in_favour, best]
+        elif executor.status == "queued" or executor.approach is None or executor.posted is None:
             return Triggers(executor.created_at)
-        ends = [level for level in (posted.stop, *posted.targets[:1]) if level is not None]
-        low, high = posted.zone
-        if executor.approach == "above":
-            return Triggers(executor.expires_at, high, max(ends, default=None))
-        return Triggers(executor.expires_at, min(ends, default=None), low)
+        else:
+            stop, target = ending_levels(executor.side, executor.posted)
+            against, in_favour = [stop], [target]
+        for entry in waiting_entries(executor):
+            (in_favour if is_breakout(executor) else against).append(entry.price)
+        below, above = (against, in_favour) if executor.side == "long" else (in_favour, against)
+        low, high = max(filter(None, below), default=None), min(filter(None, above), default=None)
+        return Triggers(min(filter(None, dues), default=None), low, high)
 
     def exit_at(self, executor: Executor, price: Decimal, at: datetime, reason: CloseReason) -> Executor:
         """Sells, or buys back, all that is held at market."""
@@ -109,61 +101,96 @@ class Simulation:
             return self._ledger.close(executor.id, reason, at)
 
     def fill(
-        self, executor: Executor, role: OrderRole, price: Decimal, quantity: Decimal, at: datetime
+        self,
+        executor: Executor,
+        role: OrderRole,
+        price: Decimal,
+        quantity: Decimal,
+        at: datetime,
+        entry: Entry | None = None,
     ) -> Executor:
         side = executor.entry_side if role == "entry" else executor.exit_side
         order_id = executor.next_order_id(role)
-        order_type = _ORDER_TYPES.get(role, "market")
-        level = {"stop": executor.stop_loss, "limit": price}.get(order_type)
-        self._ledger.add_order(
-            executor.id, Order(order_id, role, side, order_type, quantity, at, level, "filled")
+        order_type = "limit" if entry and rests(executor, entry) else _ORDER_TYPES.get(role, "market")
+        level = {"stop": executor.stop_loss, "limit": entry.price if entry else price}.get(order_type)
+        order = Order(
+            order_id, role, side, order_type, quantity, at, level, "filled", entry.name if entry else None
         )
-        fee = price * quantity * fraction(self._costs.fee_pct)
+        self._ledger.add_order(executor.id, order)
+        fee = price * quantity * fraction(self._costs.of(executor, resting=order_type == "limit").fee_pct)
         return self._ledger.add_fill(executor.id, order_id, Fill(order_id, at, price, quantity, fee))
 
-    def _enter(self, executor: Executor, price: Decimal, at: datetime) -> Executor:
-        price = self._costs.slipped(price, executor.entry_side)
+    def _enter(self, executor: Executor, entry: Entry | None, price: Decimal, at: datetime) -> Executor:
+        costs = self._costs.of(executor, resting=entry is not None and rests(executor, entry))
+        price = costs.slipped(price, executor.entry_side)
+        quantity = simulated_quantity(within_risk(executor, entry, price, self._costs) / price)
+        if not quantity:
+            return self._ledger.withdraw(executor.id, "Too little was left to order")
         with self._ledger.db.transaction():
-            self.fill(executor, "entry", price, simulated_quantity(executor.size / price), at)
+            self.fill(executor, "entry", price, quantity, at, entry)
+            if executor.status == "open":
+                return self._ledger.entered(executor.id)
             return self._ledger.open(executor.id, at, *bracket(executor, price))
 
     def _wait_for_zone(self, executor: Executor, candle: Candle) -> Executor:
         if self._ledger.behind_a_close(executor):
             return executor
-        outcome = step(executor, candle)
-        if outcome.dropped:
-            return self._ledger.abandon(executor.id, "cancelled", outcome.dropped)
-        if outcome.enter_at is not None:
-            return self._enter(executor, outcome.enter_at, candle.closes_at)
-        if outcome.approach != executor.approach:
-            return self._ledger.amend(executor.id, "zone_awaited", approach=outcome.approach)
-        return executor
+        wanted, posted = step(executor, candle), executor.posted
+        if wanted.dropped:
+            return self._ledger.abandon(executor.id, "cancelled", wanted.dropped)
+        if posted and executor.approach is None:
+            posted = replace(posted, then=posted.then or candle.open)
+            executor = self._ledger.amend(
+                executor.id, "zone_awaited", approach=wanted.approach, posted=posted
+            )
+        if not wanted.entries:
+            return executor
+        entry, price = wanted.entries[0]
+        executor = self._enter(executor, entry, price, candle.closes_at)
+        return self._guard(executor, after_entry(executor, candle, price)) if executor.active else executor
 
     def _guard(self, executor: Executor, candle: Candle) -> Executor:
-        wanted, (worst, best) = step(executor, candle), extremes(executor, candle)
+        wanted, (worst, best) = step(_as_at_open(executor, candle), candle), extremes(executor, candle)
+        for entry, price in wanted.entries:
+            executor = self._enter(executor, entry, price, candle.closes_at)
         if executor.type == "grid":
             executor = self._grids.match(executor, candle, sells=wanted.stopped_at is None)
         if wanted.stopped_at is not None:
             return self.exit_at(executor, wanted.stopped_at, candle.closes_at, "stop_loss")
         if executor.type == "grid":
             return self._grids.replenish(executor, candle.close, candle.closes_at)
+        if wanted.dropped:
+            executor = self._ledger.withdraw(executor.id, wanted.dropped)
         if worst != best:
             executor = self._mark(executor, worst)
-        for target in wanted.targets:
-            executor = self._take_profit(executor, target, candle.closes_at)
+        for index in wanted.targets:
+            executor = self._take_profit(executor, index, candle.closes_at) if executor.active else executor
         if not executor.active:
             return executor
         executor = self._mark(executor, best)
-        return executor if wanted.stop_to is None else self._ledger.move_stop(executor.id, wanted.stop_to)
+        for stop in filter(None, (wanted.stop_to, stop_after_targets(executor) if wanted.targets else None)):
+            executor = self._ledger.move_stop(executor.id, stop)
+        return executor
 
-    def _take_profit(self, executor: Executor, target: Level, at: datetime) -> Executor:
-        is_last = len(open_targets(executor)) == 1
-        part = simulated_quantity(Plan.of(executor).part(executor.quantity, target))
+    def _take_profit(self, executor: Executor, index: int, at: datetime) -> Executor:
+        price = executor.targets[index]
+        part = simulated_quantity(target_parts(executor, executor.quantity)[index])
+        is_last = index == len(executor.targets) - 1 or part >= executor.held
         with self._ledger.db.transaction():
-            self._mark(executor, target.price)
-            executor = self.fill(executor, "target", target.price, executor.held if is_last else part, at)
+            self._mark(executor, price)
+            executor = self.fill(executor, "target", price, executor.held if is_last else part, at)
             if is_last:
                 return self._ledger.close(executor.id, "take_profit", at)
+            self._ledger.reduced(executor.id)
+        return executor
+
+    def _trim(self, executor: Executor, price: Decimal, at: datetime) -> Executor:
+        if executor.to_trim == executor.held:
+            return self.exit_at(executor, price, at, "closed")
+        with self._ledger.db.transaction():
+            executor = self.fill(
+                executor, "exit", self._costs.slipped(price, executor.exit_side), executor.to_trim, at
+            )
             self._ledger.reduced(executor.id)
         return executor
 
@@ -172,12 +199,17 @@ class Simulation:
             self._ledger.mark(executor, price)
         return self._ledger.get(executor.id)
 
-    def _nearest_levels(self, executor: Executor) -> tuple[Decimal | None, Decimal | None]:
-        against = [executor.stop_loss]
-        in_favour = [open_targets(executor)[0].price, next_stop_move(executor)]
-        if self._marks:
-            worst, best = next_marks(executor)
-            against.append(worst)
-            in_favour.append(best)
-        below, above = (against, in_favour) if executor.side == "long" else (in_favour, against)
-        return max(filter(None, below), default=None), min(filter(None, above), default=None)
+
+def _as_at_open(executor: Executor, candle: Candle) -> Executor:
+    """Levels that a follow-up moved during a candle count from the next one."""
+    for one in reversed(executor.revisions):
+        if one.state == "obeyed" and one.at and one.at > candle.opens_at:
+            targets = executor.targets[: executor.targets_done] if one.targets else executor.targets
+            waiting_for = None if one.entries else executor.waiting_for
+            executor = replace(
+                executor,
+                stop_loss=one.stop_before or executor.stop_loss,
+                targets=targets,
+                waiting_for=waiting_for,
+            )
+    return executor

@@ -8,9 +8,10 @@ from engine.clock import steady
 from engine.errors import MarketDataError
 from engine.prices import STALE_PRICE_AFTER, Candle, Market, PriceStream, Quote
 from engine.secrets import describe
-from engine.simulated.fills import Costs, Simulation
+from engine.simulated.fills import Simulation
 from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
+from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from engine.trading.levels import bracket

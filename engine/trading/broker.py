@@ -8,7 +8,9 @@ from engine.trading.executors import Executor
 from engine.trading.terms import Mode
 
 # A broker acts when it hears one of these. The ledger, not the event, says what to do.
-COMMAND_EVENTS = frozenset({"trade_queued", "trade_approved", "close_queued", "entry_withdrawn"})
+COMMAND_EVENTS = frozenset(
+    {"trade_queued", "trade_approved", "close_queued", "entry_withdrawn", "trade_revised"}
+)
 
 
 class Broker(Protocol):

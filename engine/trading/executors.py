@@ -44,7 +44,8 @@ class Source:
     version_id: int | None = None
     posted_at: datetime | None = None
     directive_id: int | None = None
-    flagged: bool = False  # the post does not name the symbol
+    flagged: bool = False  # the post does not name the symbol, or its numbers are `unchecked`
+    unchecked: bool = False  # a model read the numbers from the post's picture
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,25 @@ class PostedLevels:
     zone: tuple[Decimal, Decimal] | None
     stop: Decimal | None
     targets: tuple[Decimal, ...]
+    entries: tuple[Decimal, ...] = ()  # a ladder's prices, where they are more than the zone's edges
+    then: Decimal | None = None  # the price when it was posted
+    breakout: bool = False  # it says so, as in "buy above"
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """A change to a trade that is under way, as a follow-up asks for it."""
+
+    stop: Decimal | Literal["entry"] | None = None
+    targets: tuple[Decimal, ...] = ()
+    entries: tuple[Decimal, ...] = ()
+    close_percent: Decimal | None = None
+    cancel_entries: bool = False
+    note: str = ""
+    source: Source | None = None
+    state: Literal["obeyed", "waiting", "dropped"] = "obeyed"  # waiting: for the owner's Approve
+    at: datetime | None = None  # when it came to that state
+    stop_before: Decimal | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +93,7 @@ class Executor:
     source: Source | None = None
     posted: PostedLevels | None = None
     tick_id: int | None = None
-    waiting_for: Literal["approval", "zone"] | None = None
+    waiting_for: Literal["approval", "zone"] | None = None  # an open trade's later entries can wait too
     expires_at: datetime | None = None  # when the wait ends
     offered_price: Decimal | None = None  # the price that the owner was asked to approve
     queued_at: datetime | None = None  # when it was cleared to enter at market
@@ -81,7 +101,7 @@ class Executor:
     grid_centre: Decimal | None = None
     opened_at: datetime | None = None
     stop_loss: Decimal | None = None
-    targets: tuple[Decimal, ...] = ()  # nearest first; each takes an equal part
+    targets: tuple[Decimal, ...] = ()  # nearest first
     best_mark: Decimal | None = None
     worst_mark: Decimal | None = None
     closing: CloseReason | None = None  # an exit has been asked for
@@ -92,6 +112,13 @@ class Executor:
     orders: tuple[Order, ...] = ()
     funding: Decimal = ZERO
     exchange: str = DEFAULT_EXCHANGE
+    leverage: int = 1
+    initial_stop: Decimal | None = None
+    risk: Decimal | None = None  # the loss at the stop, when it was accepted
+    revisions: tuple[Revision, ...] = ()
+    # The latest follow-up has this much sold in all, and the targets after `targets_done` divide the rest.
+    trimmed: Decimal = ZERO
+    targets_done: int = 0
 
     @property
     def quote(self) -> str:
@@ -105,7 +132,7 @@ class Executor:
     @property
     def margin(self) -> Decimal:
         """What it ties up of the agent's capital."""
-        return self.cost
+        return self.cost / self.leverage
 
     @property
     def size(self) -> Decimal:
@@ -142,10 +169,25 @@ class Executor:
         return sum((fill.quantity for fill in self.entry_fills), ZERO)
 
     @cached_property
+    def sold(self) -> Decimal:
+        return sum((fill.quantity for fill in self.exit_fills), ZERO)
+
+    @property
+    def to_trim(self) -> Decimal:
+        """What a partial close has yet to sell."""
+        return max(min(self.trimmed - self.sold, self.held), ZERO)
+
+    @property
+    def proposal(self) -> Revision | None:
+        """The follow-up that waits for the owner's Approve."""
+        waiting = (one for one in self.revisions if one.state == "waiting")
+        return next(waiting, None) if self.active and not self.closing else None
+
+    @cached_property
     def held(self) -> Decimal:
         """What is still ours, net of fees taken in the coin. Once closed, this is dust."""
         withheld = sum(fill.base_fee for fill in self.entry_fills + self.exit_fills)
-        return self.quantity - withheld - sum(fill.quantity for fill in self.exit_fills)
+        return self.quantity - withheld - self.sold
 
     @cached_property
     def entry_price(self) -> Decimal | None:
@@ -186,6 +228,7 @@ class Executor:
         """The public form of a trade."""
         source, closed = self.source, self.status == "closed"
         from_post = source is not None and source.post_id is not None
+        fills = [(order.side, fill) for order in self.orders for fill in order.fills]
         return {
             "id": self.id,
             "agent": self.agent,
@@ -215,4 +258,12 @@ class Executor:
             "funding": self.funding,
             "dust": self.held if closed else None,
             "pnl": self.pnl(price) if closed or (price and self.status == "open") else None,
+            "exchange": self.exchange,
+            "leverage": self.leverage,
+            "initial_stop": self.initial_stop,
+            "risk": self.risk,
+            "fills": [
+                {"side": side, "quantity": fill.quantity, "price": fill.price, "fee": fill.fee, "at": fill.at}
+                for side, fill in sorted(fills, key=lambda one: one[1].at)
+            ],
         }

@@ -5,10 +5,12 @@ from collections import defaultdict
 from dataclasses import fields, replace
 from datetime import datetime
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 
 from engine.money import ZERO
 from engine.storage import Database
+from engine.trading.entries import waiting_entries
 from engine.trading.executors import TRANSITIONS, CloseReason, Executor, IllegalTransition, Status
 from engine.trading.ledger_rows import load_executor
 from engine.trading.orders import ORDER_TRANSITIONS, Fill, Order, OrderSide, OrderStatus
@@ -67,7 +69,8 @@ class Ledger:
 
     def behind_a_close(self, executor: Executor) -> bool:
         """True while an older executor on the symbol must end first."""
-        return self.active(executor.agent, executor.symbol)[0].id != executor.id
+        older = takewhile(lambda one: one.id != executor.id, self.active(executor.agent, executor.symbol))
+        return any(one.closing for one in older)
 
     def new_id(self, mode: Mode) -> str:
         """A real order's id is random, so that no other home or restored backup can repeat it."""
@@ -94,11 +97,31 @@ class Ledger:
 
     def open(self, executor_id: str, at: datetime, stop: Decimal, targets: tuple[Decimal, ...]) -> Executor:
         with self.db.transaction():
-            executor = self._change(
-                executor_id, status="open", waiting_for=None, opened_at=at, stop_loss=stop, targets=targets
-            )
-            self._record_trade("trade_opened", executor)
+            levels = {"stop_loss": stop, "initial_stop": stop, "targets": targets, "detail": None}
+            self._change(executor_id, status="open", opened_at=at, **levels)
+            return self.entered(executor_id, "trade_opened")
+
+    def entered(self, executor_id: str, event: str = "trade_added") -> Executor:
+        """Announces that an entry has filled. With the last one, the wait ends."""
+        executor = self.get(executor_id)
+        with self.db.transaction():
+            if executor.waiting_for and not waiting_entries(executor):
+                executor = self._change(executor_id, waiting_for=None)
+            self._record_trade(event, executor)
         return executor
+
+    def withdraw(self, executor_id: str, why: str) -> Executor:
+        """Ends the wait of its entries. What has filled stays, and so does what fills meanwhile."""
+        executor = self.get(executor_id)
+        if not executor.active or (executor.status != "queued" and not executor.waiting_for):
+            return executor
+        if executor.status == "open":
+            return self.amend(executor_id, "entry_withdrawn", waiting_for=None)
+        # A real order may rest on the exchange even where a restored record has none.
+        if executor.orders or (executor.mode != "paper" and executor.waiting_for == "zone"):
+            ended = {"waiting_for": None, "expires_at": self.db.clock.now(), "detail": why}
+            return self.amend(executor_id, "entry_withdrawn", **ended)
+        return self.abandon(executor_id, "cancelled", why)
 
     def reduced(self, executor_id: str) -> None:
         """Announces that a part has been taken off and the rest stays open."""
@@ -114,7 +137,12 @@ class Ledger:
     ) -> Executor:
         with self.db.transaction():
             executor = self._change(
-                executor_id, status="closed", close_reason=reason, closed_at=at, detail=detail
+                executor_id,
+                status="closed",
+                close_reason=reason,
+                closed_at=at,
+                detail=detail,
+                waiting_for=None,
             )
             self._realise(executor, executor.pnl())
             self._record_trade("trade_closed", executor)

@@ -17,7 +17,7 @@ _EXECUTOR = TypeAdapter(Executor)
 
 def load_executor(db: Database, row: Row) -> Executor:
     fields: dict[str, Any] = dict(row)
-    for name in ("source", "posted", "targets"):
+    for name in ("source", "posted", "targets", "revisions"):
         fields[name] = fields[name] and json.loads(fields[name])
     orders = db.rows("SELECT * FROM orders WHERE executor_id = ? ORDER BY seq", row["id"])
     fields["orders"] = [{**order, "fills": _fills(db, order["id"])} for order in orders]

@@ -7,6 +7,7 @@ from decimal import Decimal
 from engine.errors import Refusal
 from engine.money import fraction, short
 from engine.symbols import unbundle
+from engine.trading.entries import all_entries
 from engine.trading.executors import Executor, PostedLevels, Side
 
 MAX_TARGETS = 10
@@ -48,49 +49,64 @@ def refuse_strange_prices(quoted: Quoted, symbol: str, price: Decimal) -> None:
     if quoted.may_be_grouped:
         scales.append(Decimal("0.001"))
     if levels and not any(1 / reach < level * scale / price < reach for level in levels for scale in scales):
-        raise Refusal(
-            f"The posted {name} {short(levels[0])} does not fit the market at {short(price)}", "levels"
-        )
+        raise _misfit(name, levels[0], price)
 
 
 def fit_to_market(
     side: Side, entry: Sequence[Decimal], stop: Decimal | None, targets: Sequence[Decimal], price: Decimal
 ) -> PostedLevels:
     """Checks a post's numbers against the market, and refuses those that cannot be meant for it."""
-
-    def fitted(level: Decimal) -> Decimal | None:
-        return next((level * scale for scale in _SCALES if price / 10 < level * scale < price * 10), None)
-
-    def required(level: Decimal, name: str, tolerance: Decimal | None = None) -> Decimal:
-        found = fitted(level)
-        if found is None or (tolerance and abs(found / price - 1) > tolerance):
-            raise Refusal(
-                f"The posted {name} {short(level)} does not fit the market at {short(price)}", "levels"
-            )
-        return found
-
     direction = 1 if side == "long" else -1
-    edges = sorted(required(level, "entry", _FURTHEST_ZONE) for level in entry)
+    edges = sorted(in_market_units(level, "entry", price) for level in entry)
+    if edges and not any(abs(edge / price - 1) <= _FURTHEST_ZONE for edge in edges):
+        raise _misfit("entry", entry[0], price)
+    # A ladder's deeper entries may lie further off than its first, but not at any price.
+    edges = [edge for edge in edges if 1 / _STRANGE_ENTRY < edge / price < _STRANGE_ENTRY]
     near_edge = max(edges or [price], key=lambda edge: direction * edge)
-    stop = None if stop is None else required(stop, "stop")
+    stop = None if stop is None else in_market_units(stop, "stop", price)
     if stop is not None and direction * (near_edge - stop) <= 0:
         raise Refusal(
             f"The posted stop {short(stop)} is on the wrong side of {short(near_edge)} for a {side}", "levels"
         )
-    found = {level for level in map(fitted, targets) if level is not None}
+    found = {level for target in targets if (level := _fitted(target, price)) is not None}
     floor = min(edges or [price], key=lambda edge: direction * edge)
     ahead = sorted((level for level in found if direction * (level - floor) > 0), reverse=direction < 0)
     if found and (not ahead or (not edges and len(ahead) < len(found))):
         raise Refusal("The posted target came before the entry", "call_over")
-    return PostedLevels((edges[0], edges[-1]) if edges else None, stop, tuple(ahead[:MAX_TARGETS]))
+    entries = tuple(edge for edge in edges if stop is None or direction * (edge - stop) > 0)
+    return PostedLevels((edges[0], edges[-1]) if edges else None, stop, tuple(ahead[:MAX_TARGETS]), entries)
+
+
+def in_market_units(level: Decimal, name: str, price: Decimal) -> Decimal:
+    if (found := _fitted(level, price)) is None:
+        raise _misfit(name, level, price)
+    return found
+
+
+def _fitted(level: Decimal, price: Decimal) -> Decimal | None:
+    return next((level * scale for scale in _SCALES if price / 10 < level * scale < price * 10), None)
+
+
+def _misfit(name: str, level: Decimal, price: Decimal) -> Refusal:
+    return Refusal(f"The posted {name} {short(level)} does not fit the market at {short(price)}", "levels")
+
+
+def ending_levels(side: Side, posted: PostedLevels) -> tuple[Decimal | None, Decimal | None]:
+    """The stop and the target that end a call by coming before its entry."""
+    target, direction = next(iter(posted.targets), None), 1 if side == "long" else -1
+    # A target that the price already stood beyond is that of an ordinary resting order.
+    if target and posted.zone and posted.then and direction * (posted.then - target) >= 0:
+        target = None
+    return None if posted.breakout else posted.stop, target
 
 
 def passed_level(side: Side, posted: PostedLevels, low: Decimal, high: Decimal) -> str | None:
     """Why a call is over, if prices between `low` and `high` have been seen before its entry."""
     direction, worst, best = (1, low, high) if side == "long" else (-1, high, low)
-    if posted.stop is not None and direction * (worst - posted.stop) <= 0:
+    stop, target = ending_levels(side, posted)
+    if stop is not None and direction * (worst - stop) <= 0:
         return "The posted stop came before the entry"
-    if posted.targets and direction * (best - posted.targets[0]) >= 0:
+    if target is not None and direction * (best - target) >= 0:
         return "The posted target came before the entry"
     return None
 
@@ -98,20 +114,28 @@ def passed_level(side: Side, posted: PostedLevels, low: Decimal, high: Decimal) 
 def expiry_reason(entry: Executor) -> str:
     if entry.waiting_for == "approval":
         return "Not approved in time"
-    return "The price did not reach the posted zone before the signal expired"
+    expired = (
+        "the signal expired" if entry.terms.entry_expiry_hours is None else "`entry_expiry_hours` ran out"
+    )
+    return f"The price did not reach the posted zone before {expired}"
 
 
 def bracket(executor: Executor, fill_price: Decimal) -> tuple[Decimal, tuple[Decimal, ...]]:
     """The stop and the targets of a position that enters at this price."""
     terms, posted = executor.terms, executor.posted
 
-    def away(percent: Decimal) -> Decimal:
+    def away(percent: Decimal, start: Decimal = fill_price) -> Decimal:
         # A short's target cannot be zero or less.
-        return max(fill_price * (1 + executor.direction * fraction(percent)), fill_price / 100)
+        return max(start * (1 + executor.direction * fraction(percent)), start / 100)
 
-    stop = away(-terms.stop_loss_pct)
+    # A ladder's stop is measured from its average with every entry filled, so that it costs the same.
+    average, ladder = fill_price, all_entries(executor)
+    if len(ladder) > 1:
+        prices = (fill_price if executor.beyond(one.price, fill_price) else one.price for one in ladder)
+        average = executor.size / sum(one.amount / price for one, price in zip(ladder, prices, strict=True))
+    stop = away(-terms.stop_loss_pct, average)
     if posted and posted.stop is not None:
-        widest = away(-terms.max_posted_stop_pct)
+        widest = away(-terms.max_posted_stop_pct, average)
         stop = posted.stop if executor.beyond(posted.stop, widest) else widest
     targets = tuple(
         level for level in (posted.targets if posted else ()) if not executor.beyond(fill_price, level)

@@ -3,48 +3,30 @@
 Paper, replay and live all call `step`. They differ only in how they carry it out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
-from engine.money import ONE
+from engine.money import ZERO, fraction
 from engine.prices import Candle
+from engine.trading.entries import Entry, approach_of, is_breakout, waiting_entries, weights
 from engine.trading.executors import Executor
 from engine.trading.levels import managed_stop, passed_level
 
-
-@dataclass(frozen=True, slots=True)
-class Level:
-    price: Decimal
-    weight: Decimal = ONE
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    entries: tuple[Level, ...]  # nearest first; none for an entry at market
-    targets: tuple[Level, ...]
-    stop: Decimal | None
-
-    @classmethod
-    def of(cls, trade: Executor) -> "Plan":
-        zone = (trade.posted and trade.posted.zone) or ()
-        entries = sorted(set(zone), reverse=trade.side == "long")
-        return cls(tuple(map(Level, entries)), tuple(map(Level, trade.targets)), trade.stop_loss)
-
-    def part(self, quantity: Decimal, target: Level) -> Decimal:
-        return quantity * target.weight / sum(one.weight for one in self.targets)
+FIRST_TARGET_CAME = "The first target was reached"
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """With nothing set, the trade goes on as it is."""
+    """With nothing set, the trade goes on as it is. The entries come first."""
 
     approach: Literal["above", "below"] | None = None  # where the price waits, outside the entries
-    enter_at: Decimal | None = None
-    dropped: str | None = None  # why the entry is given up
+    enter_at: Decimal | None = None  # the first of `entries`
+    dropped: str | None = None  # why the entries that still wait are withdrawn
     stopped_at: Decimal | None = None
-    targets: tuple[Level, ...] = ()  # those reached, nearest first
+    targets: tuple[int, ...] = ()  # the places of those reached, nearest first
     stop_to: Decimal | None = None
+    entries: tuple[tuple[Entry, Decimal], ...] = ()  # those reached, each with the price that it gets
 
 
 def step(trade: Executor, candle: Candle) -> Step:
@@ -52,10 +34,43 @@ def step(trade: Executor, candle: Candle) -> Step:
     if trade.status != "open":
         return zone_outcome(trade, candle)
     worst, best = extremes(trade, candle)
+    entries = _entries_reached(trade, candle)
     if (stop := trade.stop_loss) is not None and trade.beyond(stop, worst):
-        return Step(stopped_at=candle.open if trade.beyond(stop, candle.open) else stop)
-    reached = tuple(target for target in open_targets(trade) if trade.beyond(best, target.price))
-    return Step(targets=reached, stop_to=managed_stop(trade, best))
+        if trade.beyond(stop, candle.open):
+            # On its way through the stop, a gap passes the orders that rest.
+            return Step(stopped_at=candle.open, entries=() if entries and is_breakout(trade) else entries)
+        return Step(stopped_at=stop, entries=entries)
+    reached = tuple(index for index in open_targets(trade) if trade.beyond(best, trade.targets[index]))
+    if reached and entries and not is_breakout(trade):
+        # Which came first is unknown, and to buy low and then sell high would flatter the result.
+        entries = tuple(one for one in entries if one[1] == candle.open)
+    dropped = FIRST_TARGET_CAME if reached and trade.waiting_for else None
+    return Step(dropped=dropped, targets=reached, stop_to=managed_stop(trade, best), entries=entries)
+
+
+def zone_outcome(executor: Executor, candle: Candle) -> Step:
+    """The step of a trade that holds nothing yet."""
+    posted = executor.posted
+    assert posted is not None and posted.zone is not None
+    if executor.approach is None and posted.then is None:
+        executor = replace(executor, posted=(posted := replace(posted, then=candle.open)))
+    approach = approach_of(executor)
+    if dropped := passed_level(executor.side, posted, candle.open, candle.open):
+        return Step(approach, dropped=dropped)
+    if entries := _entries_reached(executor, candle):
+        return Step(approach, enter_at=entries[0][1], entries=entries)
+    return Step(approach, dropped=passed_level(executor.side, posted, candle.low, candle.high))
+
+
+def after_entry(trade: Executor, candle: Candle, price: Decimal) -> Candle:
+    """What counts of the candle in which a trade opened at this price."""
+    if price == candle.open:
+        return candle
+    if is_breakout(trade) and trade.beyond(price, candle.open):
+        return replace(candle, open=price)
+    # Its best price may have come before the entry, so only its worst counts.
+    worst, _ = extremes(trade, candle)
+    return replace(candle, open=price, low=min(price, worst), high=max(price, worst))
 
 
 def extremes(trade: Executor, candle: Candle) -> tuple[Decimal, Decimal]:
@@ -63,28 +78,47 @@ def extremes(trade: Executor, candle: Candle) -> tuple[Decimal, Decimal]:
     return (candle.low, candle.high) if trade.side == "long" else (candle.high, candle.low)
 
 
-def open_targets(trade: Executor) -> list[Level]:
-    taken = {order.price for order in trade.orders if order.role == "target" and order.fills}
-    return [target for target in Plan.of(trade).targets if target.price not in taken]
+def targets_hit(trade: Executor) -> int:
+    """How many of its targets have filled, if only in part."""
+    filled = [order for order in trade.orders if order.role == "target" and order.fills]
+    hit = (
+        index + 1
+        for index, target in enumerate(trade.targets)
+        if any(order.price == target or (order.tranche or "").endswith(f"t{index}") for order in filled)
+    )
+    return max((trade.targets_done, *hit))
 
 
-def zone_outcome(executor: Executor, candle: Candle) -> Step:
-    posted, approach = executor.posted, executor.approach
-    assert posted is not None and posted.zone is not None
-    low, high = posted.zone
-    if dropped := passed_level(executor.side, posted, candle.open, candle.open):
-        return Step(approach, dropped=dropped)
-    if approach is None:
-        if low <= candle.open <= high:
-            return Step(None, enter_at=candle.open)
-        approach = "above" if candle.open > high else "below"
-    # A gap across the zone, to where the entry would be worse than posted, starts the wait anew.
-    if executor.side == "long" and candle.open > high:
-        approach = "above"
-    elif executor.side == "short" and candle.open < low:
-        approach = "below"
-    if approach == "above" and candle.low <= high:
-        return Step(approach, enter_at=min(candle.open, high))
-    if approach == "below" and candle.high >= low:
-        return Step(approach, enter_at=max(candle.open, low))
-    return Step(approach, dropped=passed_level(executor.side, posted, candle.low, candle.high))
+def open_targets(trade: Executor) -> range:
+    return range(targets_hit(trade), len(trade.targets))
+
+
+def target_parts(trade: Executor, bought: Decimal) -> list[Decimal]:
+    """What each target takes. After a follow-up, those that were still open divide what it left."""
+    shares = weights(trade.terms.target_shares, len(trade.targets))[trade.targets_done :]
+    pool = bought - min(trade.trimmed, trade.sold)
+    return [ZERO] * trade.targets_done + [pool * share / sum(shares) for share in shares]
+
+
+def stop_after_targets(trade: Executor) -> Decimal | None:
+    """Where `stop_after_target` wants the stop, once a target has filled."""
+    rule, hit = trade.terms.stop_after_target, targets_hit(trade)
+    if rule == "off" or hit == trade.targets_done or (rule == "entry" and trade.targets_done):
+        return None
+    return trade.targets[hit - 2] if rule == "previous_target" and hit > 1 else trade.entry_price
+
+
+def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Decimal], ...]:
+    (worst, best), reached = extremes(trade, candle), []
+    for entry in waiting_entries(trade):
+        if not is_breakout(trade):
+            if trade.beyond(entry.price, worst):
+                reached.append(
+                    (entry, candle.open if trade.beyond(entry.price, candle.open) else entry.price)
+                )
+            continue
+        # A breakout that has gapped further than this is not chased.
+        furthest = entry.price * (1 + trade.direction * fraction(trade.terms.max_entry_drift_pct))
+        if trade.beyond(best, entry.price) and trade.beyond(furthest, worst):
+            reached.append((entry, sorted((entry.price, candle.open, furthest))[1]))
+    return tuple(reached)

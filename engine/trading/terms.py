@@ -1,16 +1,17 @@
 """The owner's sizes, levels and limits. No model can change them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
+from engine.money import exact, fraction
 from engine.prices import Market
 
 Mode = Literal["paper", "demo", "live"]
@@ -45,6 +46,50 @@ Duration = Annotated[Number, Field(le=10**6)]
 Count = Annotated[int, Field(ge=1, le=1000), BeforeValidator(typed_number)]
 
 
+def lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _typed_choice(value: object) -> object:
+    if isinstance(value, str) and value.strip().lower() in ("no", "none", "false"):
+        return "off"
+    return (
+        "off"
+        if value is False
+        else re.sub(r"[ -]", "_", value.strip().lower())
+        if isinstance(value, str)
+        else value
+    )
+
+
+def _typed_shares(value: object) -> object:
+    """`[50, 30, 20]`, `50/30/20` and `50% 30% 20%` are all the same."""
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if value is None or text.strip().lower() in ("equal", ""):
+        return None
+    return re.findall(r"[^\s,;/%\[\]]+", text)
+
+
+def _typed_risk(value: object) -> object:
+    if value is None:
+        return None
+    text = str(value).strip()
+    number = _POSITIVE.validate_python(text if isinstance(value, str) else value)
+    if "%" in text and number > 100:
+        raise ValueError("write at most 100%")
+    return exact(number) + ("%" if "%" in text else "")
+
+
+def _typed_leverage(value: object) -> object:
+    return value.strip().lower().strip("x\N{MULTIPLICATION SIGN} ") if isinstance(value, str) else value
+
+
+_POSITIVE: TypeAdapter[Decimal] = TypeAdapter(Positive)
+Shares = Annotated[
+    Annotated[tuple[Positive, ...], Field(min_length=1, max_length=10)] | None, BeforeValidator(_typed_shares)
+]
+
+
 class Terms(BaseModel):
     """An executor keeps the terms that it began with, so an edit never moves a live stop."""
 
@@ -73,6 +118,29 @@ class Terms(BaseModel):
     grid_stop_pct: Percent = Decimal(3)
     entry_poll_attempts: Count = 10
     entry_poll_seconds: Annotated[Duration, Field(gt=0)] = Decimal(10)
+    entries: Annotated[Literal["first", "ladder"], BeforeValidator(lower_case)] = "first"
+    entry_shares: Shares = None
+    target_shares: Shares = None
+    entry_expiry_hours: Annotated[Duration, Field(gt=0)] | None = None
+    stop_after_target: Annotated[
+        Literal["off", "entry", "previous_target"], BeforeValidator(_typed_choice)
+    ] = "off"
+    follow_updates: bool = False
+    require_stop: bool = False
+    risk_per_trade: Annotated[str | None, BeforeValidator(_typed_risk)] = None  # "10", or "1%"
+    leverage: Annotated[Count, Field(le=20), BeforeValidator(_typed_leverage)] = 1
+    max_positions_per_symbol: Count = 1
+    opposite_call: Annotated[Literal["skip", "close", "reverse", "both"], BeforeValidator(lower_case)] = (
+        "skip"
+    )
+    costs: Annotated[Literal["flat", "exchange"], BeforeValidator(lower_case)] = "flat"
+
+    def risk_allowed(self, equity: Callable[[], Decimal]) -> Decimal | None:
+        """`risk_per_trade` in the quote currency."""
+        risk = self.risk_per_trade
+        if risk and risk.endswith("%"):
+            return max(equity(), Decimal(0)) * fraction(Decimal(risk[:-1]))
+        return Decimal(risk) if risk else None
 
     @property
     def max_signal_age(self) -> timedelta:

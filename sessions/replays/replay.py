@@ -19,8 +19,8 @@ from engine.errors import Refusal, UserError
 from engine.home import Home
 from engine.money import ZERO
 from engine.risk.gate import Engine
-from engine.simulated.fills import DEFAULT_COSTS, Costs
 from engine.storage import Database
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
 from engine.views.reports import Reports
 from feeds.posts import Channel, Message

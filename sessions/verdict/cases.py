@@ -9,8 +9,8 @@ from decimal import Decimal
 from engine.candles.series import CandleSeries
 from engine.errors import UserError
 from engine.home import Home
-from engine.simulated.fills import Costs
 from engine.storage import Database
+from engine.trading.costs import Costs
 from engine.trading.ledger import Ledger
 from engine.views.performance import Point
 from feeds.posts import Post

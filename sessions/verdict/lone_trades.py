@@ -11,9 +11,9 @@ from engine.clock import SimulatedClock, from_millis, to_millis
 from engine.errors import Refusal
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine
-from engine.simulated.fills import Costs
 from engine.storage import Database
 from engine.symbols import resolve
+from engine.trading.costs import Costs
 from engine.trading.executors import Executor, Side
 from engine.trading.levels import Quoted, refuse_strange_prices
 from engine.trading.terms import Account, Terms

@@ -12,7 +12,7 @@ from typing import Literal
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, from_millis, to_millis
 from engine.money import ZERO
-from engine.simulated.fills import Costs
+from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.views.performance import Point
 from feeds.posts import Post

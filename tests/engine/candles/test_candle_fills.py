@@ -12,7 +12,7 @@ from engine.errors import Refusal
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine
 from engine.risk.guards import Block
-from engine.simulated.fills import DEFAULT_COSTS
+from engine.trading.costs import DEFAULT_COSTS
 from engine.trading.terms import Account, Terms
 from tests.bench import BTC, FREE
 

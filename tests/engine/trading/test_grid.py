@@ -12,8 +12,8 @@ from engine.clock import SimulatedClock, from_millis
 from engine.errors import Refusal
 from engine.risk.gate import Engine
 from engine.risk.guards import Block
-from engine.simulated.fills import Costs
 from engine.storage import Database
+from engine.trading.costs import Costs
 from engine.trading.terms import Account, Terms
 
 HOUR = 3_600_000

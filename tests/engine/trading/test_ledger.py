@@ -12,9 +12,9 @@ from engine.clock import SimulatedClock
 from engine.errors import Refusal
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine
-from engine.simulated.fills import DEFAULT_COSTS
 from engine.simulated.paper import PaperBroker
 from engine.storage import Database
+from engine.trading.costs import DEFAULT_COSTS
 from engine.trading.executors import TRANSITIONS, IllegalTransition
 from engine.trading.orders import Fill, Order
 from engine.trading.terms import Account, Terms

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.candles.series import CandleSeries
 from engine.clock import to_millis
-from engine.simulated.fills import DEFAULT_COSTS
+from engine.trading.costs import DEFAULT_COSTS
 from feeds.posts import Channel, Message
 from sessions.agents.config import AgentConfig, Definition
 from sessions.replays.replay import DEFAULT_DELAY, History

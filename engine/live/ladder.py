@@ -1,0 +1,170 @@
+"""Entries at a call's own prices. They rest on the exchange. A breakout's is sent when its price comes."""
+
+from engine.errors import MarketDataError
+from engine.exchanges.venue import Rejected, SymbolRules
+from engine.live import entry, outside, sizing
+from engine.live.orders import CANCEL_ASKED, ENDED_OUTSIDE, unsent
+from engine.live.turn import SOON, TradeTurn
+from engine.prices import STALE_PRICE_AFTER, Candle
+from engine.risk.size import within_risk
+from engine.secrets import describe
+from engine.trading.entries import Entry, is_breakout, waiting_entries
+from engine.trading.executors import Executor
+from engine.trading.levels import expiry_reason, passed_level
+from engine.trading.orders import Order
+from engine.trading.plan import FIRST_TARGET_CAME, step, targets_hit
+
+_ATTEMPTS = 3
+
+
+async def advance(turn: TradeTurn) -> None:
+    """For a trade that holds nothing yet. Its first fill opens it, and the rest go on waiting."""
+    if turn.executor.waiting_for == "approval":
+        return
+    if not turn.executor.quantity:
+        with turn.carrying_on():
+            await tend(turn)
+    trade = turn.executor
+    if not trade.active:
+        return
+    if trade.quantity:
+        await entry.open_filled(turn)
+    elif turn.unseen_entries:
+        entry.warn_unseen(turn)
+    elif (trade.closing or not trade.waiting_for) and not turn.working and not turn.behind:
+        refused = any(order.status == "rejected" for order in trade.orders)
+        turn.ledger.abandon(
+            trade.id, "failed" if refused else "cancelled", trade.detail or "Cancelled before it filled"
+        )
+
+
+async def tend(turn: TradeTurn) -> None:
+    """Makes the entry orders on the exchange those that the plan still wants."""
+    await withdraw_unwanted(turn)
+    for waiting in waiting_entries(turn.executor):
+        had = turn.executor.quantity
+        await _place(turn, waiting.index)
+        if turn.executor.quantity != had:
+            turn.again_in(0)  # the fill is guarded before anything else is sent
+            return
+    await withdraw_unwanted(turn)
+
+
+async def withdraw_unwanted(turn: TradeTurn) -> None:
+    if turn.executor.waiting_for == "zone" and (why := await _reason_to_withdraw(turn)):
+        turn.ledger.withdraw(turn.executor_id, why)
+    elif turn.executor.status == "open" and turn.executor.waiting_for and not waiting_entries(turn.executor):
+        turn.ledger.withdraw(turn.executor_id, "Every entry has filled")
+    await turn.cancel(_unwanted(turn.executor))
+
+
+def _unwanted(trade: Executor) -> list[Order]:
+    wanted = {one.name for one in waiting_entries(trade)}
+    return [one for one in trade.orders if one.role == "entry" and one.working and one.tranche not in wanted]
+
+
+async def _reason_to_withdraw(turn: TradeTurn) -> str | None:
+    trade = turn.executor
+    if trade.expires_at and trade.expires_at <= turn.now:
+        return expiry_reason(trade)
+    if targets_hit(trade):
+        return FIRST_TARGET_CAME
+    for waiting in waiting_entries(trade):
+        tries = _tries(trade, waiting)
+        if tries and (tries[-1].status == "rejected" or tries[-1].detail == ENDED_OUTSIDE):
+            return _told(turn, f"The entry did not fill. {tries[-1].detail}")
+        if tries and tries[-1].status == "lost" and (len(tries) >= _ATTEMPTS or not unsent(tries[-1])):
+            return _told(turn, f"The entry could not be placed. {tries[-1].detail}")
+    if barred := entry.barred(turn):
+        return None if turn.forbidden and turn.working else barred
+    quote = turn.prices.quote(trade.symbol)
+    if trade.quantity or quote is None or turn.prices.stale(trade.symbol):
+        return None
+    unwatched = turn.waited("zone") if "zone" in turn.timers else turn.since("created", trade.created_at)
+    turn.timers["zone"] = turn.steady
+    ended = await _ended_unseen(turn) if unwatched > STALE_PRICE_AFTER else None
+    return ended or step(trade, Candle.flat(quote.price, quote.at)).dropped
+
+
+def _told(turn: TradeTurn, why: str) -> str:
+    """A trade that holds nothing tells it as it ends."""
+    if turn.executor.quantity:
+        turn.alert_once("entries", f"its other entries are withdrawn. {why}")
+    return why
+
+
+async def _ended_unseen(turn: TradeTurn) -> str | None:
+    """The call's stop or target may have come while no price was seen."""
+    trade = turn.executor
+    try:
+        candles = await turn.prices.candles(trade.symbol, "1m", trade.created_at, turn.now)
+    except MarketDataError as error:
+        return f"The prices that were missed while it waited could not be checked. {describe(error)}"
+    if not candles or trade.posted is None:
+        return None
+    low, high = min(candle.low for candle in candles), max(candle.high for candle in candles)
+    return passed_level(trade.side, trade.posted, low, high)
+
+
+def _tries(trade: Executor, waiting: Entry) -> list[Order]:
+    return [order for order in trade.orders if order.tranche == waiting.name]
+
+
+def _due(turn: TradeTurn, index: int) -> Entry | None:
+    """The entry, if it may be sent now. Nothing is awaited between this and the order's record."""
+    trade = turn.executor
+    waiting = next((one for one in waiting_entries(trade) if one.index == index), None)
+    if waiting is None or _unwanted(trade) or turn.unseen_entries or not entry.is_clear(turn):
+        return None
+    if not all(
+        unsent(one) or (one.detail == CANCEL_ASKED and not one.working) for one in _tries(trade, waiting)
+    ):
+        return None
+    quote = turn.prices.quote(trade.symbol)
+    if quote is None or turn.prices.stale(trade.symbol):
+        return None
+    reached = step(trade, Candle.flat(quote.price, quote.at)).entries
+    return waiting if not is_breakout(trade) or any(one.index == index for one, _ in reached) else None
+
+
+async def _place(turn: TradeTurn, index: int) -> None:
+    if not _due(turn, index):
+        return
+    is_first = not any(order.working or order.fills for order in turn.executor.orders)
+    try:
+        rules = await turn.venue.rules(turn.executor.symbol, fresh=is_first)
+        if is_first and not await outside.others_covered(turn, rules):
+            return
+        problem = (is_first and await entry.prepare(turn, rules)) or await _send(turn, rules, index)
+    except Rejected as refusal:
+        if refusal.passing or not is_first:
+            raise
+        problem = str(refusal)
+    if problem and is_first and not turn.executor.orders:
+        entry.give_up(turn, "failed", problem)
+    elif problem:
+        turn.ledger.withdraw(turn.executor_id, _told(turn, problem))
+
+
+async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
+    ticker = await turn.venue.ticker(turn.executor.symbol)
+    trade, waiting = turn.executor, _due(turn, index)
+    if waiting is None:
+        return None
+    best = sizing.touch(ticker, trade.entry_side)
+    if trade.posted and not trade.quantity and (passed := passed_level(trade.side, trade.posted, best, best)):
+        turn.ledger.withdraw(trade.id, passed)
+        return None
+    # An entry that the price is already past is priced to fill, inside the exchange's band.
+    through = best * (1 + trade.direction * entry.PRICED_THROUGH)
+    limit = through if is_breakout(trade) or trade.beyond(waiting.price, through) else waiting.price
+    price = rules.round_price(limit, up=trade.side == "short")
+    quantity = rules.round_quantity(within_risk(trade, waiting, price, turn.costs) / price)
+    if not trade.orders:
+        smallest = min(rules.round_quantity(one.amount / one.price) for one in waiting_entries(trade))
+        if problem := sizing.entry_problem(trade, rules, ticker, min(smallest, quantity), price):
+            return problem
+    await turn.orders.place(trade.id, "entry", trade.entry_side, quantity, price, tranche=waiting.name)
+    if price != waiting.price:
+        turn.again_in(SOON)
+    return None
