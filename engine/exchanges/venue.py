@@ -4,7 +4,7 @@ A write (`place`, `protect`, `cancel`, `prepare`) returns, raises `Rejected` or 
 A read that fails raises a `VenueError`, which says nothing about any order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal, Protocol, runtime_checkable
@@ -15,6 +15,7 @@ from engine.symbols import QUOTE
 from engine.trading.orders import OrderSide, OrderType
 
 Role = Literal["order", "stop", "target"]
+PositionSide = Literal["long", "short"]
 OrderStatus = Literal["open", "filled", "cancelled", "expired", "rejected"]
 Reason = Literal[
     "rate_limit",
@@ -145,6 +146,7 @@ class FoundOrder:
     type: OrderType
     quantity: Decimal
     price: Decimal | None  # the limit, or the trigger
+    position: PositionSide | None = None  # set in hedge mode
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +190,12 @@ class VenueFill:
     fee: Decimal
     fee_asset: str
     at: datetime
+    position: PositionSide | None = None  # set in hedge mode
+
+    def part(self, quantity: Decimal) -> "VenueFill":
+        if quantity == self.quantity:
+            return self
+        return replace(self, quantity=quantity, fee=self.fee * quantity / self.quantity)
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,6 +204,24 @@ class Holding:
 
     free: Decimal
     locked: Decimal = ZERO
+    liquidation: Decimal | None = field(default=None, compare=False)  # the price, where the venue gives one
+    sides: "tuple[Holding, Holding] | None" = None  # in hedge mode: the long and the short, both positive
+
+    @classmethod
+    def both(cls, long: "Holding", short: "Holding") -> "Holding":
+        """An account in hedge mode. Its own quantity is the net of the two."""
+        return cls(long.free - short.free, sides=(long, short))
+
+    @property
+    def hedged(self) -> bool:
+        return self.sides is not None
+
+    def of(self, side: PositionSide) -> "Holding":
+        """That side's position. It is negative when a one-way account stands the other way."""
+        if self.sides:
+            return self.sides[side == "short"]
+        facing = self if side == "long" else replace(self, free=-self.free, locked=-self.locked)
+        return facing if facing.total > 0 else replace(facing, liquidation=None)
 
     @property
     def total(self) -> Decimal:
@@ -207,6 +233,7 @@ class FundingPayment:
     payment_id: str
     amount: Decimal  # in USDT; negative when we paid
     at: datetime
+    position: PositionSide | None = None  # set in hedge mode
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,7 +266,10 @@ class Venue(Protocol):
         reduce_only: bool = False,
         immediate: bool = False,
     ) -> VenueOrder:
-        """A market order, or a limit at `price`. What an `immediate` limit cannot fill at once expires."""
+        """A market order, or a limit at `price`. What an `immediate` limit cannot fill at once expires.
+
+        In hedge mode, `side` and `reduce_only` together say which of the two positions is meant.
+        """
 
     async def protect(self, request: BracketRequest) -> Bracket:
         """Raises only about the stop. On spot, either leg ends the other; on futures, cancel the survivor."""
@@ -268,8 +298,11 @@ class Venue(Protocol):
 
     async def funding(self, symbol: str, since: datetime) -> list[FundingPayment]: ...
 
-    async def prepare(self, symbol: str) -> None:
-        """Makes a futures symbol isolated and 1x. Check first that the owner holds no position in it."""
+    async def prepare(self, symbol: str, leverage: int = 1) -> None:
+        """Makes a futures symbol isolated, at this leverage. Check first that the owner holds none of it.
+
+        Leave `leverage` out when it is 1, since a venue may be written without it.
+        """
 
     async def account(self) -> AccountFacts: ...
 

@@ -177,6 +177,10 @@ class Orders:
             self._ledger.update_order(executor_id, order_id, "open", detail=order.detail or CANCEL_ASKED)
             await self._book(executor_id, await self._venue.cancel(_ref(executor, order)))
 
+    async def trades(self, executor: Executor, since: datetime) -> list[VenueFill]:
+        trades = await self._venue.trades(executor.symbol, since)
+        return [trade for trade in trades if trade.position in (None, executor.side)]
+
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
         return await self.fees.valued(symbol, fill)
 
@@ -254,7 +258,7 @@ class Orders:
                 self._released.add(order_id)  # if it has just fired, its trades get time to show
         since = min((fill.at for fill in executor.entry_fills), default=order.created_at)
         by_order: dict[str, list[VenueFill]] = defaultdict(list)
-        for trade in await self._venue.trades(executor.symbol, since):
+        for trade in await self.trades(executor, since):
             by_order[trade.order_id].append(trade)
         executor, order = self._find(executor_id, order_id)
         own = by_order.get(order.venue_id or "", []) if executor.market == "spot" else []

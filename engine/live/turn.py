@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from engine.clock import steady
-from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError
+from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError, VenueFill
 from engine.live.orders import Orders, unseen
 from engine.prices import PriceStream
 from engine.risk.guards import Guards
@@ -85,6 +85,15 @@ class TradeTurn:
     def neighbours(self) -> list[Executor]:
         """Every active executor on this symbol in this account, itself included."""
         return sharing_symbol(self.ledger, self.executor)
+
+    @property
+    def sharers(self) -> list[Executor]:
+        """The neighbours on its own side, which the exchange holds as one position."""
+        return [other for other in self.neighbours if other.side == self.executor.side]
+
+    async def trades(self, since: datetime) -> list[VenueFill]:
+        """The account's trades in its position, whoever made them."""
+        return await self.orders.trades(self.executor, since)
 
     async def room(self, rules: SymbolRules) -> int:
         """How many brackets it may have in all. Another executor's resting entry has a claim on one."""

@@ -17,6 +17,7 @@ from engine.exchanges.venue import (
     FoundOrder,
     OrderRef,
     OrderStatus,
+    PositionSide,
     Rejected,
     SymbolRules,
     Ticker,
@@ -40,6 +41,7 @@ STATUSES: dict[str, OrderStatus] = {
     "EXPIRED_IN_MATCH": "expired",
     "REJECTED": "rejected",
 }
+POSITIONS: dict[str | None, PositionSide] = {"LONG": "long", "SHORT": "short"}  # one-way mode says BOTH
 _RULES_LAST = timedelta(minutes=5)
 _READS_CATCH_UP = timedelta(seconds=10)
 
@@ -110,8 +112,8 @@ class BinanceVenue(ABC):
             ref.symbol,
             side,
             quantity,
+            reduce_only=reduce_only,
             newClientOrderId=ref.client_id,
-            reduceOnly="true" if reduce_only and self.market == "futures" else None,
             newOrderRespType="RESULT",
             **({"type": "MARKET"} if price is None else limit),
         )
@@ -200,9 +202,20 @@ class BinanceVenue(ABC):
                 type=kind,
                 quantity=number(row["origQty"]),
                 price=number(row["stopPrice" if kind == "stop" else "price"]) or None,
+                position=POSITIONS.get(row.get("positionSide")),
             )
 
-    async def _submit(self, path: str, symbol: str, side: OrderSide, quantity: Decimal, **params: Any) -> Any:
+    async def _submit(
+        self,
+        path: str,
+        symbol: str,
+        side: OrderSide,
+        quantity: Decimal,
+        *,
+        reduce_only: bool = False,
+        **params: Any,
+    ) -> Any:
+        """Only futures has a use for `reduce_only`."""
         heard = self.stream.heard
         try:
             reply = await self._client.signed(
@@ -282,4 +295,5 @@ def _parse_fill(row: dict[str, Any]) -> VenueFill:
         fee=number(row["commission"]),
         fee_asset=row["commissionAsset"],
         at=from_millis(int(row["time"])),
+        position=POSITIONS.get(row.get("positionSide")),
     )

@@ -21,6 +21,14 @@ _ADVICE = {
     **dict.fromkeys(
         (-4047, -4067), "Cancel your own orders on this symbol, so that it can be made isolated."
     ),
+    -4028: "This symbol does not allow that much. Lower `leverage` in agent.md.",
+    -2027: "The position is too large for its leverage. Lower `leverage` or `position_cost` in agent.md.",
+    -2028: "The open position needs more margin at that leverage. Add USDT, or raise `leverage` in agent.md.",
+    -4161: "Wait until the open position has closed, or set `leverage` in agent.md to that position's.",
+    **dict.fromkeys(
+        (-4202, -4203, -4205, -4206, -4208, -4209, -4300, -4421),
+        "Binance limits this account's leverage. Lower `leverage` in agent.md.",
+    ),
     -4168: MULTI_ASSETS,
     -4175: CREDITS,
     -4411: "Binance wants its TradFi perpetuals agreement signed first. Only you can do that, in its app.",

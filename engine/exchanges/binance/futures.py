@@ -1,4 +1,4 @@
-"""Binance USD-M futures in one-way mode. Stops and targets are separate algo orders."""
+"""Binance USD-M futures, in one-way or hedge mode. Stops and targets are separate algo orders."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from engine.clock import from_millis, to_millis
-from engine.exchanges.binance.base import PAGE, STATUSES, BinanceVenue, order_key, parse_order
+from engine.exchanges.binance.base import PAGE, POSITIONS, STATUSES, BinanceVenue, order_key, parse_order
 from engine.exchanges.binance.client import number, readable, rows
 from engine.exchanges.binance.failures import CREDITS, MULTI_ASSETS
 from engine.exchanges.venue import (
@@ -27,7 +27,10 @@ from engine.symbols import QUOTE
 from engine.trading.orders import OrderSide
 
 _ALREADY_ISOLATED = -4046
+_WRONG_POSITION_MODE = -4061
+_NOT_REQUIRED = -1106
 _ALGO_ORDERS_AN_ACCOUNT = 200
+_PAID_WITHIN = timedelta(minutes=30)  # of its funding time; those are an hour apart or more
 _FIRED = ("TRIGGERING", "TRIGGERED", "FINISHED")
 
 
@@ -35,6 +38,7 @@ class BinanceFutures(BinanceVenue):
     market: Market = "futures"
     _trades_path = "userTrades"
     _trades_window = timedelta(days=7)
+    _hedged: bool | None = None  # the account's position mode, as last seen
 
     async def protect(self, request: BracketRequest) -> Bracket:
         stop = await self._place_leg(request, request.stop_ref, "STOP_MARKET", request.stop)
@@ -79,9 +83,19 @@ class BinanceFutures(BinanceVenue):
     async def holding(self, symbol: str) -> Holding:
         reply = await self._client.signed("GET", "positionRisk", api="fapiPrivateV3", symbol=symbol)
         with readable():
-            return Holding(
-                sum((number(r["positionAmt"]) for r in rows(reply) if r["symbol"] == symbol), ZERO)
-            )
+            held = {
+                row.get("positionSide", "BOTH"): Holding(
+                    number(row["positionAmt"]), liquidation=number(row.get("liquidationPrice") or 0) or None
+                )
+                for row in rows(reply)
+                if row["symbol"] == symbol and number(row["positionAmt"])
+            }
+        if held:
+            self._hedged = "BOTH" not in held
+        flat = Holding(ZERO)
+        if await self._in_hedge_mode():
+            return Holding.both(held.get("LONG", flat), held.get("SHORT", flat).of("short"))
+        return held.get("BOTH", flat)
 
     async def funding(self, symbol: str, since: datetime) -> list[FundingPayment]:
         found: list[FundingPayment] = []
@@ -96,26 +110,27 @@ class BinanceFutures(BinanceVenue):
                     for row in rows(page)
                 )
             if len(page) < PAGE:
-                return found
+                return await self._by_side(symbol, found) if found and await self._in_hedge_mode() else found
             start = to_millis(found[-1].at) + 1
 
-    async def prepare(self, symbol: str) -> None:
+    async def prepare(self, symbol: str, leverage: int = 1) -> None:
         # With any order open, Binance can refuse even a write that changes nothing.
         listed = await self._offered("symbolConfig", symbol=symbol)
         with readable():
             now: dict[str, Any] = next((row for row in listed if row["symbol"] == symbol), {})
-            isolated, leverage = now.get("marginType", "").upper() == "ISOLATED", int(now.get("leverage", 0))
+            isolated, current = now.get("marginType", "").upper() == "ISOLATED", int(now.get("leverage", 0))
         try:
             if not isolated:
                 await self._client.signed("POST", "marginType", symbol=symbol, marginType="ISOLATED")
         except Rejected as refusal:
             if refusal.code != _ALREADY_ISOLATED:
                 raise
-        if leverage != 1:
-            reply = await self._client.signed("POST", "leverage", symbol=symbol, leverage=1)
+        if current != leverage:
+            reply = await self._client.signed("POST", "leverage", symbol=symbol, leverage=leverage)
             with readable():
-                if int(reply["leverage"]) != 1:
-                    raise Unknown(f"Binance left {symbol} at {reply['leverage']}x leverage")
+                if int(reply["leverage"]) != leverage:
+                    left = f"Binance left {symbol} at {reply['leverage']}x, not {leverage}x"
+                    raise Rejected(f"{left}. Change `leverage` in agent.md.", "other")
 
     async def account(self) -> AccountFacts:
         rights = await self._key_rights()
@@ -139,7 +154,63 @@ class BinanceFutures(BinanceVenue):
             cash = sum(
                 (number(row["availableBalance"]) for row in account["assets"] if row["asset"] == QUOTE), ZERO
             )
-            return replace(facts, hedge_mode=bool(mode["dualSidePosition"]), cash=cash)
+            self._hedged = bool(mode["dualSidePosition"])
+            return replace(facts, hedge_mode=self._hedged, cash=cash)
+
+    async def _in_hedge_mode(self) -> bool:
+        if self._hedged is None:
+            modes = await self._offered("positionSide/dual")
+            with readable():
+                self._hedged = any(row["dualSidePosition"] for row in modes)
+        return self._hedged
+
+    async def _submit(
+        self,
+        path: str,
+        symbol: str,
+        side: OrderSide,
+        quantity: Decimal,
+        *,
+        reduce_only: bool = False,
+        **params: Any,
+    ) -> Any:
+        """No order waits for a read of the mode. Binance refuses one in the wrong form, which tells it."""
+        one_way = {"reduceOnly": "true" if reduce_only else None}
+        hedge = {"positionSide": "LONG" if (side == "buy") != reduce_only else "SHORT"}
+        hedged = bool(self._hedged)
+        try:
+            return await super()._submit(
+                path, symbol, side, quantity, **params, **(hedge if hedged else one_way)
+            )
+        except Rejected as refusal:
+            about_reducing = refusal.code == _NOT_REQUIRED and "reduceonly" in str(refusal).lower()
+            if refusal.code != _WRONG_POSITION_MODE and not about_reducing:
+                raise
+        self._hedged = not hedged
+        return await super()._submit(path, symbol, side, quantity, **params, **(one_way if hedged else hedge))
+
+    async def _by_side(self, symbol: str, payments: list[FundingPayment]) -> list[FundingPayment]:
+        """A payment does not name its position. The rate does: when it is positive, the long pays."""
+        rates: dict[datetime, Decimal] = {}
+        sided = []
+        for payment in payments:
+            start = payment.at - _PAID_WITHIN
+            if not any(at >= start for at in rates):
+                reply = await self._client.public(
+                    "fundingRate", symbol=symbol, startTime=to_millis(start), limit=PAGE
+                )
+                with readable():
+                    rates = {
+                        from_millis(int(row["fundingTime"])): number(row["fundingRate"])
+                        for row in rows(reply)
+                    }
+            at = min(rates, key=lambda moment: abs(moment - payment.at), default=None)
+            if at and abs(at - payment.at) < _PAID_WITHIN:
+                payment = replace(payment, position="long" if rates[at] * payment.amount < 0 else "short")
+            elif self.now() - payment.at < _PAID_WITHIN:
+                raise Unknown("Binance shows a funding payment, but not yet its rate")
+            sided.append(payment)
+        return sided
 
     async def _listed(self, ref: OrderRef) -> Any:
         """An accepted leg can be missing from the single lookup and still show in a list."""
@@ -162,6 +233,7 @@ class BinanceFutures(BinanceVenue):
                     type="stop" if row["orderType"].startswith("STOP") else "limit",
                     quantity=number(row.get("quantity") or 0),
                     price=number(row.get("triggerPrice") or 0),
+                    position=POSITIONS.get(row.get("positionSide")),
                 )
                 for row in rows(reply)
             ]
@@ -179,7 +251,7 @@ class BinanceFutures(BinanceVenue):
             triggerPrice=trigger,
             # The last price, which is what the engine's own stop, paper and replay go by.
             workingType="CONTRACT_PRICE",
-            reduceOnly="true",
+            reduce_only=True,
             clientAlgoId=ref.client_id,
         )
         return _parse_leg(ref, reply)

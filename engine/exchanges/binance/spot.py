@@ -105,7 +105,7 @@ class BinanceSpot(BinanceVenue):
     async def funding(self, symbol: str, since: datetime) -> list[FundingPayment]:
         return []
 
-    async def prepare(self, symbol: str) -> None:
+    async def prepare(self, symbol: str, leverage: int = 1) -> None:
         """Spot has no margin to set."""
 
     async def account(self) -> AccountFacts:

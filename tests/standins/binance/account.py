@@ -20,7 +20,8 @@ class Order:
     price: Decimal | None = None
     stop_price: Decimal | None = None
     time_in_force: str = "GTC"
-    reduce_only: bool = False
+    reduce_only: bool = False  # also a close in hedge mode
+    position_side: str = "BOTH"  # or LONG or SHORT, in hedge mode
     id: int = 0
     placed_as: str = ""  # the client id that it came with
     placed_at: int = 0
@@ -87,11 +88,11 @@ class Account:
         """The latest order that was placed under this id."""
         return [order for order in self.orders if order.placed_as == client_id][-1]
 
-    def owner_order(self, symbol, side, quantity, price=None):
-        """An order made by hand in the Binance app."""
+    def owner_order(self, symbol, side, quantity, price=None, **more):
+        """An order made by hand in the Binance app. In hedge mode, give `positionSide`."""
         limit = {"type": "LIMIT", "price": str(price), "timeInForce": "GTC"} if price else {"type": "MARKET"}
         return self._place(
-            Params(symbol=symbol, side=side, quantity=f"{Decimal(quantity):f}", **limit), "owner"
+            Params(symbol=symbol, side=side, quantity=f"{Decimal(quantity):f}", **limit, **more), "owner"
         )
 
     def owner_cancel(self, order):
@@ -142,10 +143,13 @@ class Account:
         for sibling in self._siblings(order):
             self._change(sibling, "EXPIRED")
 
-    def _accept(self, order):
+    def _enter(self, order):
         order.id, order.placed_as, order.placed_at = next(self._ids), order.client_id, self.market.now()
         self.orders.append(order)
         self._change(order, "NEW")
+
+    def _accept(self, order):
+        self._enter(order)
         if order.stop_price is None:
             self._match(order, is_maker=False)
         return order

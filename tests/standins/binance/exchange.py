@@ -67,6 +67,17 @@ class Exchange:
             for listener in self.price_listeners:
                 listener(market.name, symbol)
 
+    def wick(self, symbol, price):
+        """Goes to this price and back, unseen by the price stream. The nearest order is met first."""
+        self.catch_up()
+        for market in self._listing(symbol):
+            account, start, tip = self.accounts[market.name], market.last(symbol), Decimal(str(price))
+            levels = {order.stop_price or order.price for order in account.open_orders(symbol)}
+            met = (level for level in levels if level and min(start, tip) < level < max(start, tip))
+            for level in (*sorted(met, reverse=tip < start), tip, start):
+                market.record(symbol, level)
+                account.on_price(symbol)
+
     def set_candles(self, symbol, interval, candles):
         for market in self._listing(symbol):
             market.candles[symbol, interval] = list(candles)

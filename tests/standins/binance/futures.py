@@ -1,27 +1,14 @@
-"""The USD-M account: one-way positions, margin, algo orders and funding."""
+"""The USD-M account: one-way and hedge mode, leverage, algo orders and funding."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from decimal import Decimal
 
 from tests.standins.binance.account import ZERO, Account, Order, fee_on
-from tests.standins.binance.wire import ApiError, Params, text
+from tests.standins.binance.margin import TIERS, Position
+from tests.standins.binance.wire import ApiError, text
 
 WEEK = 7 * 86_400_000
 ALGO_TYPES = ("STOP_MARKET", "TAKE_PROFIT_MARKET")
-MAINTENANCE_MARGIN = Decimal("0.01")
-
-
-@dataclass
-class Position:
-    amount: Decimal = ZERO  # negative when short
-    entry: Decimal = ZERO
-    margin_type: str = "CROSSED"
-    leverage: int = 20
-
-    @property
-    def margin(self):
-        return abs(self.amount) * self.entry / self.leverage
 
 
 class FuturesAccount(Account):
@@ -33,7 +20,9 @@ class FuturesAccount(Account):
         super().__init__(market)
         self.wallet = Decimal(10_000)
         self.positions = defaultdict(Position)
-        self.hedge_mode = False  # refuses orders that name no position side, which is all that it models
+        self.hedge_mode = False  # change it only with no position and no order
+        self._hedge_positions = defaultdict(Position)
+        self.tiers = defaultdict(lambda: TIERS)  # by symbol
         self.multi_assets = False
         self.credits = ZERO  # BNFCR, which a European account trades with
         self.fee_asset = "USDT"
@@ -44,44 +33,81 @@ class FuturesAccount(Account):
         self.funding = []  # rows as the income route gives them
         self._by_mark = set()
 
+    def position(self, symbol, side="BOTH"):
+        return self.positions[symbol] if side == "BOTH" else self._hedge_positions[symbol, side]
+
+    def held(self, symbol=None):
+        """(symbol, position side, position) of each open position."""
+        every = {(name, "BOTH"): one for name, one in self.positions.items()} | self._hedge_positions
+        return [(*key, one) for key, one in every.items() if one.amount and symbol in (None, key[0])]
+
+    def liquidation_price(self, symbol, side="BOTH"):
+        """Zero on cross margin, where the whole wallet stands behind the position."""
+        isolated = self.positions[symbol].margin_type == "ISOLATED"
+        return self.position(symbol, side).liquidation_price(self.tiers[symbol]) if isolated else ZERO
+
     def available(self):
-        resting = (order for order in self.open_orders() if order.price and not order.reduce_only)
-        held = sum(order.remaining * order.price / self.positions[order.symbol].leverage for order in resting)
-        return self.wallet - held - sum(position.margin for position in self.positions.values())
+        resting = sum(o.remaining * o.price / self.positions[o.symbol].leverage for o in self._opening())
+        return self.wallet - resting - sum(position.margin for _, _, position in self.held())
 
     def pay_funding(self):
         """One funding moment, at `market.funding_rate`. Longs pay when it is positive."""
-        for symbol, position in self.positions.items():
-            if position.amount:
-                income = -fee_on(position.amount * self.market.reference(symbol), self.market.funding_rate)
-                self.wallet += income
-                row = {"symbol": symbol, "incomeType": "FUNDING_FEE", "income": text(income), "asset": "USDT"}
-                self.funding.append(row | {"time": self.market.now(), "tranId": next(self._ids)})
+        self.market.funding_rates.append((self.market.now(), self.market.funding_rate))
+        for symbol, _, position in self.held():
+            income = -fee_on(position.amount * self.market.reference(symbol), self.market.funding_rate)
+            self.wallet += income
+            if self.positions[symbol].margin_type == "ISOLATED":
+                position.margin += income
+            row = {"symbol": symbol, "incomeType": "FUNDING_FEE", "income": text(income), "asset": "USDT"}
+            self.funding.append(row | {"time": self.market.now(), "tranId": next(self._ids)})
 
-    def owner_close(self, symbol, quantity=None):
+    def owner_close(self, symbol, quantity=None, side="BOTH"):
         """Closes by hand, by default the whole position. Algo orders stay behind."""
-        amount = self.positions[symbol].amount
-        side, size = "SELL" if amount > 0 else "BUY", f"{Decimal(quantity or abs(amount)):f}"
-        return self._place(
-            Params(symbol=symbol, side=side, type="MARKET", quantity=size, reduceOnly="true"), "owner"
-        )
+        position = self.position(symbol, side)
+        reducing = {"reduceOnly": "true"} if side == "BOTH" else {"positionSide": side}
+        return self.owner_order(symbol, position.closing_side, quantity or abs(position.amount), **reducing)
 
     def delist(self, symbol):
         """The position is settled at the mark price."""
         super().delist(symbol)
-        if amount := self.positions[symbol].amount:
-            side = "SELL" if amount > 0 else "BUY"
-            order = Order(symbol, side, "MARKET", abs(amount), "settlement_autoclose-1", "exchange")
-            self.market_liquidity.pop(symbol, None)
-            self._accept(order)
+        for _, side, _ in self.held(symbol):
+            self._take_over(symbol, side, "settlement_autoclose-1", self.market.reference(symbol))
+
+    def fill(self, order, quantity, price=None, *, is_maker=True):
+        super().fill(order, quantity, price, is_maker=is_maker)
+        for other in self._resting(order.symbol, order.position_side):
+            if other.reduce_only and not self._reducible(other):
+                self.expire(other)
 
     def on_price(self, symbol):
+        """A liquidation costs the position's whole margin, and ends its resting limits."""
         super().on_price(symbol)
-        position, mark = self.positions[symbol], self.market.reference(symbol)
-        left = position.margin + position.amount * (mark - position.entry)
-        if position.margin_type == "ISOLATED" and left < abs(position.amount) * mark * MAINTENANCE_MARGIN:
-            side = "SELL" if position.amount > 0 else "BUY"
-            self._accept(Order(symbol, side, "MARKET", abs(position.amount), "autoclose", "exchange"))
+        for _, side, position in self.held(symbol):
+            level = self.liquidation_price(symbol, side)
+            if level and position.amount * (self.market.reference(symbol) - level) <= 0:
+                for order in self._resting(symbol, side):
+                    self.expire(order)
+                self._take_over(symbol, side, "autoclose", Decimal(text(position.bankruptcy_price)))
+
+    def _take_over(self, symbol, side, client_id, price):
+        position = self.position(symbol, side)
+        order = Order(symbol, position.closing_side, "MARKET", abs(position.amount), client_id, "exchange")
+        order.position_side = side
+        self._enter(order)
+        self.fill(order, order.quantity, price, is_maker=False)
+
+    def _resting(self, symbol, side):
+        return [order for order in self.open_orders(symbol) if order.price and order.position_side == side]
+
+    def _opening(self, symbol=None):
+        return [order for order in self.open_orders(symbol) if order.price and not order.reduce_only]
+
+    def _check_bracket(self, symbol, leverage, more=ZERO):
+        """Both sides and the resting orders count towards the notional that the leverage allows."""
+        notional = sum(abs(one.amount) for _, _, one in self.held(symbol)) * self.market.reference(symbol)
+        notional += sum(order.remaining * order.price for order in self._opening(symbol))
+        if notional + more > max(tier.cap for tier in self.tiers[symbol] if tier.leverage >= leverage):
+            raise ApiError(-2027, "Exceeded the maximum allowable position at current leverage.")
 
     def routes(self):
         routes = {
@@ -157,11 +183,16 @@ class FuturesAccount(Account):
 
     def _parse(self, params, by, id_name, *types):
         symbol, side = self.market.listing(params).symbol, params.choice("side", "BUY", "SELL")
-        if self.hedge_mode or params.get("positionSide", "BOTH") != "BOTH":
+        if (position_side := params.get("positionSide", "BOTH")) not in self._sides():
             raise ApiError(-4061, "Order's position side does not match user's setting.")
         kind, client_id = params.choice("type", *types), self._client_id(params, id_name)
         reduce_only = params.get("reduceOnly") == "true"
-        return Order(symbol, side, kind, params.decimal("quantity"), client_id, by, reduce_only=reduce_only)
+        if self.hedge_mode:
+            params.forbid("reduceOnly")
+            reduce_only = (side == "SELL") == (position_side == "LONG")
+        order = Order(symbol, side, kind, params.decimal("quantity"), client_id, by)
+        order.reduce_only, order.position_side = reduce_only, position_side
+        return order
 
     def _check(self, order):
         listing, price = self.market.listings[order.symbol], order.price or order.stop_price
@@ -188,32 +219,40 @@ class FuturesAccount(Account):
         if order.side == "SELL" and price < mark * listing.sell_band[0]:
             raise ApiError(-4024, f"Limit price can't be lower than {mark * listing.sell_band[0]}.")
         if order.reduce_only:
-            if not self._reducible(order):
-                raise ApiError(-2022, "ReduceOnly Order is rejected.")
-            order.quantity = self._fillable(order)
-        elif order.quantity * price < listing.min_notional:
+            self._check_close(order)
+            return
+        if order.quantity * price < listing.min_notional:
             raise ApiError(-4164, f"Order's notional must be no smaller than {listing.min_notional}.")
-        elif (order.quantity - self._reducible(order)) * price > self.available() * self.positions[
-            order.symbol
-        ].leverage:
-            raise ApiError(-2019, "Margin is insufficient.")
+        if (opened := order.quantity - self._reducible(order)) > 0:
+            leverage = self.positions[order.symbol].leverage
+            open_loss = max(ZERO, price - mark if order.side == "BUY" else mark - price)
+            if opened * (price / leverage + open_loss) > self.available():
+                raise ApiError(-2019, "Margin is insufficient.")
+            self._check_bracket(order.symbol, leverage, opened * price)
+
+    def _check_close(self, order):
+        """One-way mode cuts a close down to the position. Hedge mode refuses it."""
+        room, hedged = self._reducible(order), order.position_side != "BOTH"
+        if order.price and order.time_in_force == "GTC":
+            room -= sum(
+                o.remaining for o in self._resting(order.symbol, order.position_side) if o.reduce_only
+            )
+        if room <= 0 or (hedged and order.quantity > room):
+            raise ApiError(-2022, "ReduceOnly Order is rejected.")
+        order.quantity = self._fillable(order)
 
     def _reducible(self, order):
-        amount = self.positions[order.symbol].amount
+        amount = self.position(order.symbol, order.position_side).amount
         return max(ZERO, amount if order.side == "SELL" else -amount)
 
     def _fillable(self, order):
         return min(order.remaining, self._reducible(order)) if order.reduce_only else order.remaining
 
     def _settle(self, order, quantity, price, is_maker):
-        position, direction = self.positions[order.symbol], 1 if order.side == "BUY" else -1
-        closed = min(quantity, self._reducible(order))
+        position = self.position(order.symbol, order.position_side)
         fee = fee_on(quantity * price, self.maker_rate if is_maker else self.taker_rate)
-        self.wallet += closed * (position.entry - price) * direction - fee
-        kept, opened = abs(position.amount) - closed, quantity - closed
-        if opened:
-            position.entry = (kept * position.entry + opened * price) / (kept + opened)
-        position.amount += quantity * direction
+        change = quantity if order.side == "BUY" else -quantity
+        self.wallet += position.trade(change, price, self.positions[order.symbol].leverage) - fee
         return fee, self.fee_asset
 
     def _trigger_price(self, order):
@@ -222,7 +261,7 @@ class FuturesAccount(Account):
     def _trigger(self, algo):
         algo.triggered = True
         order = Order(algo.symbol, algo.side, "MARKET", algo.quantity, algo.client_id, algo.by)
-        order.reduce_only = algo.reduce_only
+        order.reduce_only, order.position_side = algo.reduce_only, algo.position_side
         if not self.names_fired_orders:
             order.client_id = f"auto{next(self._ids)}"
         try:
@@ -257,9 +296,10 @@ class FuturesAccount(Account):
         return {"algoId": order.id, "clientAlgoId": order.client_id, "code": "200", "msg": "success"}
 
     def _view(self, order):
+        shared = {"reduceOnly": order.reduce_only, "positionSide": order.position_side}
         if not order.stop_price:
-            return super()._view(order) | {"cumQuote": text(order.cost), "reduceOnly": order.reduce_only}
-        return {
+            return super()._view(order) | shared | {"cumQuote": text(order.cost)}
+        return shared | {
             "algoId": order.id,
             "clientAlgoId": order.client_id,
             "symbol": order.symbol,
@@ -268,12 +308,12 @@ class FuturesAccount(Account):
             "quantity": text(order.quantity),
             "algoStatus": order.status,
             "triggerPrice": text(order.stop_price),
-            "reduceOnly": order.reduce_only,
             "actualOrderId": str(order.child.id) if order.child and self.names_fired_orders else "",
         }
 
     def _trade_fields(self, trade):
-        return {"side": trade.order.side, "buyer": trade.order.side == "BUY", "maker": trade.is_maker}
+        side, position_side = trade.order.side, trade.order.position_side
+        return {"side": side, "positionSide": position_side, "buyer": side == "BUY", "maker": trade.is_maker}
 
     def _event(self, order):
         kind = "ALGO_UPDATE" if order.stop_price else "ORDER_TRADE_UPDATE"
@@ -299,33 +339,47 @@ class FuturesAccount(Account):
             raise ApiError(-4067, "Position side cannot be changed if there exists open orders.")
         if position.margin_type == wanted:
             raise ApiError(-4046, "No need to change margin type.")
-        if position.amount:
+        if self.held(symbol):
             raise ApiError(-4048, "Margin type cannot be changed if there exists position.")
         position.margin_type = wanted
         return {"code": 200, "msg": "success"}
 
     def _set_leverage(self, params):
-        position, leverage = self.positions[self.market.listing(params).symbol], int(params["leverage"])
-        if position.amount and position.margin_type == "ISOLATED" and leverage < position.leverage:
+        symbol, leverage = self.market.listing(params).symbol, params.integer("leverage", 0)
+        settings = self.positions[symbol]
+        if not 1 <= leverage <= self.tiers[symbol][0].leverage:
+            raise ApiError(-4028, f"Leverage {leverage} is not valid")
+        if self.held(symbol) and settings.margin_type == "ISOLATED" and leverage < settings.leverage:
             raise ApiError(
                 -4161, "Leverage reduction is not supported in Isolated Margin Mode with open positions."
             )
-        position.leverage = leverage
-        return {"symbol": params["symbol"], "leverage": leverage}
+        self._check_bracket(symbol, leverage)
+        resting = sum(order.remaining * order.price for order in self._opening(symbol))
+        if resting and resting / leverage - resting / settings.leverage > self.available():
+            raise ApiError(-2028, "Leverage is smaller than permitted: insufficient margin balance.")
+        settings.leverage = leverage
+        return {"symbol": symbol, "leverage": leverage}
 
     def _position_risk(self, params):
+        """A symbol shows while it has a position or an open order, with a row for each side."""
         if "symbol" in params:
             self.market.listing(params)
+        used = {symbol for symbol, _, _ in self.held()} | {order.symbol for order in self.open_orders()}
         return [
             {
                 "symbol": symbol,
-                "positionSide": "BOTH",
-                "positionAmt": text(held.amount),
-                "entryPrice": text(held.entry),
+                "positionSide": side,
+                "positionAmt": text((held := self.position(symbol, side)).amount),
+                "entryPrice": text(held.amount and held.entry),
+                "liquidationPrice": text(held.amount and self.liquidation_price(symbol, side)),
             }
-            for symbol, held in self.positions.items()
-            if held.amount and params.get("symbol") in (None, symbol)
+            for symbol in sorted(used)
+            if params.get("symbol") in (None, symbol)
+            for side in self._sides()
         ]
+
+    def _sides(self):
+        return ("LONG", "SHORT") if self.hedge_mode else ("BOTH",)
 
     def _account(self, _):
         cash = {"walletBalance": text(self.wallet), "availableBalance": text(self.available())}

@@ -23,6 +23,7 @@ class MarketData:
         self.references = {}  # symbol: the centre of its price band, if not the last price
         self.spread_ticks = 0  # how far bid and ask each stand from the last price
         self.funding_rate = Decimal("0.0001")
+        self.funding_rates = []  # (milliseconds, rate) of each funding moment so far
         for listing, price in default_listings(name):
             self.add(listing, price)
 
@@ -75,6 +76,7 @@ class MarketData:
             routes["referencePrice"] = self._per_symbol(self._reference_price)
             return {("GET", f"/api/v3/{path}"): route for path, route in routes.items()}
         routes["premiumIndex"] = self._per_symbol(self._premium)
+        routes["fundingRate"] = self._funding_rates
         versioned = {("GET", "/fapi/v2/ticker/price"): routes["ticker/price"]}
         return versioned | {("GET", f"/fapi/v1/{path}"): route for path, route in routes.items()}
 
@@ -113,6 +115,14 @@ class MarketData:
             "lastFundingRate": text(self.funding_rate),
             "nextFundingTime": (self.now() // FUNDING_PERIOD + 1) * FUNDING_PERIOD,
         }
+
+    def _funding_rates(self, params):
+        symbol = self.listing(params).symbol
+        return [
+            {"symbol": symbol, "fundingTime": at, "fundingRate": text(rate)}
+            for at, rate in self.funding_rates
+            if at >= params.integer("startTime", 0)
+        ][: min(params.integer("limit", 100), 1000)]
 
     def _depth(self, params):
         listing, limit = self.listing(params), params.integer("limit", 100)

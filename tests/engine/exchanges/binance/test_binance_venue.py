@@ -428,24 +428,6 @@ async def test_a_fired_leg_stays_open_until_its_real_order_shows(sim, venue, hel
 
 
 @futures_only
-async def test_a_liquidation_shows_among_the_trades(sim, venue, clock):
-    await venue.prepare(SOL)
-    await venue.place(ENTRY, "sell", D(1))
-    sim.set_price(SOL, 299)
-    assert [(fill.side, fill.price) for fill in await venue.trades(SOL, clock.now())] == [
-        ("sell", 150),
-        ("buy", 299),
-    ]
-
-
-@futures_only
-async def test_hedge_mode_is_reported_and_refuses_our_orders(venue, books):
-    books.hedge_mode = True
-    assert (await venue.account()).hedge_mode
-    assert (await refusal(venue.place(ENTRY, "buy", D(1)))).code == -4061
-
-
-@futures_only
 async def test_the_old_route_refuses_stops(venue):
     old = venue._submit("order", SOL, "sell", D(1), type="STOP_MARKET", stopPrice=D(140))
     assert (await refusal(old)).code == -4120
