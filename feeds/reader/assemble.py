@@ -1,6 +1,7 @@
 """Puts the blocks of a post together into one reading."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from feeds.reader.blocks import split_blocks, subject
 from feeds.reader.coins import coin_of
@@ -9,7 +10,7 @@ from feeds.reader.exits import Exit, listed_coins, read_exit
 from feeds.reader.label import label
 from feeds.reader.languages import may_hide_a_denial
 from feeds.reader.levels import collect_levels
-from feeds.reader.reading import Call, Reading
+from feeds.reader.reading import Action, Call, Reading
 from feeds.reader.reports import is_update, reports_outcome
 from feeds.reader.reversals import find_reversal
 from feeds.reader.tokens import Token, has
@@ -34,7 +35,11 @@ def read(
     tokens = label(text, aliases, sought)
     parent = None if reply_to_text is None else _trades_in(label(reply_to_text, aliases, sought))
     reading = _read(tokens, parent, is_reply=bool(reply_to_text))
-    return Reading("noise") if reading.entries and may_hide_a_denial(tokens) else reading
+    if reading.entries and may_hide_a_denial(tokens):
+        return Reading("noise")
+    named = {token.symbol for token in tokens}
+    cancels = [Action("cancel_entries", symbol if symbol in named else None) for symbol in reading.cancels]
+    return replace(reading, actions=tuple(cancels))
 
 
 def calls_in(text: str, aliases: Mapping[str, str] | None = None) -> tuple[Call, ...]:
@@ -56,7 +61,8 @@ def prices_for(text: str, symbol: str, aliases: Mapping[str, str] | None = None)
             levels = collect_levels(block, symbol)
             if levels.labelled or len(levels.entry) > 1:
                 stop = next(iter(levels.stops), None)
-                return Call(symbol, None, tuple(levels.entry), stop, tuple(levels.targets))
+                entries = tuple(levels.entry)
+                return Call(symbol, None, entries, stop, tuple(levels.targets), tuple(dict.fromkeys(entries)))
     return None
 
 

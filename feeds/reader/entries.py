@@ -7,6 +7,7 @@ from feeds.reader.boasts import without_boasts
 from feeds.reader.levels import Levels, collect_levels
 from feeds.reader.reading import Call
 from feeds.reader.reports import reports_outcome
+from feeds.reader.timing import is_at_market, is_breakout
 from feeds.reader.tokens import Sign, Token, at, has, lines, says
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, LABELS, SIDES, Role, Side, word_set
 
@@ -27,7 +28,7 @@ def read_entries(block: list[Token], *, is_terse: bool) -> list[Call]:
         return []
     if levels.count >= 2 or len(levels.labelled) >= 2:
         side = None if _is_amendment(block, coin, levels) else _side_of_full_call(block, levels)
-        return [_call(coin.symbol, side, levels)] if side else []
+        return [_call(block, coin.symbol, side, levels)] if side else []
     return _plain_calls(block, coin, levels) if is_terse or levels.labelled else []
 
 
@@ -142,12 +143,12 @@ def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
         return []
     (side,) = sides
     if levels.count:
-        return [_call(coin.symbol, side, levels)] if coin.sign or levels.labelled else []
+        return [_call(block, coin.symbol, side, levels)] if coin.sign or levels.labelled else []
     is_by_verb = any(token is coin and stands_by_verb(block, i) for i, token in enumerate(block))
     if coin.sign < Sign.KNOWN and not (coin.sign and is_by_verb):
         return []
     listed = [token.symbol for token in coin.clause.within(block) if token.sign >= Sign.KNOWN]
-    return [Call(symbol, side) for symbol in dict.fromkeys([*listed, coin.symbol])]
+    return [_call(block, symbol, side, levels) for symbol in dict.fromkeys([*listed, coin.symbol])]
 
 
 def _calls_a_side(token: Token) -> bool:
@@ -193,7 +194,7 @@ def _is_taken_back(block: list[Token], word: Token, levels: Levels) -> bool:
     return False
 
 
-def _call(symbol: str, side: Side, levels: Levels) -> Call:
+def _call(block: list[Token], symbol: str, side: Side, levels: Levels) -> Call:
     """Levels on the wrong side of the entry are left out."""
     sign = 1 if side == "long" else -1
     entry = sorted({min(levels.entry), max(levels.entry)}) if levels.entry else []
@@ -201,4 +202,14 @@ def _call(symbol: str, side: Side, levels: Levels) -> Call:
     stops = [price for price in levels.stops if middle is None or sign * price < middle]
     targets = {price for price in levels.targets if middle is None or sign * price > middle}
     nearest_first = sorted(targets, key=lambda price: sign * price)
-    return Call(symbol, side, tuple(entry), stops[0] if stops else None, tuple(nearest_first))
+    breakout = is_breakout(block, side, levels)
+    return Call(
+        symbol,
+        side,
+        tuple(entry),
+        stops[0] if stops else None,
+        tuple(nearest_first),
+        entries=tuple(dict.fromkeys(levels.entry)),
+        at_market=not breakout and is_at_market(block, levels),
+        breakout=breakout,
+    )

@@ -1,12 +1,13 @@
 """Gives each token its role."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import cache, lru_cache
 
 from feeds.reader.coins import find_coins, join_han_tickers, split_pair
 from feeds.reader.languages import mark_unread
 from feeds.reader.normalise import normalise
-from feeds.reader.numbers import label_numbers
+from feeds.reader.numbers import label_numbers, spelled_at
 from feeds.reader.tokens import Sign, Token, at, group_clauses, has, says, tokenise
 from feeds.reader.vocabulary import LABELS, TRADE_WORDS, Phrases, Role, listed, word_file
 
@@ -25,6 +26,12 @@ def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> lis
     _read_additions(tokens)
     group_clauses(tokens)
     return tokens
+
+
+def numbers_in(text: str) -> frozenset[Decimal]:
+    """Every number that stands in a post. Digits that can be read in two ways, as 2,450 can, give both."""
+    tokens = label_numbers(tokenise(normalise(text)), _phrases("unit"), _phrases("month"))
+    return frozenset(number for index in range(len(tokens)) for number in spelled_at(tokens, index))
 
 
 def _read_additions(tokens: list[Token]) -> None:

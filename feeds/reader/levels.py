@@ -31,6 +31,7 @@ class Levels:
     stops: list[Decimal] = field(default_factory=list)
     labelled: set[Role] = field(default_factory=set)  # the labels that were given a value
     start: int | None = None  # where the first price stands
+    first_entry: int | None = None  # where the first entry price stands
     ticked: int = 0  # targets followed by a check mark
     is_ornate: bool = False  # the stop is followed by a symbol too, so check marks may be ornament
 
@@ -148,6 +149,8 @@ class _Scanner:
             if self.label is Role.ENTRY and Role.ENTRY not in self.levels.labelled:
                 self.found = [number for number in self.found if number[0] is not Role.ENTRY]
             self.levels.labelled.add(self.label)
+        if self.label is Role.ENTRY and all(label is not Role.ENTRY for label, _ in self.found):
+            self.levels.first_entry = index
         self.found.append((self.label, options))
         self.filled.add(self.label)
         if self.levels.start is None:

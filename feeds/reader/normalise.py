@@ -5,6 +5,7 @@ import unicodedata
 from functools import cache, lru_cache
 
 from feeds.reader.vocabulary import coin_list, word_file
+from feeds.struck import standing
 
 _KEYCAP = re.compile("([0-9])\ufe0f?\u20e3")
 _TIMES = re.compile("(?<=[0-9])✖|✖\ufe0f?(?=[1-9])")  # anywhere else it is a bullet
@@ -23,10 +24,11 @@ _FRACTION = re.compile(r"(?<![\w./:])(?:1/[234]|2/3|3/4)(?![\w./])")
 _BARE_POINT = re.compile(r"(?<=[ :$@])\.(?=[0-9])")
 # Chinese punctuation is never a decimal point or a thousands separator.
 _SPACED = {"，": ", ", "、": ", ", "。": ". ", "\r": "\n", "\u2028": "\n", "\t": "  ", "🔟": " 10) "}
+_SPACED |= {"،": ", ", "؛": "; ", "؟": "?", "٪": "%", "٫": ".", "٬": ","}
 
 
 def normalise(text: str) -> str:
-    text = _KEYCAP.sub(r" \1) ", text.replace("\r\n", "\n"))
+    text = _KEYCAP.sub(r" \1) ", standing(text).replace("\r\n", "\n"))
     text = _TIMES.sub("x", text)
     text = _SUBSCRIPT_ZEROS.sub(lambda match: "0" * unicodedata.digit(match[1]), text)
     text = _UNUSUAL.sub(lambda match: _plain(match[0]), text)

@@ -125,6 +125,15 @@ def readings(written: str) -> list[Prices]:
     return [prices for prices in found if all(prices)]
 
 
+def spelled_at(tokens: list[Token], index: int) -> list[Decimal]:
+    """All that a token may mean. A list number can run into its price, as in "TP1 155" and "TP1155"."""
+    token, before = tokens[index], at(tokens, index - 1)
+    options = readings(token.text)
+    if options and (token.text[1:2] == " " or (before.text.upper() == "TP" and not token.gap)):
+        options += readings(token.text[1:].strip())
+    return [number for prices in options for number in prices]
+
+
 def _as_lists(written: str) -> list[Prices]:
     parts = written.split(" " if " " in written else ",")
     if len(parts) < 2:

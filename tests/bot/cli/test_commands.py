@@ -54,9 +54,8 @@ async def test_read_gives_a_line_for_each_post_and_names_a_bad_one():
     ]
     result = await command("read --json", "\r\n".join([*map(json.dumps, posts), "", "nonsense"]))
     entry, leave = map(json.loads, result.stdout.splitlines())
-    assert entry["calls"] == [
-        {"symbol": "SOLUSDT", "side": "long", "entry": ["150"], "stop": "146", "targets": ["160"]}
-    ]
+    levels = {"entry": ["150"], "stop": "146", "targets": ["160"], "entries": ["150"]}
+    assert entry["calls"] == [{"symbol": "SOLUSDT", "side": "long", **levels}]
     assert (entry["kind"], leave["kind"], leave["calls"][0]["symbol"]) == ("entry", "exit", "ETHUSDT")
     assert "Line 4" in str(result.exception)
 

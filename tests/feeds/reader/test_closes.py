@@ -101,5 +101,5 @@ def test_the_command_prints_closes_only_beside_an_entry_that_has_them():
 
     plain, sweep, reversal = map(json.loads, CliRunner().invoke(app, ["--json"], lines).stdout.splitlines())
 
-    assert list(plain) == list(sweep) == ["kind", "calls"]
+    assert list(plain) == list(sweep) == ["kind", "calls", "actions"]
     assert [(call["symbol"], call["side"]) for call in reversal["closes"]] == [("BTCUSDT", "long")]
