@@ -28,7 +28,7 @@ def _label(market: Market, exchange: str) -> str:
 
 class Markets:
     def __init__(self, settings: Settings, db: Database, supervisor: Supervisor) -> None:
-        self.engine = Engine(db, self.broker, settings.home.low_on_disk)
+        self.engine = Engine(db, self.broker, settings.home.low_on_disk, settings.costs)
         # By the market's label, and whether it is the demo one.
         self.streams: dict[tuple[str, bool], ExchangePrices] = {}
         self._settings = settings
@@ -93,6 +93,7 @@ class Markets:
             prices,
             forbidden=forbidden if needed else None,
             has_keys=all(keys.values()),
+            costs=self._settings.costs,
         )
 
     def watch(self, accounts: Iterable[Account]) -> None:

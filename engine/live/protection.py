@@ -27,7 +27,7 @@ _WRITES_PER_TRANCHE = 4
 async def maintain(turn: TradeTurn, rules: SymbolRules) -> None:
     closing = turn.executor.closing
     named = {f"t{index}" for index in range(len(turn.executor.targets))}
-    # A follow-up can leave fewer targets. On spot their coins are freed first. On futures their stops go last.
+    # A follow-up can leave fewer targets. On spot their coins are freed first; futures stops go last.
     surplus = [
         one
         for one in turn.working

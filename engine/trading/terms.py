@@ -67,7 +67,8 @@ def _typed_shares(value: object) -> object:
     text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if value is None or text.strip().lower() in ("equal", ""):
         return None
-    return re.findall(r"[^\s,;/%\[\]]+", text)
+    # Beside another separator, a comma is a decimal one.
+    return re.findall(r"[^\s;/%\[\]]+" if re.search("[;/]", text) else r"[^\s,%\[\]]+", text)
 
 
 def _typed_risk(value: object) -> object:

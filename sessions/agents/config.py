@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from engine.prices import Market
 from engine.symbols import normalise, plain_symbol
-from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms
+from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, lower_case
 from feeds.errors import FeedError
 from feeds.references import channel_reference
 
@@ -73,20 +73,16 @@ def _aliases(value: object) -> object:
     return pairs
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 Channels = Annotated[tuple[str, ...] | None, BeforeValidator(_channels)]
 Symbols = Annotated[tuple[str, ...] | None, BeforeValidator(_symbols)]
 
 
 class AgentConfig(Terms):
-    decider: Annotated[Literal["claude", "rules", "external"], BeforeValidator(_lower)] = "claude"
+    decider: Annotated[Literal["claude", "rules", "external"], BeforeValidator(lower_case)] = "claude"
     model: Annotated[str, Field(min_length=1, max_length=200)] = "claude-sonnet-5-6"
-    mode: Annotated[Mode, BeforeValidator(_lower)] = "paper"
-    market: Annotated[Market, BeforeValidator(_lower)] = "spot"
-    levels: Annotated[Literal["fixed", "posted"], BeforeValidator(_lower)] = "fixed"
+    mode: Annotated[Mode, BeforeValidator(lower_case)] = "paper"
+    market: Annotated[Market, BeforeValidator(lower_case)] = "spot"
+    levels: Annotated[Literal["fixed", "posted"], BeforeValidator(lower_case)] = "fixed"
     channels: Channels = None
     symbols: Symbols = None
     aliases: Annotated[dict[str, str], BeforeValidator(_aliases)] = Field(default_factory=dict)
@@ -94,7 +90,9 @@ class AgentConfig(Terms):
     daily_model_budget: Number = Decimal(5)
     heartbeat_minutes: Duration = Decimal(60)
     images: bool = True
-    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"] | None, BeforeValidator(_lower)] = None
+    effort: Annotated[
+        Literal["low", "medium", "high", "xhigh", "max"] | None, BeforeValidator(lower_case)
+    ] = None
     max_rounds: Count = 8
     tick_timeout_seconds: Annotated[Duration, Field(gt=0)] = Decimal(120)
     model_input_price: Number | None = None

@@ -243,5 +243,7 @@ def _check_together(config: AgentConfig, defaults: Defaults | None) -> None:
         raise UserError(
             "position_cost is more than capital, so nothing could open. Lower it, or raise capital."
         )
+    if config.leverage > 1 and config.market != "futures":
+        raise UserError("leverage needs `market: futures`. Set that, or remove leverage.")
     if (config.model_input_price is None) != (config.model_output_price is None):
         raise UserError("set both model_input_price and model_output_price, or neither")

@@ -23,6 +23,8 @@ _HASHTAGS = re.compile(r"\S[ \t]+#(?P<first>\w+)(?P<rest>.*)")
 def check_number(key: str, typed: str) -> None:
     """The unit must be the key's own, and a dot must not pass for a thousands separator."""
     unit, text = _unit(key), typed.strip()
+    if key == "risk_per_trade" and "%" not in text:
+        unit = "USDT"
     if unit is None:
         return
     if ("%" in text and unit != "percent") or (_MONEY_SIGN.search(text) and not unit.startswith("USD")):

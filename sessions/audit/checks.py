@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from engine.views.dumps import DRAFT
+from sessions.ticks.log import OPPOSITE_CALL
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,7 +212,7 @@ FIRST_FAULTS = (
         ("tool_call",),
         _named("The tick of trade", "trade_id"),
         f"WHEN {_logged('tool')} IN ('open_position', 'create_executor') AND {_differs('tick_id')} "
-        "THEN 'was altered'",
+        f"AND {_logged('result')} NOT LIKE '{OPPOSITE_CALL}%' THEN 'was altered'",
         f"CROSS JOIN executors r ON {_same(id='trade_id')}",
     ),
     _first_fault(

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import groupby
@@ -28,7 +28,7 @@ from sessions.agents.agent import Agent
 from sessions.agents.config import Defaults, Definition
 from sessions.deciders import Decider, DeciderError
 from sessions.deciders.pool import DeciderPool
-from sessions.ticks.log import Tick
+from sessions.ticks.log import OPPOSITE_CALL, Tick
 from sessions.views.snapshots import KEPT, write_snapshot
 from sessions.workspace import Workspace
 
@@ -51,6 +51,7 @@ class ReplayResult:
     skipped: dict[int, str]  # by post number
     closes: dict[str, int]  # the post that closed a trade, by trade id
     model_cost: Decimal
+    follow_ups: dict[str, list[int]] = field(default_factory=dict)  # the other posts that it obeyed
 
     @property
     def pnl(self) -> Decimal:
@@ -60,7 +61,12 @@ class ReplayResult:
         return {
             "posts": self.posts,
             "trades": [
-                trade.as_trade() | {"close_post_id": self.closes.get(trade.id)} for trade in self.trades
+                trade.as_trade()
+                | {
+                    "close_post_id": self.closes.get(trade.id),
+                    "follow_up_post_ids": self.follow_ups.get(trade.id, []),
+                }
+                for trade in self.trades
             ],
             "skipped": [{"post_id": number, "reason": reason} for number, reason in self.skipped.items()],
             "pnl": self.pnl,
@@ -126,7 +132,7 @@ class Replay:
         if home:
             _claim(home)
         self.db = Database(home.database if home else None, self.clock, durable=False)
-        self.engine = Engine(self.db, lambda mode, market: self._broker)
+        self.engine = Engine(self.db, lambda mode, market: self._broker, costs=costs)
         broker = _SpotBroker if as_live and definition.config.market == "spot" else CandleBroker
         self._broker: CandleBroker = broker(self.engine.ledger, self.clock, series, costs, marks=bool(home))
         self.workspace = Workspace(self.engine, home, durable=False)
@@ -221,7 +227,7 @@ class Replay:
                     ) from error
 
     def _result(self) -> ReplayResult:
-        """Each post is a trade's source, closes one, or is skipped with a reason."""
+        """Each post is a trade's source, closes or changes one, or is skipped with a reason."""
         executors = self.engine.ledger.everything()
         trades = [executor for executor in executors if executor.status == "closed"]
         reasons = {
@@ -229,10 +235,27 @@ class Replay:
             for event in self.db.latest_events(self.agent.name, "skip", -1)
         }
         closes: dict[str, int] = {}
+        follow_ups: dict[str, list[int]] = {}
         for executor in executors:
             if executor.status != "closed" and executor.source and executor.source.post_id is not None:
                 reasons[executor.source.post_id] = executor.detail
-            if (closer := self._closing_post(executor)) is None:
+            later, closer = self._later_posts(executor)
+            proposed = {
+                one.source.post_id for one in executor.revisions if one.source and one.state != "obeyed"
+            }
+            obeyed = {
+                one.source.post_id for one in executor.revisions if one.source and one.state == "obeyed"
+            }
+            for number in later:
+                if number in proposed - obeyed:
+                    reasons.setdefault(
+                        number, "It would raise the loss at the stop, which needs the owner's Approve"
+                    )
+                elif executor.status == "closed":
+                    follow_ups.setdefault(executor.id, []).append(number)
+                else:
+                    reasons.setdefault(number, f"A follow-up on {executor.symbol}, which never filled")
+            if closer is None:
                 continue
             if executor.close_reason == "closed":
                 closes[executor.id] = closer
@@ -242,18 +265,23 @@ class Replay:
                 )
                 reasons[closer] = f"An exit from {executor.symbol}, which ended {ended}"
         used = {trade.source.post_id for trade in trades if trade.source} | set(closes.values())
+        used.update(*follow_ups.values())
         posts = dict(map(tuple, self.db.rows("SELECT number, post_number FROM messages ORDER BY number")))
         reasons |= {part: "A further picture of an album" for part, post in posts.items() if part != post}
         unread = "Not read, because the day's model budget was spent"
         skipped = {number: reasons.get(number, unread) for number in posts if number not in used}
         return ReplayResult(
-            len(posts), trades, skipped, closes, self.workspace.model_calls.spend(self.agent.name)
+            len(posts), trades, skipped, closes, self.workspace.model_calls.spend(self.agent.name), follow_ups
         )
 
-    def _closing_post(self, executor: Executor) -> int | None:
-        calls = self.workspace.ticks.calls_on(executor.id)
-        versions = [call.version_id for call in calls if call.tool == "close_position" and call.version_id]
-        return self.workspace.posts.version(versions[0]).number if versions else None
+    def _later_posts(self, executor: Executor) -> tuple[list[int], int | None]:
+        """The posts that changed a trade, and the one that ended it."""
+        calls = [one for one in self.workspace.ticks.calls_on(executor.id) if one.version_id]
+        later = [one for one in calls if not one.opens or one.result.startswith(OPPOSITE_CALL)]
+        numbers = [self.workspace.posts.version(one.version_id or 0).number for one in later]
+        if later and executor.closing and executor.close_note == later[-1].args["note"]:
+            return numbers[:-1], numbers[-1]
+        return numbers, None
 
 
 def _span(

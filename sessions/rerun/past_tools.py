@@ -6,16 +6,16 @@ from decimal import Decimal
 
 from engine.errors import Refusal
 from engine.risk import checks
-from engine.risk.checks import Moment, passed
+from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Block, room_blocks, stale_block
 from engine.storage import to_json
 from engine.symbols import normalise, plain_symbol
-from engine.trading.executors import Executor, ExecutorType, Side
+from engine.trading.executors import Executor, ExecutorType
 from engine.views.dumps import Document
 from feeds.posts import Post
 from sessions.rerun.past import PastSources
-from sessions.ticks.log import COMMAND_TOOLS, Tick, ToolCall
-from sessions.toolbox.calls import ToolResult, command_reply
+from sessions.ticks.log import COMMAND_TOOLS, OPPOSITE_CALL, Tick, ToolCall
+from sessions.toolbox.calls import ToolResult
 from sessions.toolbox.follow_ups import Exit
 from sessions.toolbox.market import (
     MARKET_TOOLS,
@@ -24,14 +24,20 @@ from sessions.toolbox.market import (
     RoutineArguments,
     StopArguments,
 )
+from sessions.toolbox.numbers import with_numbers
+from sessions.toolbox.replies import reply_to
 from sessions.toolbox.specs import (
     CHANNEL_TOOLS,
+    OPEN_AS_POSTED,
+    UPDATE_POSITION,
     Arguments,
     CloseArguments,
     OpenArguments,
     ToolSpec,
+    UpdateArguments,
     find_tool,
 )
+from sessions.toolbox.updates import revision_asked
 
 
 class PastTools:
@@ -73,10 +79,11 @@ class PastTools:
         if isinstance(arguments, RoutineArguments):
             raise Refusal("This routine's result for that moment is not on record. Decide from the status")
         if same and same.trade_id:
-            self._repeat(same.trade_id, isinstance(arguments, OpenArguments | CreateArguments))
+            if call.opens or call.closes:
+                self._repeat(same.trade_id, call.opens and not same.result.startswith(OPPOSITE_CALL))
             return replace(call, result=same.result, trade_id=same.trade_id)
         executor = self._judged(arguments)
-        return replace(call, result=command_reply(executor), trade_id=executor.id)
+        return replace(call, result=reply_to(call, executor), trade_id=executor.id)
 
     def _same_call(self, call: ToolCall, *, strictly: bool = False) -> ToolCall | None:
         """A recorded reply holds only if what came before it, and bore on it, has been done again."""
@@ -87,7 +94,7 @@ class PastTools:
         same, then = self.recorded[places[repeats]], self.recorded[: places[repeats]]
         if _done(then) == _done(self.calls):
             return same
-        opens = call.tool in ("open_position", "create_executor")  # and so needs room beside other coins
+        opens = call.opens  # and so needs room beside other coins
         return (
             None if strictly or opens or _done(then, _coin(call)) != _done(self.calls, _coin(call)) else same
         )
@@ -102,33 +109,54 @@ class PastTools:
     def _judged(self, arguments: Arguments) -> Executor:
         active = self._ledger.active()
         match arguments:
-            case OpenArguments(symbol=symbol, position=side, post_id=post_id):
-                return self._entry(symbol, side, post_id, "position")
-            case CreateArguments(symbol=symbol, position=position, type=kind):
-                return self._entry(symbol, position or "long", None, kind)
+            case OpenArguments():
+                return self._entry(arguments, "position")
+            case CreateArguments(symbol=symbol, position=position, type=kind, note=note):
+                return self._entry(OpenArguments(symbol=symbol, position=position or "long", note=note), kind)
+            case UpdateArguments(symbol=symbol):
+                # The trade's levels of that moment are not on record, so only the post is judged.
+                exit = Exit.of(self._sources, arguments)
+                trade = passed(checks.trades_meant(active, symbol, exit.pick))[-1]
+                return replace(trade, revisions=(revision_asked(self._sources, exit, arguments, trade),))
             case CloseArguments(symbol=symbol):
                 exit = Exit.of(self._sources, arguments)
-                found = checks.trade_to_close(active, symbol, exit.only_unfilled, exit.check)
+                found = passed(checks.trades_meant(active, symbol, exit.pick))
+                if (
+                    exit.only_unfilled
+                    and (found := passed(checks.with_entries_waiting(found)))[-1].status == "open"
+                ):
+                    return found[-1]
             case StopArguments(id=executor_id):
-                found = checks.trade_to_stop(active, executor_id)
-        return self._ledger.imagine_exit(passed(found))
+                found = [passed(checks.trade_to_stop(active, executor_id))]
+        return [self._ledger.imagine_exit(trade) for trade in found][-1]
 
-    def _entry(self, symbol: str, side: Side, post_id: int | str | None, kind: ExecutorType) -> Executor:
+    def _entry(self, arguments: OpenArguments, kind: ExecutorType) -> Executor:
         market, now = self._tick.facts["market_data"], self._tick.started_at
         prices = {name: Decimal(str(shown["price"])) for name, shown in market.items() if shown["price"]}
-        moment = Moment(now, market, self._ledger.active(), prices.get, self._obstacle)
-        listed = passed(checks.free_symbol(moment, symbol))
-        entry = checks.proposed(self._sources.definition.account(), now, listed, side, kind)
-        # The price at the post's own time is not on record, so no drift can show.
-        backing = replace(self._sources.backing(listed, side, post_id), price_then=prices.get(listed))
+        equity, sources = Decimal(str(self._tick.facts["risk_state"]["equity"])), self._sources
+        moment = Moment(now, market, self._ledger.active(), prices.get, self._obstacle, equity=lambda: equity)
+        listed = passed(checks.allowed_symbol(moment, arguments.symbol))
+        entry = checks.proposed(sources.definition.account(), now, listed, arguments.position, kind)
+
+        def find_backing(listed: str) -> Backing:
+            backing = with_numbers(
+                sources, sources.backing(listed, entry.side, arguments.post_id), listed, arguments
+            )
+            # The price at the post's own time is not on record, so no drift can show.
+            return replace(backing, price_then=prices.get(listed))
+
+        backing, opposite = passed(checks.make_way(moment, entry, find_backing))
+        if (ended := list(map(self._ledger.imagine_exit, opposite))) and entry.terms.opposite_call == "close":
+            return replace(ended[-1], closing="closed")
+        moment = replace(moment, active=self._ledger.active())
         entry, _ = passed(checks.admit(moment, replace(entry, id=f"rerun{len(self.calls)}"), backing))
         return self._ledger.imagine_entry(entry)
 
     def _obstacle(self, entry: Executor) -> Refusal | None:
         """The guards as the status showed them, but for the room that this rerun has freed or taken."""
         facts, active = self._tick.facts, self._ledger.active()
-        held = {one.symbol for one in active} - {entry.symbol}
-        is_as_full = len(held) >= len({shown["symbol"] for shown in facts["executors"]})
+        held = [one for one in active if not (one.closing and one.symbol == entry.symbol)]
+        is_as_full = len(held) >= len(facts["executors"])
         blocks = [Block(**shown) for shown in facts["risk_state"]["blocks"]]
         blocks = [one for one in blocks if is_as_full or one.guard not in ("positions", "exposure")]
         if _done(self.calls):
@@ -160,7 +188,9 @@ def _request(call: ToolCall) -> str:
 
 def _is_malformed(call: ToolCall) -> bool:
     try:
-        find_tool(CHANNEL_TOOLS + MARKET_TOOLS, call.tool).validate(call.args)
+        find_tool((OPEN_AS_POSTED, UPDATE_POSITION, *CHANNEL_TOOLS, *MARKET_TOOLS), call.tool).validate(
+            call.args
+        )
     except Refusal:
         return True
     return False

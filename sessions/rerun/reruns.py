@@ -24,7 +24,7 @@ from sessions.ticks.log import Tick
 from sessions.ticks.tick import decision
 from sessions.toolbox.calls import tools_of
 from sessions.toolbox.market import MARKET_TOOLS
-from sessions.toolbox.specs import CHANNEL_TOOLS, ToolSpec
+from sessions.toolbox.specs import CHANNEL_TOOLS, OPEN_AS_POSTED, UPDATE_POSITION, ToolSpec
 from sessions.views.status_posts import estimated_tokens
 from sessions.workspace import Workspace
 
@@ -174,10 +174,10 @@ class Reruns:
 
 def _as_offered(offered: list[dict[str, Any]]) -> list[ToolSpec]:
     """In the words that the model read then."""
-    known = {spec.name: spec for spec in (*CHANNEL_TOOLS, *MARKET_TOOLS)}
+    known = {spec.name: spec for spec in (*CHANNEL_TOOLS, UPDATE_POSITION, *MARKET_TOOLS)}
     return [
         replace(
-            known[tool["name"]],
+            OPEN_AS_POSTED if "entries" in tool["input_schema"]["properties"] else known[tool["name"]],
             description=tool["description"],
             properties=tool["input_schema"]["properties"],
         )

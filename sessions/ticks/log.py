@@ -11,7 +11,8 @@ from engine.secrets import scrub
 from engine.storage import Database, to_json
 
 Origin = Literal["post", "directive", "heartbeat", "owner", "mcp"]
-COMMAND_TOOLS = ("open_position", "close_position", "create_executor", "stop_executor")
+COMMAND_TOOLS = ("open_position", "close_position", "update_position", "create_executor", "stop_executor")
+OPPOSITE_CALL = "opposite call"  # begins the result of an entry that only ended another trade
 _ENDED_IN_SESSION = "agent = ? AND session = ? AND state != 'running' ORDER BY number DESC LIMIT ?"
 
 
@@ -48,6 +49,10 @@ class ToolCall:
     trade_id: str | None = None
     version_id: int | None = None  # the post that it answers
     tick_id: int | None = None
+
+    @property
+    def opens(self) -> bool:
+        return self.tool in ("open_position", "create_executor")
 
     @property
     def closes(self) -> bool:

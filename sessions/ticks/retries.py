@@ -50,7 +50,7 @@ class Retry:
         if named_post and named_post.post_id is not None:
             return
         for done in self.commands:
-            if done.trade_id and not done.closes:
+            if done.trade_id and done.opens:
                 executor = self.workspace.engine.ledger.get(done.trade_id)
                 if same_coin(executor.symbol, symbol) and executor.side == side:
                     raise Refusal(_REPEAT)
@@ -63,8 +63,8 @@ class Retry:
         held = [one for one in self.workspace.engine.ledger.active(agent) if same_coin(one.symbol, symbol)]
         closed_before = False
         for done in self.commands:
-            if not done.closes:
+            if done.opens:
                 if closed_before and held and done.trade_id == held[-1].id:
                     raise Refusal(_REPEAT)
-            elif isinstance(done.args, dict) and version_id in (None, done.version_id):
+            elif done.closes and isinstance(done.args, dict) and version_id in (None, done.version_id):
                 closed_before |= same_coin(normalise(str(done.args.get("symbol", ""))), symbol)

@@ -15,7 +15,7 @@ from sessions.agents.session_log import Session
 from sessions.deciders import Briefing, Decider, DeciderError, Outcome
 from sessions.prompts import system_prompt
 from sessions.ticks.inbox import Batch, Inbox
-from sessions.ticks.log import COMMAND_TOOLS, Tick, ToolCall
+from sessions.ticks.log import COMMAND_TOOLS, OPPOSITE_CALL, Tick, ToolCall
 from sessions.toolbox.calls import Toolbox
 from sessions.toolbox.sources import Sources
 from sessions.views.markdown import clipped
@@ -192,8 +192,8 @@ def _described(call: ToolCall) -> str:
     kind = next(
         (word for word in ("grid", "long", "short") if word in (args.get("type"), args.get("position"))), ""
     )
-    verb = "Close" if call.closes else "Open"
+    verb = "Open" if call.opens else "Close" if call.closes else "Update"
     action = " ".join(filter(None, (verb, kind, subject)))
     if call.ok:
-        return action
+        return f"Close {subject} on an opposite call" if call.result.startswith(OPPOSITE_CALL) else action
     return f"{action} refused ({'bad arguments' if 'argument' in call.result else call.result})"

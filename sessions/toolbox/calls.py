@@ -3,14 +3,14 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from engine.errors import Refusal, UserError
-from engine.money import exact
 from engine.risk.checks import Backing
 from engine.secrets import scrub
 from engine.storage import kinds
 from engine.symbols import normalise, resolve
-from engine.trading.executors import Executor, ExecutorType, Side
+from engine.trading.executors import Executor, ExecutorType
 from engine.views.dumps import Document, Dump
 from feeds.posts import Post
 from sessions.agents.config import Definition
@@ -24,15 +24,23 @@ from sessions.toolbox.market import (
     RoutineArguments,
     StopArguments,
 )
+from sessions.toolbox.numbers import with_numbers
+from sessions.toolbox.replies import reply_to
 from sessions.toolbox.sources import Sources, is_post
 from sessions.toolbox.specs import (
-    CHANNEL_TOOLS,
+    CLOSE_POSITION,
+    GET_STATUS,
+    OPEN_AS_POSTED,
+    OPEN_POSITION,
+    UPDATE_POSITION,
     Arguments,
     CloseArguments,
     OpenArguments,
     ToolSpec,
+    UpdateArguments,
     find_tool,
 )
+from sessions.toolbox.updates import revision_asked
 
 Command = Callable[[], Executor]
 
@@ -52,7 +60,11 @@ class _Undo(Exception):
 
 
 def tools_of(definition: Definition) -> tuple[ToolSpec, ...]:
-    return CHANNEL_TOOLS if definition.channels else CHANNEL_TOOLS + MARKET_TOOLS
+    config = definition.config
+    tools = (GET_STATUS, OPEN_AS_POSTED if config.levels == "posted" else OPEN_POSITION, CLOSE_POSITION)
+    if not definition.channels:
+        return tools + MARKET_TOOLS
+    return (*tools, UPDATE_POSITION) if config.follow_updates else tools
 
 
 class Toolbox:
@@ -89,12 +101,13 @@ class Toolbox:
 
     async def _dispatch(self, call: ToolCall, arguments: Arguments) -> ToolResult:
         match arguments:
-            case OpenArguments(symbol=symbol, position=side, note=note, post_id=post_id):
-                return self._run(call, await self._entry(call, symbol, side, note, post_id))
-            case CloseArguments():
-                return self._close(call, arguments)
+            case OpenArguments():
+                return self._run(call, await self._entry(call, arguments))
+            case CloseArguments() | UpdateArguments():
+                return self._follow_up(call, arguments)
             case CreateArguments(type=kind, symbol=symbol, note=note, position=position):
-                return self._run(call, await self._entry(call, symbol, position or "long", note, None, kind))
+                entry = OpenArguments(symbol=symbol, position=position or "long", note=note)
+                return self._run(call, await self._entry(call, entry, kind))
             case StopArguments(id=executor_id, note=note):
                 return self._run(
                     call, lambda: self._engine.stop_executor(self._agent, executor_id, scrub(note))
@@ -109,29 +122,32 @@ class Toolbox:
         self._note(replace(call, result=f"status in {dump.name}"))
         return ToolResult(dump.document)
 
-    def _close(self, call: ToolCall, arguments: CloseArguments) -> ToolResult:
-        exit = Exit.of(self._sources, arguments)
+    def _follow_up(self, call: ToolCall, arguments: CloseArguments | UpdateArguments) -> ToolResult:
+        exit, symbol = Exit.of(self._sources, arguments), arguments.symbol
         if exit.post:
             call = replace(call, version_id=exit.post.version_id)
         doubtful: list[Executor] = []
 
-        def check(trade: Executor) -> None:
+        def command() -> Executor:
             try:
-                exit.check(trade)
-            except Unclear:
-                doubtful.append(trade)
+                if isinstance(arguments, UpdateArguments):
+                    asked = partial(revision_asked, self._sources, exit, arguments)
+                    return self._engine.update_position(self._agent, symbol, asked, exit.pick)
+                return self._engine.close_position(
+                    self._agent,
+                    symbol,
+                    scrub(arguments.note),
+                    only_unfilled=exit.only_unfilled,
+                    pick=exit.pick,
+                )
+            except Unclear as unclear:
+                doubtful.extend(unclear.trades)
                 raise
 
-        symbol, note = arguments.symbol, scrub(arguments.note)
         with self._workspace.db.transaction():
-            result = self._run(
-                call,
-                lambda: self._engine.close_position(
-                    self._agent, symbol, note, only_unfilled=exit.only_unfilled, check=check
-                ),
-            )
+            result = self._run(call, command)
             if doubtful and exit.post and self._tick:
-                reason = question(exit.post, doubtful)
+                reason = question(exit.post, doubtful, exits=call.closes)
                 self._workspace.db.announce(
                     kinds.Trouble("tick_warning", reason, tick_id=self._tick.id), self._agent
                 )
@@ -143,16 +159,10 @@ class Toolbox:
         return await routines.run(name, args, engine.prices(account), engine.clock, engine.symbols(account))
 
     async def _entry(
-        self,
-        call: ToolCall,
-        symbol: str,
-        side: Side,
-        note: str,
-        post_id: int | str | None,
-        type: ExecutorType = "position",
+        self, call: ToolCall, arguments: OpenArguments, type: ExecutorType = "position"
     ) -> Command:
         """Fetches what the gate cannot wait for, and returns the command that passes it."""
-        earlier = Backing()
+        symbol, side, post_id, earlier = arguments.symbol, arguments.position, arguments.post_id, Backing()
         account = self._sources.definition.account()
         if listed := resolve(normalise(symbol), self._engine.symbols(account)):
             with suppress(Refusal):  # the gate raises it again, in its turn among the refusals
@@ -164,13 +174,15 @@ class Toolbox:
             backing = self._sources.backing(listed, side, post_id)
             if self._retry:
                 self._retry.check_entry(call, listed, side, None if post_id is None else backing.source)
-            return earlier if earlier.source == backing.source else backing
+            return with_numbers(
+                self._sources, earlier if earlier.source == backing.source else backing, listed, arguments
+            )
 
         return lambda: self._engine.open_position(
             self._sources.definition.account(),
             symbol,
             side,
-            scrub(note),
+            scrub(arguments.note),
             find_backing=find_backing,
             tick_id=self._tick.id if self._tick else None,
             type=type,
@@ -183,10 +195,9 @@ class Toolbox:
                 executor = command() if self._tick else self._rehearse(command)
             except Refusal as refusal:
                 return self._note(replace(call, result=str(refusal), ok=False))
-            if executor.source and not call.closes:
+            if executor.source and call.opens and not executor.closing:
                 call = replace(call, version_id=executor.source.version_id)
-            reply = command_reply(executor, closes=call.closes)
-            return self._note(replace(call, result=reply, trade_id=executor.id))
+            return self._note(replace(call, result=reply_to(call, executor), trade_id=executor.id))
 
     def _rehearse(self, command: Command) -> Executor:
         with suppress(_Undo), self._workspace.db.transaction():
@@ -208,7 +219,7 @@ class Toolbox:
 
     def _post_answered(self, arguments: Arguments) -> Post | None:
         """Where no post is named and no directive asks for it, the newest one about the symbol is taken."""
-        if not isinstance(arguments, OpenArguments | CloseArguments):
+        if not isinstance(arguments, OpenArguments | CloseArguments | UpdateArguments):
             return None
         posts = self._sources.batch.new_posts[::-1]
         if arguments.post_id is not None:
@@ -218,18 +229,3 @@ class Toolbox:
             return None
         only = posts[0] if len(posts) == 1 and not self._sources.directives else None
         return next((post for post in posts if self._sources.concerns(post, symbol)), only)
-
-
-def command_reply(executor: Executor, *, closes: bool = False) -> str:
-    if executor.status == "cancelled":
-        return f"entry cancelled: {executor.symbol} had not filled"
-    if executor.closing:
-        return f"close queued: {executor.label} {executor.symbol} at market"
-    if closes:
-        return f"entry withdrawn: what has filled of {executor.symbol} stays open with its stop"
-    if executor.type == "grid":
-        wait = " once the owner approves" if executor.waiting_for else ""
-        return f"grid {executor.id} queued: {exact(executor.size)} USD{wait}, range and stop engine-owned"
-    when = {"approval": "once the owner approves", "zone": "in the posted zone", None: "at market"}
-    cost = exact(executor.size)
-    return f"{executor.side} queued: {cost} USD {when[executor.waiting_for]}, TP/SL engine-owned"

@@ -1,4 +1,4 @@
-"""Ties an exit or a cancel to the one call that it belongs to."""
+"""Ties an exit, a cancel or an update to the one call that it belongs to."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,18 @@ from engine.errors import Refusal
 from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Side
 from feeds.posts import Post
-from feeds.reader import Reading, calls_in, names_a_coin, read
+from feeds.reader import Action, Reading, calls_in, names_a_coin, read
 from sessions.toolbox.sources import Sources, is_post, source_key
-from sessions.toolbox.specs import CloseArguments
+from sessions.toolbox.specs import CloseArguments, UpdateArguments
 
 UNTRADED_CALL = "This follows a call that is not being traded, so the position stays"
+_UNCLEAR = "It is unclear which position is meant, so the owner is asked"
 
 
 class Unclear(Refusal):
     """It may be meant for a trade that is held, so the owner is asked."""
+
+    trades: Sequence[Executor] = ()
 
 
 def read_follow_up(thread: Sequence[Post], aliases: Mapping[str, str], held: Collection[str] = ()) -> Reading:
@@ -29,37 +32,67 @@ def read_follow_up(thread: Sequence[Post], aliases: Mapping[str, str], held: Col
     return read(post.text, replied_to, aliases, held=held)
 
 
-def question(post: Post, trades: Sequence[Executor]) -> str:
+def question(post: Post, trades: Sequence[Executor], *, exits: bool = True) -> str:
     held = ", ".join(f"{trade.symbol} {trade.label}" for trade in trades)
+    what, advice = ("an exit", "If so, close it from") if exits else ("a follow-up", "Your trades are in")
     return (
-        f"Post {post.number} of {post.channel.label} may be an exit, but it is unclear which trade it means, "
-        f"so nothing was done. Does it mean {held}? If so, close it from /positions. {post.link}"
+        f"Post {post.number} of {post.channel.label} may be {what}, but it is unclear which trade it means, "
+        f"so nothing was done. Does it mean {held}? {advice} /positions. {post.link}"
     )
 
 
 @dataclass(frozen=True, slots=True)
 class Exit:
-    """A `close_position`, and the post that it answers, if any."""
+    """A `close_position` or an `update_position`, and the post that it answers, if any."""
 
     only_unfilled: bool
     follow_up: "_FollowUp | None"
     is_cited: bool
+    speaking: Collection[int] = ()  # the channels whose posts a model is answering, if it answers only posts
 
     @classmethod
-    def of(cls, sources: Sources, arguments: CloseArguments) -> "Exit":
+    def of(cls, sources: Sources, arguments: CloseArguments | UpdateArguments) -> "Exit":
         """A post that only cancels sells nothing, whatever the decider made of it."""
-        follow_up = _FollowUp.find(sources, normalise(arguments.symbol), arguments.post_id)
+        symbol = normalise(arguments.symbol)
+        is_led = sources.definition.config.uses_model and not sources.directives
+        speaking = {post.channel.id for post in sources.batch.new_posts if is_led}
+        if isinstance(arguments, UpdateArguments):
+            update = _FollowUp.of(sources, _post_named(sources, arguments.post_id), symbol, "A follow-up")
+            return cls(update.cancels and not update.trims, update, True, speaking)
+        follow_up = _FollowUp.find(sources, symbol, arguments.post_id)
         cancels = bool(arguments.only_unfilled or (follow_up and follow_up.cancels))
-        return cls(cancels, follow_up, arguments.post_id is not None)
+        return cls(cancels, follow_up, arguments.post_id is not None, speaking)
 
     @property
     def post(self) -> Post | None:
         return self.follow_up.post if self.follow_up else None
 
-    def check(self, trade: Executor) -> None:
+    def pick(self, trades: Sequence[Executor]) -> list[Executor]:
+        """Of the trades in a symbol, those that it is for. A post is for one, unless it says "all"."""
+        meant, doubtful, refusals = [], [], []
+        for trade in reversed(trades):
+            try:
+                self._check(trade)
+                meant.append(trade)
+            except Refusal as refusal:
+                refusals.append(refusal)
+                doubtful += [trade] if isinstance(refusal, Unclear) else []
+        own = [one for one in meant if self.post and one.source and one.source.key == source_key(self.post)]
+        meant = own or meant
+        if len(meant) == 1 or (meant and (self.follow_up is None or self.follow_up.sweeps)):
+            return meant[::-1]
+        refusals += [Unclear(_UNCLEAR)] if meant else []
+        if unclear := next((one for one in refusals if isinstance(one, Unclear)), None):
+            unclear.trades = meant or doubtful
+        raise unclear or refusals[0]
+
+    def _check(self, trade: Executor) -> None:
         """A trade that follows no post is the decider's own to close, unless it cites one."""
         if self.follow_up and (self.is_cited or trade.source):
             self.follow_up.check(trade)
+        channel = trade.source and trade.source.channel_id
+        if channel and self.speaking and channel not in self.speaking:
+            raise Refusal("The position follows another channel, which has posted nothing new")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,26 +110,28 @@ class _FollowUp:
     thread: Sequence[Post]  # the post, and then those above it
     symbol: str
     order: _Order | None
+    actions: Sequence[Action] = ()
+    noun: str = "An exit"
 
     @classmethod
     def find(cls, sources: Sources, symbol: str, post_id: int | str | None) -> "_FollowUp | None":
         """The post behind a close. A decider that names the call, or nothing, still answers the new exit."""
         if post_id is None and (sources.owners_order or sources.directives):
             return None
-        named = None if post_id is None else cls._of(sources, _post_named(sources, post_id), symbol)
+        named = None if post_id is None else cls.of(sources, _post_named(sources, post_id), symbol)
         if named and named.order:
             return named
-        news = (cls._of(sources, post, symbol) for post in reversed(sources.batch.new_posts))
+        news = (cls.of(sources, post, symbol) for post in reversed(sources.batch.new_posts))
         exits = [one for one in news if one.order and (named is None or one._answers(named.post))]
         return min(exits, key=lambda one: one.cancels, default=named)
 
     @classmethod
-    def _of(cls, sources: Sources, post: Post, symbol: str) -> "_FollowUp":
+    def of(cls, sources: Sources, post: Post, symbol: str, noun: str = "An exit") -> "_FollowUp":
         thread = sources.thread(post)
         reading = read_follow_up(thread, sources.definition.config.aliases, [symbol])
-        return cls(
-            sources, thread, symbol, None if post.change == "deleted" else _order(reading, symbol, sources)
-        )
+        order = None if post.change == "deleted" else _order(reading, symbol, sources)
+        actions = [one for one in reading.actions if one.symbol is None or same_coin(one.symbol, symbol)]
+        return cls(sources, thread, symbol, order, actions, noun)
 
     @property
     def post(self) -> Post:
@@ -106,29 +141,38 @@ class _FollowUp:
     def cancels(self) -> bool:
         return self.order is not None and self.order.cancels
 
+    @property
+    def trims(self) -> bool:
+        return any(one.action == "close_part" for one in self.actions)
+
+    @property
+    def sweeps(self) -> bool:
+        return self.order is not None and self.order.sweeps
+
     def check(self, trade: Executor) -> None:
         """Raises a Refusal unless the post is about this trade."""
         post, order, source = self.post, self.order, trade.source
-        if order and order.side not in (None, trade.side):
-            raise Refusal(f"An exit from a {order.side}, but the position is {trade.side}")
+        sides = [order.side] if order else [one.side for one in self.actions]
+        if sides and not {None, trade.side} & set(sides):
+            raise Refusal(f"{self.noun} from a {sides[0]}, but the position is {trade.side}")
         if source is None or source.post_id is None:
-            raise Unclear("An exit, but the position follows no call of this channel")
+            raise Unclear(f"{self.noun}, but the position follows no call of this channel")
         if source.channel_id != post.channel.id:
-            raise Refusal("An exit, but the position follows another channel")
+            raise Refusal(f"{self.noun}, but the position follows another channel")
         if source.key == source_key(post):
             if order and self._calls(post):
                 raise Refusal("An exit from before the call that the position follows")
             return
         if post.number < source.post_id:
-            raise Refusal("An exit from before the call that the position follows")
-        if not (order and order.sweeps):
+            raise Refusal(f"{self.noun} from before the call that the position follows")
+        if not self.sweeps:
             self._check_thread(trade, source.key, source.post_id)
 
     def _check_thread(self, trade: Executor, key: str, number: int) -> None:
         post, *above = self.thread
         is_named = self.sources.names(post.text, self.symbol)
         sides = self._calls(post)
-        if self.order is None and trade.side in sides:
+        if self.order is None and not self.actions and trade.side in sides:
             raise Refusal(UNTRADED_CALL)  # an opposite call may be a reversal, and this cannot
         for earlier in above:
             if source_key(earlier) == key:
@@ -141,7 +185,7 @@ class _FollowUp:
         unseen = self.thread[-1].reply_to
         is_about_it = is_named or any(self.sources.names(earlier.text, self.symbol) for earlier in above)
         if not is_about_it or (unseen is not None and (unseen < number or not is_named)):
-            raise Unclear("It is unclear which position is meant, so the owner is asked")
+            raise Unclear(_UNCLEAR)
 
     def _calls(self, post: Post) -> list[Side | None]:
         """The sides on which a post calls this coin."""
@@ -156,13 +200,15 @@ class _FollowUp:
 
 
 def _order(reading: Reading, symbol: str, sources: Sources) -> _Order | None:
-    held = [one.side for one in sources.active() if same_coin(one.symbol, symbol)][-1:]
-    if any(side in reading.closes_all for side in held):
-        return _Order(None, cancels=False, sweeps=True)
+    held = [one.side for one in sources.active() if same_coin(one.symbol, symbol) and not one.closing]
+    if swept := set(held) & set(reading.closes_all):
+        return _Order(swept.pop() if len(swept) == 1 else None, cancels=False, sweeps=True)
     named = [call for call in reading.exits if same_coin(call.symbol, symbol)]
     if call := min(named, key=lambda call: call.side not in held, default=None):
         return _Order(call.side, call.symbol in reading.cancels)
-    return _Order(None, cancels=True, sweeps=True) if set(held) & set(reading.cancels_all) else None
+    if swept := set(held) & set(reading.cancels_all):
+        return _Order(swept.pop() if len(swept) == 1 else None, cancels=True, sweeps=True)
+    return None
 
 
 def _post_named(sources: Sources, post_id: int | str) -> Post:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from engine.errors import Refusal
@@ -15,6 +15,7 @@ from feeds.reader import Call, Reading, names_symbol, prices_for, read
 from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
 from sessions.ticks.inbox import Batch, Inbox
+from sessions.ticks.log import OPPOSITE_CALL
 from sessions.workspace import Workspace
 
 NO_SOURCE = "No fresh post or directive backs this entry"
@@ -95,6 +96,18 @@ class Sources:
     def names(self, text: str, symbol: str) -> bool:
         return _names(text, symbol, tuple(self.definition.config.aliases.items()))
 
+    def prices(self, text: str, symbol: str) -> Call | None:
+        return _prices(text, symbol, tuple(self.definition.config.aliases.items()))
+
+    def _has_closed(self, post: Post, symbol: str) -> bool:
+        """Under `opposite_call: close`, a call that has ended a trade is used up."""
+        ended = self.definition.config.opposite_call == "close" and self.workspace.db.rows(
+            "SELECT json_extract(args, '$.symbol') FROM tool_calls WHERE agent = ? AND result LIKE ? AND "
+            "version_id IN (SELECT id FROM post_versions WHERE channel_id = ? AND number = ?)",
+            *(self.definition.name, f"{OPPOSITE_CALL}%", *post.key),
+        )
+        return any(same_coin(normalise(row[0]), symbol) for row in ended or ())
+
     def _post(self, symbol: str, side: Side, post_id: int | str | None) -> Post | None:
         age = self.definition.config.max_signal_age
         fresh = self.inbox.fresh(self.batch, self.workspace.db.clock.now() - age)
@@ -106,7 +119,7 @@ class Sources:
         for post in fresh:
             earlier = self._entries(source_key(post))
             if self.names(post.text, symbol):
-                if not _opened(earlier, symbol, side):
+                if not _opened(earlier, symbol, side) and not self._has_closed(post, symbol):
                     return post
             elif post_id is not None and not earlier:
                 return post
@@ -125,25 +138,31 @@ class Sources:
         return [executor for executor in backed if executor.status != "failed"]
 
     def _from_post(self, post: Post, symbol: str, side: Side) -> Backing:
-        source = Source(
-            key=source_key(post),
-            channel=post.channel.label,
-            channel_id=post.channel.id,
-            post_id=post.number,
-            version_id=post.version_id,
-            posted_at=post.posted_at,
-            flagged=not self.names(post.text, symbol),
-        )
-        call = _prices(post.text, symbol, tuple(self.definition.config.aliases.items()))
+        source = replace(source_of(post), flagged=not self.names(post.text, symbol))
+        call = self.prices(post.text, symbol)
         if call is None:
             return Backing(source)
         quoted = quoted_in(post.text, call)
         if self.definition.config.levels == "posted" and call.side == side:
-            return Backing(source, call.entry, call.stop, call.targets, quoted=quoted)
+            return Backing(
+                source,
+                call.entry,
+                call.stop,
+                call.targets,
+                quoted=quoted,
+                entries=call.entries,
+                at_market=call.at_market,
+                breakout=call.breakout,
+            )
         return Backing(source, quoted=quoted)
 
 
-def quoted_in(text: str, call: Call) -> Quoted:
+def source_of(post: Post) -> Source:
+    channel = post.channel
+    return Source(source_key(post), channel.label, channel.id, post.number, post.version_id, post.posted_at)
+
+
+def quoted_in(text: str, call: Call | Quoted) -> Quoted:
     return Quoted(call.entry, call.stop, call.targets, bool(_MAY_GROUP_THOUSANDS.search(text)))
 
 

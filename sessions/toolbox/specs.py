@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,6 +14,8 @@ MAX_NOTE_CHARS = 4000
 Symbol = Annotated[str, Field(min_length=1, max_length=40)]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS, pattern=r"\S")]
 PostId = int | Annotated[str, Field(max_length=80)]
+Price = Annotated[Decimal, Field(gt=0, lt=10**12, allow_inf_nan=False, strict=False)]
+Prices = Annotated[list[Price], Field(max_length=20)]
 
 
 class Arguments(BaseModel):
@@ -24,6 +27,22 @@ class OpenArguments(Arguments):
     position: Literal["long", "short"]
     note: Note
     post_id: PostId | None = None
+
+
+class PostedOpenArguments(OpenArguments):
+    entries: Prices | None = None
+    stop: Price | None = None
+    targets: Prices | None = None
+
+
+class UpdateArguments(Arguments):
+    symbol: Symbol
+    note: Note
+    post_id: PostId
+    stop: Price | Literal["entry"] | None = None
+    targets: Prices | None = None
+    close_percent: Annotated[Price, Field(le=100)] | None = None
+    cancel_entries: bool | None = None
 
 
 class CloseArguments(Arguments):
@@ -121,3 +140,40 @@ CLOSE_POSITION = ToolSpec(
     },
 )
 CHANNEL_TOOLS = (GET_STATUS, OPEN_POSITION, CLOSE_POSITION)
+
+_PRICES = {"type": "array", "items": {"type": "number"}}
+OPEN_AS_POSTED = ToolSpec(
+    "open_position",
+    "Opens a position at the call's own prices. Give them as the post has them, and never one of your own: "
+    "each is checked against the post. What you leave out, the desk reads from the post's text. "
+    "The engine sets the size, and may refuse.",
+    PostedOpenArguments,
+    OPEN_POSITION.properties
+    | {
+        "entries": _PRICES | {"description": "Every posted entry price. A zone is its two edges."},
+        "stop": {"type": "number", "description": "The posted stop."},
+        "targets": _PRICES | {"description": "The posted targets."},
+    },
+)
+UPDATE_POSITION = ToolSpec(
+    "update_position",
+    "Obeys a follow-up to a call that is being traded, or an edit to its levels. A post is obeyed once, "
+    "so give all that it asks in one call. Each price must stand in the post. "
+    "What would raise the loss at the stop waits for the owner.",
+    UpdateArguments,
+    {
+        "symbol": SYMBOL_PROPERTY,
+        "note": NOTE_PROPERTY,
+        "post_id": {
+            "anyOf": [{"type": "integer"}, {"type": "string"}],
+            "description": "The number of the follow-up, or of the edited call, or channel/number.",
+        },
+        "stop": {
+            "anyOf": [{"type": "number"}, {"type": "string", "enum": ["entry"]}],
+            "description": 'The new stop, or "entry" for breakeven.',
+        },
+        "targets": _PRICES | {"description": "The new targets, in the place of those not yet reached."},
+        "close_percent": {"type": "number", "description": "The part of what is held to close. Half is 50."},
+        "cancel_entries": {"type": "boolean", "description": "Withdraws the entries that still wait."},
+    },
+)

@@ -46,6 +46,8 @@ class Signal:
             *levels,
             cancel_at=self.cancel_at and self.cancel_at + delay,
             quoted=quoted_in(self.post.text, call),
+            entries=call.entries if posted else (),
+            breakout=posted and call.breakout,
         )
 
 

@@ -9,6 +9,7 @@ from decimal import Decimal
 from engine.candles.series import CandleSeries
 from engine.errors import UserError
 from engine.home import Home
+from engine.money import exact
 from engine.storage import Database
 from engine.trading.costs import Costs
 from engine.trading.ledger import Ledger
@@ -47,7 +48,9 @@ async def replayed(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Case:
     """The agent runs free of guards, which would judge the owner's limits and not the channel."""
+    risk = definition.config.risk_allowed(lambda: definition.config.capital)
     unguarded = definition.with_settings(
+        risk_per_trade=None if risk is None else exact(risk),  # of the owner's capital, not of this one
         capital=definition.config.position_cost * _MOST_POSITIONS,
         max_open_positions=_MOST_POSITIONS,
         max_daily_loss=_NO_LIMIT,

@@ -36,6 +36,8 @@ class Ticket:
     targets: tuple[Decimal, ...] = ()
     cancel_at: datetime | None = None  # ends it only if it has not filled
     quoted: Quoted | None = None
+    entries: tuple[Decimal, ...] = ()
+    breakout: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +61,11 @@ class LoneTrades:
     def __init__(self, series: Mapping[str, CandleSeries], terms: Terms, costs: Costs) -> None:
         self.series = series
         self._terms = terms.model_copy(
-            update={"levels": "posted", "approval": False, "capital": terms.position_cost}
+            update={"levels": "posted", "approval": False, "capital": max(terms.capital, terms.position_cost)}
         )
         self._clock = _RewindingClock(from_millis(0))
         self._db = Database(None, self._clock, durable=False)
-        self._engine = Engine(self._db, lambda mode, market: self._broker)
+        self._engine = Engine(self._db, lambda mode, market: self._broker, costs=costs)
         self._broker: CandleBroker = CandleBroker(
             self._engine.ledger, self._clock, series, costs, marks=False
         )
@@ -103,7 +105,9 @@ class LoneTrades:
             return "Cancelled before it filled"
         self._clock.rewind(ticket.at)
         account = Account(f"order {len(self._known)}", "paper", "futures", (symbol,), self._terms)
-        backing = Backing(None, ticket.entry, ticket.stop, ticket.targets)
+        backing = Backing(
+            None, ticket.entry, ticket.stop, ticket.targets, entries=ticket.entries, breakout=ticket.breakout
+        )
         try:
             entry = self._engine.open_position(
                 account, symbol, ticket.side, "", find_backing=lambda _: backing

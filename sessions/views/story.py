@@ -114,7 +114,10 @@ def trade_story(db: Database, trade_id: str) -> Story:
     steps, decided_by = _steps(db, trade), _decided_by(db, tick)
     # The rules decider's note is the post itself, so any hedging in it is the channel's.
     words = () if decided_by == "rules" else (trade.note, tick.text if tick else "")
-    closers = [call.version_id for call in ticks.calls_on(trade.id) if call.tool == "close_position"]
+    calls = ticks.calls_on(trade.id)
+    closers = [
+        call.version_id for call in calls if trade.close_note and call.args["note"] == trade.close_note
+    ]
     return Story(
         trade=trade,
         tick=tick,
