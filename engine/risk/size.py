@@ -23,7 +23,7 @@ def sized(
     """The entry with its leverage, size and risk. `others` are the trades that share its symbol."""
     terms, stop = entry.terms, stop_of(entry, price, costs)
     leverage = min(terms.leverage if entry.market == "futures" else 1, safe_leverage([entry], price, costs))
-    if others:
+    if others and entry.mode != "paper":
         # An exchange keeps one leverage for a symbol, and one liquidation price for a position.
         leverage = others[0].leverage
         refuse_near_liquidation(replace(entry, leverage=leverage), others, price, costs)
@@ -79,7 +79,8 @@ def safe_leverage(trades: Sequence[Executor], price: Decimal, costs: Costs) -> i
 def refuse_near_liquidation(
     trade: Executor, others: Sequence[Executor], price: Decimal, costs: Costs
 ) -> None:
-    position = [trade, *(other for other in others if other.side == trade.side)]
+    """On paper each trade is a position of its own."""
+    position = [trade, *(other for other in others if other.side == trade.side and trade.mode != "paper")]
     if trade.leverage > safe_leverage(position, price, costs):
         raise Refusal(
             f"With a stop at {short(stop_of(trade, price, costs))}, the {trade.symbol} position could be "
