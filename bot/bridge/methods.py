@@ -5,14 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from bot.bridge.offered_tools import offered_tools
 from bot.service.desk import Service
 from bot.service.record.reruns import Choice, LocalReruns
-from engine.trading.write_off import typed_price
-from engine.views.dumps import Picture
-from feeds.photos import media_type
-from sessions.prompts import system_prompt
-from sessions.rerun import Changes, Estimate, Replayed
+from bot.service.values import Changes, Estimate, Picture, Replayed, media_type, typed_price
 
 
 class Methods:
@@ -55,9 +50,7 @@ class Methods:
         }
 
     async def briefing(self, name: str) -> dict[str, Any]:
-        definition = self._desk.agent(name).definition
-        rules = self._desk.standing_rules(name)
-        return {"system_prompt": system_prompt(definition, rules), "tools": offered_tools(definition)}
+        return self._desk.briefing(name)
 
     async def call_tool(self, name: str, tool: str, args: Any) -> dict[str, Any]:
         result = await self._desk.call_tool(name, tool, args)

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from bot.bridge.agent_client import AgentClient
 from bot.bridge.client import DeskDown
 from bot.service.record.reruns import Choice, LocalReruns, stored_reruns
+from bot.service.values import Changes, Estimate, Replayed
 from bot.settings import Settings
-from sessions.rerun import Changes, Estimate, Replayed
 
 _TICK_SECONDS = 3600
 

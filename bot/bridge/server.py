@@ -16,7 +16,7 @@ from bot.service.desk import Service
 from engine.errors import UserError
 from engine.files import write_atomically
 from engine.secrets import describe, hide, scrub
-from engine.storage import to_json
+from engine.storage.encoding import to_json
 from feeds.errors import FeedError
 
 log = logging.getLogger(__name__)

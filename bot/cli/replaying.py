@@ -13,9 +13,7 @@ from engine.home import Home
 from engine.money import signed
 
 if TYPE_CHECKING:
-    from bot.history.study import Study
-    from sessions.agents.config import Definition
-    from sessions.replays.replay import History, ReplayResult
+    from bot.service.history.study import ReplayResult
 
 _REASONS_SHOWN = 12
 OutOption = Annotated[Path | None, typer.Option(help="An empty folder for the journal and dumps.")]
@@ -32,21 +30,6 @@ TimezoneOption = Annotated[str | None, typer.Option(help="The zone of an old exp
 DaysOption = Annotated[int, typer.Option(min=1, max=3650, help="How far back to read a channel.")]
 DelayOption = Annotated[int, typer.Option(min=0, max=86_400, help="Seconds from a post to the decision.")]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Accept the model's estimated cost.")]
-
-
-def history_of(
-    study: "Study", definition: "Definition", source: str, days: int, chat: str | None, timezone: str | None
-) -> "History":
-    import asyncio
-
-    from bot.history.channel import load_history
-
-    photos = definition.config.uses_model and definition.config.images
-    return asyncio.run(
-        load_history(
-            study.settings, source, study.progress, days=days, photos=photos, chat=chat, timezone=timezone
-        )
-    )
 
 
 def own_home(out: Path | None, kind: str) -> Home:

@@ -24,7 +24,7 @@ class Forwarder:
             briefing = await self._agent.call("briefing", wait_seconds=_LISTING_SECONDS)
         except UserError as error:
             log.warning("%s", error)
-            return await asyncio.to_thread(self._tools_from_file)
+            return await asyncio.to_thread(_tools_on_file, self._agent)
         tools: list[dict[str, Any]] = briefing["tools"]
         return tools
 
@@ -61,8 +61,8 @@ class Forwarder:
                 self._start_failure = UserError(f"No new session was started: {error}")
             self._owes_session = False
 
-    def _tools_from_file(self) -> list[dict[str, Any]]:
-        from bot.bridge.offered_tools import offered_tools
-        from bot.service.record.at_rest import agent_on_file
 
-        return offered_tools(agent_on_file(self._agent.home, self._agent.name))
+def _tools_on_file(agent: AgentClient) -> list[dict[str, Any]]:
+    from bot.service.offered_tools import tools_on_file
+
+    return tools_on_file(agent.home, agent.name)

@@ -8,9 +8,9 @@ from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bot.history import Progress
 from bot.service.chat.notices import set_loudness
 from bot.service.confirm_tokens import ConfirmTokens, Offer
+from bot.service.history import Progress
 from bot.service.queries import Queries
 from bot.service.runtime import Runtime
 from engine.errors import UserError
@@ -243,7 +243,7 @@ class Commands(Queries):
 
     async def verdict(self, subject: str, progress: Progress) -> "Verdict":
         # In a thread, since numpy and the replay take seconds to load.
-        module = await asyncio.to_thread(importlib.import_module, "bot.history.in_desk")
+        module = await asyncio.to_thread(importlib.import_module, "bot.service.history.in_desk")
         verdict: Verdict = await module.verdict_for(self._runtime, subject, progress)
         return verdict
 

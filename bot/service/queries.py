@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
 from bot.service.health import followed_channels, health
+from bot.service.offered_tools import offered_tools
 from bot.service.profit import DAY, ModeProfit, books, open_result
 from bot.service.protected_posts import (
     WITHHELD,
@@ -35,6 +36,7 @@ from sessions.agents.overview import agent_summaries
 from sessions.agents.roster import Unconfirmed
 from sessions.agents.session_log import Session
 from sessions.audit.trades_csv import trades_csv
+from sessions.prompts import system_prompt
 from sessions.ticks.log import Tick
 from sessions.views.journal import JOURNAL_LENGTH, render_journal, summary
 from sessions.views.snapshots import snapshot
@@ -108,6 +110,11 @@ class Queries:
         stored = await self._runtime.read(lambda db: {one.id: one.as_trade() for one in each_trade(db)})
         priced = {one.id: self._engine.trade(one) for one in self._engine.ledger.active()}
         return {"agents": self.agents(), "positions": list((stored | priced).values())}
+
+    def briefing(self, name: str) -> dict[str, Any]:
+        """What an outside client needs to decide for the agent."""
+        definition, rules = self.agent(name).definition, self.standing_rules(name)
+        return {"system_prompt": system_prompt(definition, rules), "tools": offered_tools(definition)}
 
     def risk(self, name: str) -> RiskState:
         return self._engine.guards.state(self.agent(name).definition.account())

@@ -10,11 +10,11 @@ from aiogram.types import CallbackQuery, Message
 
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
+from bot.service.values import Executor
 from bot.telegram.screens import Screen
 from bot.telegram.taps import AgentTap, MenuTap, TradeTap, handle
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
-from engine.trading.executors import Executor
 
 Shown = Awaitable[Screen | None]
 MenuHandler = Callable[[ChatTurn, MenuTap], Shown]

@@ -5,6 +5,7 @@ from aiogram.types import CallbackQuery, Message
 
 from bot.service.chat.outbox import Outbox
 from bot.service.desk import Service
+from bot.service.values import MAX_AGENT_FILE_BYTES
 from bot.telegram.access import AdminsOnly
 from bot.telegram.feature import show
 from bot.telegram.features import FEATURES
@@ -14,7 +15,6 @@ from bot.telegram.taps import OfferTap, menu_button
 from bot.telegram.turn import LATE, ChatTurn, refuse_if_cut
 from engine.errors import UserError
 from feeds.errors import FeedError
-from sessions.agents.file import MAX_AGENT_FILE_BYTES
 
 _OFFERS = {action: handler for feature in FEATURES for action, handler in feature.offers.items()}
 _ANSWERS = {kind: handler for feature in FEATURES for kind, handler in feature.answers.items()}

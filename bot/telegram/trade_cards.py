@@ -7,14 +7,12 @@ from bot.service.commands import awaits_approval
 from bot.service.desk import Service
 from bot.service.profit import result_at_stop
 from bot.service.protected_posts import without_posts
+from bot.service.values import Executor, bracket, grid_lines
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, excerpt, lines, paragraphs
 from bot.telegram.taps import trade_button
 from engine.clock import duration_text, minute_text
 from engine.money import short, signed
-from engine.trading.executors import Executor
-from engine.trading.grid import grid_lines
-from engine.trading.levels import bracket
 from feeds.posts import Channel, Post
 
 

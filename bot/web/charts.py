@@ -7,12 +7,9 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
+from bot.service.values import Candle, Executor, Point, grid_lines
 from bot.web.filters import brief_time, day
 from engine.money import exact, short
-from engine.prices import Candle
-from engine.trading.executors import Executor
-from engine.trading.grid import grid_lines
-from engine.views.performance import Point
 
 Tone = Literal["accent", "gain", "loss", "muted", "warn", "teal", "pink", "violet"]
 _MOST_POINTS = 600

@@ -13,10 +13,10 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
+from bot.service.values import image_name
 from engine.clock import duration_text, minute_text
 from engine.money import ZERO, short, signed
 from engine.storage.encoding import to_json
-from engine.views.dumps import image_name
 from sessions.verdict.text import span_text
 from sessions.views.story_text import SEQUEL_WORDS, outcome
 

@@ -12,7 +12,7 @@ from engine.errors import UserError
 
 if TYPE_CHECKING:
     from bot.service.record.reruns import Choice
-    from sessions.rerun import Changes, Report
+    from bot.service.values import Changes, Report
 
 app = typer.Typer()
 audit = typer.Typer(help="Check the record against its hash chain.", no_args_is_help=True)
@@ -61,7 +61,7 @@ def rerun(
     import asyncio
 
     from bot.service.record.reruns import Choice
-    from sessions.rerun.changes import Changes, read_strategy
+    from bot.service.values import Changes, read_strategy
 
     changes = Changes(model, read_strategy(strategy) if strategy else None, rule)
     report = asyncio.run(_rerun(name, Choice(1 if last is None else last, tick, session), changes, yes))
@@ -75,8 +75,8 @@ def rerun(
 
 async def _rerun(name: str, choice: "Choice", changes: "Changes", accepted: bool) -> "Report":
     from bot.bridge.reruns import open_reruns
+    from bot.service.values import Report
     from bot.settings import load_settings
-    from sessions.rerun import Report
 
     async with open_reruns(load_settings(), name, changes) as reruns:
         estimate = await reruns.estimate(choice)
@@ -93,7 +93,7 @@ async def _rerun(name: str, choice: "Choice", changes: "Changes", accepted: bool
 
 
 def _print_report(report: "Report") -> None:
-    from sessions.rerun.results import usd
+    from bot.service.values import usd
 
     for one in report.ticks:
         if one.changed or one.error or len(report.ticks) == 1:

@@ -18,7 +18,7 @@ def demo(
     port: PortOption = None,
 ) -> None:
     """See the whole flow on a made-up channel, with no keys and no network."""
-    from bot.history.demo import run_demo
+    from bot.service.history.demo import run_demo
     from sessions.verdict.text import headline
 
     say("Demo: the channel and the prices are made up. The engine and its records are real.\n")

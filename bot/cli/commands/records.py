@@ -22,7 +22,7 @@ def export(
 ) -> None:
     """Write the trades as CSV."""
     from bot.service.record.homes import recorded_home, stored_trades
-    from sessions.audit.trades_csv import trades_csv
+    from bot.service.values import trades_csv
 
     trades = stored_trades(home := recorded_home(), agent)
     if out is None and sys.stdout.isatty():

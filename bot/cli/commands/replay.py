@@ -4,7 +4,7 @@ import typer
 
 from bot.cli import replaying
 from bot.cli.output import JsonFlag, print_json, say
-from bot.history import DEFAULT_DAYS
+from bot.service.history import DEFAULT_DAYS
 
 app = typer.Typer()
 
@@ -25,12 +25,12 @@ def replay(
     """Run a channel's history, or a market agent on candles alone, through the real tick and engine."""
     import asyncio
 
-    from bot.history.study import agent_to_replay
-    from bot.history.terminal import study_at_terminal
+    from bot.cli.studies import history_of, study_at_terminal
+    from bot.service.history.study import agent_to_replay
 
     definition = agent_to_replay(agent)
     with study_at_terminal(candles, delay, yes) as study:
-        history = replaying.history_of(study, definition, source, days, chat, timezone) if source else None
+        history = history_of(study, definition, source, days, chat, timezone) if source else None
         home = replaying.own_home(out, "replay")
         result = asyncio.run(study.replay(definition, history, home))
     if as_json:

@@ -6,7 +6,7 @@ import typer
 
 from bot.cli import replaying
 from bot.cli.output import JsonFlag, print_json, print_table, say
-from bot.history import DEFAULT_DAYS
+from bot.service.history import DEFAULT_DAYS
 from engine.errors import UserError
 from engine.money import signed
 
@@ -33,9 +33,8 @@ def verdict(
     """Judge a channel against control books: follow, avoid or too early."""
     import asyncio
 
-    from bot.history.study import agent_to_replay
-    from bot.history.terminal import study_at_terminal
-    from sessions.verdict.store import save_verdict
+    from bot.cli.studies import history_of, study_at_terminal
+    from bot.service.history.study import agent_to_replay
 
     if bool(source) == bool(live) or (live and agent):
         raise UserError("Give an export or a channel, with or without --agent. Or give --live NAME alone.")
@@ -43,12 +42,12 @@ def verdict(
     with study_at_terminal(candles, delay, yes) as study:
         if source:
             definition = agent_to_replay(agent)
-            history = replaying.history_of(study, definition, source, days, chat, timezone)
+            history = history_of(study, definition, source, days, chat, timezone)
             found = asyncio.run(study.verdict(definition, history, home))
         else:
             found = asyncio.run(study.verdict_on_record(live or ""))
     (print_json if as_json else _print_verdict)(found)
-    say(f"Saved as {save_verdict(home or study.settings.home, found)}", aside=True)
+    say(f"Saved as {study.keep(found, home)}", aside=True)
 
 
 def _print_verdict(found: "Verdict") -> None:

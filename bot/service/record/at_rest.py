@@ -6,10 +6,8 @@ from typing import Any
 from bot.lost_record import refuse_lost_record
 from bot.settings import load_settings
 from engine.clock import SystemClock
-from engine.home import Home
 from engine.storage.reading import each_trade, one_moment
-from sessions.agents.config import Definition
-from sessions.agents.file import check_agent_files, read_agent
+from sessions.agents.file import check_agent_files
 from sessions.agents.overview import agent_summaries
 from sessions.templates import create_agent
 
@@ -24,10 +22,6 @@ def stored_status() -> dict[str, Any]:
     with one_moment(home.database if begun else None, SystemClock()) as db:
         trades = [trade.as_trade() for trade in each_trade(db)]
         return {"agents": agent_summaries(db, files, problems), "positions": trades}
-
-
-def agent_on_file(home: Home, name: str) -> Definition:
-    return read_agent(home.agent_file(name), name, load_settings().defaults)
 
 
 def new_agent(name: str, template: str, channels: list[str] | None, decider: str | None) -> Path:

@@ -4,6 +4,7 @@ from bot.service.chat.buttons import Button
 from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
+from bot.service.values import Agent, RiskState
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
@@ -11,8 +12,6 @@ from bot.telegram.trade_cards import channel_name, standing, usdt
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from engine.money import short
-from engine.risk.guards import RiskState
-from sessions.agents.agent import Agent
 
 feature = Feature("agents")
 _PAGES = {

@@ -5,6 +5,7 @@ import asyncio
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
+from bot.service.values import typed_channels
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import channel_names
 from bot.telegram.features.settings import saved_text
@@ -13,7 +14,6 @@ from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
 from feeds.errors import FeedError
 from feeds.posts import Channel
-from sessions.agents.config import typed_channels
 
 feature = Feature("channels")
 _LISTING_SECONDS = 20

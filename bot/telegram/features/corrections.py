@@ -5,6 +5,7 @@ from aiogram.types import Message
 from bot.service.chat.buttons import Button
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
+from bot.service.values import Changes, Replayed, Report, usd
 from bot.telegram.feature import Feature
 from bot.telegram.progress import showing_progress
 from bot.telegram.quoting import quoted
@@ -13,8 +14,6 @@ from bot.telegram.taps import TradeTap, agent_button, trade_button
 from bot.telegram.turn import ChatTurn, refuse_if_cut
 from engine.errors import UserError
 from engine.secrets import scrub
-from sessions.rerun import Changes, Replayed, Report
-from sessions.rerun.results import usd
 
 feature = Feature("corrections")
 _CHANGES_SHOWN = 8

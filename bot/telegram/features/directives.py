@@ -3,11 +3,11 @@
 from bot.service.chat.buttons import Button
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
+from bot.service.values import Directive
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, agent_pages, back_to, excerpt, in_rows, lines, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
-from sessions.agents.directives import Directive
 
 feature = Feature("directives")
 

@@ -2,12 +2,12 @@
 
 from bot.charts import drawn, trade_chart
 from bot.service.protected_posts import WITHHELD
+from bot.service.values import Executor
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, paragraphs
 from bot.telegram.taps import trade_button
 from bot.telegram.trade_cards import standing, title
 from bot.telegram.turn import ChatTurn
-from engine.trading.executors import Executor
 
 feature = Feature("evidence")
 

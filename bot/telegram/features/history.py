@@ -1,5 +1,6 @@
 """An agent's journal, snapshots, past sessions and skips."""
 
+from bot.service.values import JOURNAL_LENGTH, KEPT, Session, Tick
 from bot.telegram.feature import Feature
 from bot.telegram.notices.desk import skip_text
 from bot.telegram.screens import (
@@ -18,10 +19,6 @@ from bot.telegram.trade_cards import ending, result, usdt
 from bot.telegram.turn import ChatTurn
 from engine.clock import minute_text
 from engine.errors import UserError
-from sessions.agents.session_log import Session
-from sessions.ticks.log import Tick
-from sessions.views.journal import JOURNAL_LENGTH
-from sessions.views.snapshots import KEPT
 
 feature = Feature("history")
 

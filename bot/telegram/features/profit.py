@@ -6,6 +6,7 @@ from decimal import Decimal
 from bot.charts import drawn, equity_chart
 from bot.service.channel_profit import ChannelRow
 from bot.service.profit import DAY, WEEK, ModeProfit
+from bot.service.values import MODES, drawdowns
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
@@ -13,8 +14,6 @@ from bot.telegram.trade_cards import channel_name, usdt
 from bot.telegram.turn import ChatTurn
 from engine.clock import duration_text
 from engine.money import signed
-from engine.trading.terms import MODES
-from engine.views.performance import drawdowns
 
 feature = Feature("profit")
 _PERIODS = 7

@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
+from bot.service.values import AgentConfig, price_text
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.notices.desk import loosening_text, setting_text
@@ -23,8 +24,6 @@ from bot.telegram.screens import (
 from bot.telegram.setting_help import HELP
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
-from sessions.agents.config import AgentConfig
-from sessions.models.prices import price_text
 
 feature = Feature("settings")
 _KEYS = [key for key in dict.fromkeys([*HELP, *AgentConfig.model_fields]) if key != "channels"]

@@ -6,15 +6,13 @@ from dataclasses import replace
 from bot.service.chat.buttons import Button
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.commands import awaits_approval
+from bot.service.values import QUOTE, Executor, typed_price
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
-from engine.symbols import QUOTE
-from engine.trading.executors import Executor
-from engine.trading.write_off import typed_price
 
 feature = Feature("trades")
 _CONFIRMING_WORDS = ("now", "confirm", "yes")

@@ -2,15 +2,13 @@
 
 from bot.service.confirm_tokens import Offer
 from bot.service.protected_posts import unquoted_rehearsal
+from bot.service.values import Agent, DeciderError, Rehearsal
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.screens import Screen, back_to, excerpt, lines, paragraphs
 from bot.telegram.taps import AgentTap
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
-from sessions.agents.agent import Agent
-from sessions.deciders import DeciderError
-from sessions.ticks.rehearsal import Rehearsal
 
 feature = Feature("trials")
 

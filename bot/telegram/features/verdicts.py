@@ -1,8 +1,8 @@
 """/verdict: whether an agent's record, or a channel's history, is worth following."""
 
 from bot.charts import books_chart, drawn
-from bot.history import DEFAULT_DAYS
 from bot.service.chat.questions import Question
+from bot.service.history import DEFAULT_DAYS
 from bot.telegram.feature import Feature
 from bot.telegram.features.channels import channels_on_offer
 from bot.telegram.progress import showing_progress

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from bot.service.desk import Service
+from bot.service.values import Event, kinds
 from bot.telegram.notices.kinds import Notice, Writer, Writers
 from bot.telegram.screens import excerpt, lines, paragraphs
 from bot.telegram.taps import ConfirmButtons, agent_button, menu_button
 from bot.telegram.trade_cards import signature, title, trade_buttons
 from engine.clock import minute_text
-from engine.storage import Event, kinds
 
 writers = Writers()
 # Event: the kind of notice, its heading, and what follows the event's own reason.

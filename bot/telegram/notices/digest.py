@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from bot.service.desk import Service
+from bot.service.values import Event
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button
 from bot.telegram.trade_cards import standing, title, usdt
-from engine.storage import Event
 
 writers = Writers()
 

@@ -2,11 +2,11 @@
 
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.desk import Service
+from bot.service.values import Event, kinds
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button
 from engine.clock import minute_text
-from engine.storage import Event, kinds
 
 writers = Writers()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bot.service.chat.buttons import ButtonRows
 from bot.service.desk import Service
-from engine.storage import Event
+from bot.service.values import Event
 
 
 @dataclass(frozen=True, slots=True)

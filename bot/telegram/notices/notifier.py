@@ -9,6 +9,7 @@ from datetime import timedelta
 from bot.service.chat.notices import NoticeCursor
 from bot.service.chat.outbox import Outbox
 from bot.service.desk import Service
+from bot.service.values import Event
 from bot.telegram.notices import desk as desk_notices
 from bot.telegram.notices import digest, gaps, remarks, trades
 from bot.telegram.notices.kinds import Notice
@@ -16,7 +17,6 @@ from bot.telegram.screens import paragraphs
 from bot.telegram.transport.retrying import until_stored
 from engine.clock import minute_text
 from engine.clock.waiting import set_within
-from engine.storage import Event
 
 log = logging.getLogger(__name__)
 WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers, **gaps.writers, **remarks.writers}

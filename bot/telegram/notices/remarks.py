@@ -1,9 +1,9 @@
 """What a model said at the end of a tick in which it also traded."""
 
 from bot.service.desk import Service
+from bot.service.values import Event
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import excerpt, lines, paragraphs
-from engine.storage import Event
 
 writers = Writers()
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 from bot.service.chat.buttons import ButtonRows
 from bot.service.chat.notices import NoticeCursor
 from bot.service.desk import Service
+from bot.service.values import Event, Executor, kinds
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import lines, paragraphs
@@ -26,8 +27,6 @@ from bot.telegram.trade_cards import (
 )
 from engine.clock import minute_text
 from engine.money import ZERO, short
-from engine.storage import Event, kinds
-from engine.trading.executors import Executor
 
 writers = Writers()
 _MARKS = {"long": "📈", "short": "📉", "grid": "↔️"}

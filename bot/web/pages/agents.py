@@ -6,10 +6,10 @@ from decimal import Decimal
 from bot.service.profit import ModeProfit
 from bot.service.record.agents import Standing, agent_activity, agent_card, equity_history
 from bot.service.record.moment import Record
+from bot.service.values import Point, drawdowns
 from bot.web.charts import Chart, Line, line_chart
 from bot.web.replies import Ask, Reply, render
 from engine.money import ZERO
-from engine.views.performance import Point, drawdowns
 
 _RECENT = 10
 

@@ -45,7 +45,7 @@ async def test_one_verdict_runs_at_a_time_shows_its_progress_and_never_holds_up_
         await release.wait()
         raise UserError("The exchange is down.")
 
-    monkeypatch.setattr("bot.history.in_desk.verdict_for", slow)
+    monkeypatch.setattr("bot.service.history.in_desk.verdict_for", slow)
     await phone.do("/agent alpha", "New Session")
     phone.owner.tap("Verdict")
     shown = await phone.owner.sees("Fetching candles\n▰▰▰▰▱▱▱▱▱▱ 40%")

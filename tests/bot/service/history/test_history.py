@@ -7,9 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from bot.cli import build_app
-from bot.history.channel import load_history
-from bot.history.in_desk import verdict_for
-from bot.history.study import Study
+from bot.service.history.channel import load_history
+from bot.service.history.in_desk import verdict_for
+from bot.service.history.study import Study
 from bot.settings import load_settings
 from engine.errors import UserError
 from feeds.account import AccountFeed, close_client, make_client

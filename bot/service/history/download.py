@@ -3,8 +3,8 @@
 from collections import defaultdict
 from datetime import datetime
 
-from bot.history import Progress
-from bot.history.candles import Wanted
+from bot.service.history import Progress
+from bot.service.history.candles import Wanted
 from bot.settings import Settings
 from engine.candles.cache import Pace, cache_folder, fetch_series
 from engine.candles.series import CandleSeries

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from bot.settings import load_settings
+from engine.home import Home
 from sessions.agents.config import Definition
+from sessions.agents.file import read_agent
 from sessions.toolbox.calls import tools_of
 
 
@@ -11,3 +14,7 @@ def offered_tools(definition: Definition) -> list[dict[str, Any]]:
         {"name": spec.name, "description": spec.description, "input_schema": spec.input_schema}
         for spec in tools_of(definition)
     ]
+
+
+def tools_on_file(home: Home, name: str) -> list[dict[str, Any]]:
+    return offered_tools(read_agent(home.agent_file(name), name, load_settings().defaults))

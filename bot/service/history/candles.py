@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from bot.history import Progress
+from bot.service.history import Progress
 from engine.candles.files import find_candles, load_series
 from engine.candles.joining import Warn
 from engine.candles.series import CandleSeries

@@ -1,5 +1,6 @@
 """A study at the terminal: its progress and the question of cost, both on standard error."""
 
+import asyncio
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,8 +9,10 @@ from decimal import Decimal
 from pathlib import Path
 
 from bot.cli.output import progress_bar, say
-from bot.history.model_bill import Forecast
-from bot.history.study import Study
+from bot.service.history.channel import load_history
+from bot.service.history.model_bill import Forecast
+from bot.service.history.study import History, Study
+from bot.service.values import Definition
 from bot.settings import load_settings
 from engine.errors import UserError
 from engine.money import ZERO
@@ -71,3 +74,14 @@ def study_at_terminal(candles: Path | None, delay_seconds: int, yes: bool) -> It
             bars.close()
             if study.replies:
                 say(f"This run spent {study.replies.spent:.2f} USD on the model.", aside=True)
+
+
+def history_of(
+    study: Study, definition: Definition, source: str, days: int, chat: str | None, timezone: str | None
+) -> History:
+    photos = definition.config.uses_model and definition.config.images
+    return asyncio.run(
+        load_history(
+            study.settings, source, study.progress, days=days, photos=photos, chat=chat, timezone=timezone
+        )
+    )

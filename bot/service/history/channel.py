@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from pydantic import TypeAdapter
 
 from bot.bridge.client import DeskDown, call
-from bot.history import Progress
+from bot.service.history import Progress
 from bot.settings import Settings, revealed
 from engine.clock import SystemClock, start_of_day
 from engine.errors import UserError

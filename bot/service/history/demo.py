@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from bot.history.study import agent_to_replay
+from bot.service.history.study import agent_to_replay
 from engine.clock import SystemClock
 from engine.home import Home
 from engine.trading.costs import DEFAULT_COSTS

@@ -9,9 +9,9 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
-from bot.history import Progress
-from bot.history.candles import read_candles, spans_needed
-from bot.history.model_bill import Forecast, forecast
+from bot.service.history import Progress
+from bot.service.history.candles import read_candles, spans_needed
+from bot.service.history.model_bill import Forecast, forecast
 from bot.settings import Settings
 from engine.candles.series import CandleSeries
 from engine.clock import Clock, SystemClock
@@ -28,9 +28,11 @@ from sessions.models.reply_cache import ReplyCache
 from sessions.replays.replay import DEFAULT_DELAY, History, Replay, ReplayResult
 from sessions.verdict.cases import history_case, record_case, replayed
 from sessions.verdict.results import Verdict
+from sessions.verdict.store import save_verdict
 from sessions.verdict.trial import Case, judge
 from sessions.workspace import Workspace
 
+__all__ = ["History", "ReplayResult", "Study", "agent_to_replay"]
 log = logging.getLogger(__name__)
 AGENT_NAME = "replay"
 
@@ -89,6 +91,9 @@ class Study:
             case = record_case(db, name)
         return self._judge(case, await self._series(case, controls=True))
 
+    def keep(self, verdict: Verdict, home: Home | None = None) -> Path:
+        return save_verdict(home or self.settings.home, verdict)
+
     def _judge(self, case: Case, series: Mapping[str, CandleSeries]) -> Verdict:
         progress = partial(self.progress, "Running the control books")
         return judge(case, series, self.settings.costs, self.delay, progress)
@@ -99,7 +104,7 @@ class Study:
         wanted = spans_needed(case, self.settings.defaults, self.delay, controls=controls)
         if not wanted:
             return {}
-        from bot.history.download import fetch_candles  # ccxt takes a second to load
+        from bot.service.history.download import fetch_candles  # ccxt takes a second to load
 
         return await fetch_candles(self.settings, case.config.market, wanted, case.now, self.progress)
 

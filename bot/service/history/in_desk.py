@@ -5,15 +5,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bot.history import DEFAULT_DAYS, Progress
-from bot.history.channel import read_channel
-from bot.history.study import Study, agent_to_replay
 from bot.service.desk import Desk
+from bot.service.history import DEFAULT_DAYS, Progress
+from bot.service.history.channel import read_channel
+from bot.service.history.study import Study, agent_to_replay
 from engine.errors import UserError
 from feeds.references import channel_reference
 from sessions.replays.replay import History
 from sessions.verdict.results import Verdict
-from sessions.verdict.store import save_verdict
 
 _PROGRESS_SECONDS = 0.5
 # Verdicts take turns, and leave the loop's own threads to the desk.
@@ -48,7 +47,7 @@ async def verdict_for(
         verdict = asyncio.run(
             study.verdict(agent_to_replay(None), history) if history else study.verdict_on_record(subject)
         )
-        save_verdict(desk.home, verdict)
+        study.keep(verdict)
         return verdict
 
     try:

@@ -1,0 +1,32 @@
+"""Values, and pure functions of them, that front ends may use although their modules are closed to them.
+
+Nothing that stores, trades or calls out belongs here.
+"""
+
+from engine.prices import Candle
+from engine.risk.guards import RiskState
+from engine.storage import Event, kinds
+from engine.symbols import QUOTE
+from engine.trading.executors import Executor
+from engine.trading.grid import grid_lines
+from engine.trading.levels import bracket
+from engine.trading.terms import MODES
+from engine.trading.write_off import typed_price
+from engine.views.dumps import Picture, image_name
+from engine.views.performance import Point, drawdowns
+from feeds.photos import media_type
+from sessions.agents.agent import Agent
+from sessions.agents.config import AgentConfig, Definition, typed_channels
+from sessions.agents.directives import Directive
+from sessions.agents.file import MAX_AGENT_FILE_BYTES
+from sessions.agents.session_log import Session
+from sessions.audit.trades_csv import trades_csv
+from sessions.deciders import DeciderError
+from sessions.models.prices import price_text
+from sessions.rerun import Changes, Estimate, Replayed, Report
+from sessions.rerun.changes import read_strategy
+from sessions.rerun.results import usd
+from sessions.ticks.log import Tick
+from sessions.ticks.rehearsal import Rehearsal
+from sessions.views.journal import JOURNAL_LENGTH
+from sessions.views.snapshots import KEPT
