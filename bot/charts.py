@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 from engine.money import short, signed
 from engine.prices import Candle
+from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
 from engine.views.performance import Point, drawdowns
@@ -74,7 +75,7 @@ def equity_chart(curve: Sequence[Point], now: datetime, heading: str, subheading
     top.fill_between(times, [min(value, 0) for value in values], step="post", color=_DOWN, alpha=0.35, lw=0)
     top.axhline(0, color=_FAINT, linewidth=0.8)
     _tag(top, values[-1], signed(curve[-1][1]), _UP if values[-1] >= 0 else _DOWN)
-    top.set_ylabel("Net result, USDT", color=_FAINT, fontsize=12)
+    top.set_ylabel(f"Net result, {QUOTE}", color=_FAINT, fontsize=12)
     bottom.fill_between(times, depths, step="post", color=_DOWN, alpha=0.6, lw=0)
     bottom.set_ylim(min(*depths, -0.01) * 1.1, 0)
     bottom.set_ylabel("Drawdown", color=_FAINT, fontsize=12)
@@ -96,7 +97,7 @@ def books_chart(
         # Books can coincide, and a thin line on a thick one leaves both visible.
         style = {"color": _INK, "linewidth": 3.6} if title == deciding else {"color": colour, "zorder": 3}
         axes.plot(times, values, label=f"{title} {signed(curve[-1][1])}", **style)
-    axes.set_ylabel("Net result, USDT", color=_FAINT, fontsize=12)
+    axes.set_ylabel(f"Net result, {QUOTE}", color=_FAINT, fontsize=12)
     _date_axis(axes)
     legend = figure.legend(loc="outside lower center", ncols=2, frameon=False, labelcolor=_INK, fontsize=14)
     for line in legend.get_lines():

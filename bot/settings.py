@@ -20,6 +20,7 @@ from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from engine.secrets import hide
 from engine.trading.costs import Costs
+from engine.symbols import QUOTE
 from engine.trading.terms import Mode, Number
 from feeds.errors import FeedError
 from feeds.references import channel_reference
@@ -58,7 +59,9 @@ def _channels(value: object) -> list[str]:
 
 
 def _whitelist(symbols: tuple[str, ...] | None) -> tuple[str, ...]:
-    if not symbols or not all(re.fullmatch(r"(?!USDTUSDT)\w{1,20}USDT", symbol) for symbol in symbols):
+    if not symbols or not all(
+        re.fullmatch(rf"(?!{QUOTE * 2})\w{{1,20}}{QUOTE}", symbol) for symbol in symbols
+    ):
         raise ValueError("write coins with commas between them, as BTC,ETH")
     return symbols
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli.output import print_table, print_trades, say
+from bot.service.history import CANDLE_SOURCE
 from engine.home import Home
 from engine.money import signed
 
@@ -22,7 +23,8 @@ SourceArgument = Annotated[
     typer.Argument(metavar="[EXPORT]", help="A Telegram Desktop export, or a channel's @name or link."),
 ]
 CandlesOption = Annotated[
-    Path | None, typer.Option(help="A folder of candle files. Without it, candles come from Binance.")
+    Path | None,
+    typer.Option(help=f"A folder of candle files. Without it, candles come from {CANDLE_SOURCE}."),
 ]
 AgentOption = Annotated[Path | None, typer.Option(help="An agent.md. The default is the rules decider.")]
 ChatOption = Annotated[str | None, typer.Option(help="Which chat of an export that has several.")]
@@ -37,6 +39,8 @@ def own_home(out: Path | None, kind: str) -> Home:
 
 
 def print_result(result: "ReplayResult", home: Home, agent: str) -> None:
+    from bot.service.values import QUOTE
+
     if result.trades:
         print_trades([trade.as_trade() for trade in result.trades])
     if result.skipped:
@@ -47,7 +51,7 @@ def print_result(result: "ReplayResult", home: Home, agent: str) -> None:
         say("")
         print_table(["Skipped", "Why"], rows)
     bill = f", before {result.model_cost:.2f} USD of model calls" if result.model_cost else ""
-    say(f"\n{result.posts} posts, {len(result.trades)} trades, net P&L {signed(result.pnl)} USDT{bill}.\n")
+    say(f"\n{result.posts} posts, {len(result.trades)} trades, net P&L {signed(result.pnl)} {QUOTE}{bill}.\n")
     say(f"Journal:            {home.session(agent, 1) / 'journal.md'}")
     say(f"What the agent saw: {home.dumps}")
     say(f"Reports:            {home.reports}")

@@ -71,7 +71,8 @@ class Commands(Queries):
             halts = self._halts[name]
             findings = await self._runtime.markets.preflight(definition.account())
             if definition.config.mode == "live" and not confirmed:
-                raise ConfirmationNeeded("\n".join([f"{name} will trade real money on Binance.", *findings]))
+                warning = f"{name} will trade real money on {self.exchange_title(name)}."
+                raise ConfirmationNeeded("\n".join([warning, *findings]))
             if (agent.definition, self._halts[name]) != (definition, halts):
                 raise UserError(f"{name} was changed or stopped during the checks. Start it again.")
         return agent.start(new_session=new_session, number=number)

@@ -28,7 +28,7 @@ MODEL_CALLS_OF_MODE = (
 
 @dataclass(frozen=True, slots=True)
 class ModeProfit:
-    """One mode's closed trades and model calls, oldest first. A dollar of model cost counts as a USDT."""
+    """One mode's closed trades and model calls, oldest first. A dollar of model cost counts at par."""
 
     mode: Mode
     results: list[Point]

@@ -21,6 +21,9 @@ from bot.service.runtime import Runtime
 from bot.service.store import Store
 from engine.candles.around_trades import keep_candles, kept_candles
 from engine.errors import MarketDataError, UserError
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.exchange import Exchange
+from engine.exchanges.registry import EXCHANGES
 from engine.prices import Candle
 from engine.risk.guards import RiskState
 from engine.secrets import scrub
@@ -118,6 +121,17 @@ class Queries:
 
     def risk(self, name: str) -> RiskState:
         return self._engine.guards.state(self.agent(name).definition.account())
+
+    def quote(self, name: str) -> str:
+        return self._exchange(name).quote
+
+    def exchange_title(self, name: str) -> str:
+        return self._exchange(name).title
+
+    def _exchange(self, name: str) -> Exchange:
+        """A late notice can be about an agent that is gone."""
+        agent = self.loaded_agents.get(name)
+        return EXCHANGES[agent.definition.account().exchange if agent else DEFAULT_EXCHANGE]
 
     def lacks_model(self, name: str) -> bool:
         config = self.agent(name).definition.config

@@ -1,15 +1,15 @@
 """A line on each setting, in the order of the settings menu: what is changed most comes first."""
 
 HELP = {
-    "position_cost": "USDT for each entry.",
-    "capital": "USDT. Open positions never cost more than this together.",
+    "position_cost": "{quote} for each entry.",
+    "capital": "{quote}. Open positions never cost more than this together.",
     "stop_loss_pct": "The stop, in percent from the entry. Open positions keep theirs.",
     "take_profit_pct": "The target, in percent from the entry. Open positions keep theirs.",
     "max_open_positions": "Open and waiting entries, together.",
-    "max_daily_loss": "USDT. After this loss, entries stop until 00:00 UTC.",
+    "max_daily_loss": "{quote}. After this loss, entries stop until 00:00 UTC.",
     "approval": "When on, each entry waits for your tap.",
     "levels": "fixed: your percentages. posted: the zone, targets and stop of the post.",
-    "mode": "paper needs no keys. demo is Binance's demo account. live is real money.",
+    "mode": "paper needs no keys. demo is {exchange}'s demo account. live is real money.",
     "decider": "claude needs a model key. rules reads plain calls for free. external is an MCP client.",
     "symbols": "Coins with commas between them, from the desk's whitelist. “none” allows all of it.",
     "market": "spot, or USD-M futures at 1x. A real short needs futures.",
@@ -28,7 +28,7 @@ HELP = {
     "model": "The model's id.",
     "heartbeat_minutes": "A tick with no news runs this often. 0 is off.",
     "images": "When on, the model sees the pictures of posts.",
-    "grid_budget": "USDT for a whole grid.",
+    "grid_budget": "{quote} for a whole grid.",
     "grid_range_pct": "How far a grid reaches from its centre, in percent.",
     "grid_levels": "The number of a grid's lines.",
     "grid_stop_pct": "A grid's stop lies this far below its range, in percent.",

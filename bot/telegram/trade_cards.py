@@ -7,7 +7,7 @@ from bot.service.commands import awaits_approval
 from bot.service.desk import Service
 from bot.service.profit import result_at_stop
 from bot.service.protected_posts import without_posts
-from bot.service.values import Executor, bracket, grid_lines
+from bot.service.values import QUOTE, Executor, bracket, grid_lines
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, excerpt, lines, paragraphs
 from bot.telegram.taps import trade_button
@@ -20,18 +20,19 @@ def title(trade: Executor) -> str:
     return f"{trade.mode.upper()} · {trade.label} {trade.symbol}"
 
 
-def usdt(amount: Decimal) -> str:
-    return f"{signed(amount)} USDT"
+def pnl_text(amount: Decimal, quote: str = QUOTE) -> str:
+    """The default is the currency of the desk's totals."""
+    return f"{signed(amount)} {quote}"
 
 
 def coins(trade: Executor, quantity: Decimal) -> str:
-    return f"{short(quantity)} {trade.symbol.removesuffix('USDT')}"
+    return f"{short(quantity)} {trade.symbol.removesuffix(trade.quote)}"
 
 
 def result(trade: Executor, price: Decimal | None = None) -> str:
     pnl, size = trade.pnl(price), trade.quantity * (trade.entry_price or 0)
     share = f" ({signed(pnl / size * 100)}%)" if size and trade.type == "position" else ""
-    return f"{usdt(pnl)}{share}"
+    return f"{pnl_text(pnl, trade.quote)}{share}"
 
 
 def ending(trade: Executor) -> str:
@@ -72,10 +73,12 @@ def position_text(desk: Service, trade: Executor) -> str:
         return _plan_text(trade)
     at_stop = result_at_stop(trade, desk.settings.costs)
     stop = f"Stop: {short(trade.stop_loss)}" if trade.stop_loss else None
+    if at_stop is not None:
+        stop = f"{stop} ({'loss' if at_stop < 0 else 'gain'} at stop {pnl_text(at_stop, trade.quote)})"
     return lines(
-        f"Size: {trade.quantity * trade.entry_price:,.2f} USDT ({coins(trade, trade.quantity)})",
+        f"Size: {trade.quantity * trade.entry_price:,.2f} {trade.quote} ({coins(trade, trade.quantity)})",
         f"Entry: {short(trade.entry_price)}",
-        stop if at_stop is None else f"{stop} ({'loss' if at_stop < 0 else 'gain'} at stop {usdt(at_stop)})",
+        stop,
         f"Target: {', '.join(map(short, trade.targets))}" if trade.targets else None,
         _managed_exit(trade),
     )
@@ -83,17 +86,18 @@ def position_text(desk: Service, trade: Executor) -> str:
 
 def _plan_text(entry: Executor) -> str:
     """What an entry that waits would risk, so that it can be approved with open eyes."""
-    size, zone = f"Size: {short(entry.cost)} USDT", entry.posted and entry.posted.zone
+    size, zone = f"Size: {short(entry.size)} {entry.quote}", entry.posted and entry.posted.zone
     # It can fill anywhere in its zone, and loses most from the edge that is furthest from the stop.
     price = (max(zone) if entry.side == "long" else min(zone)) if zone else entry.offered_price
     if not (entry.active and price):
         return size
     stop, targets = bracket(entry, price)
+    loss = abs(1 - stop / price) * entry.size
     return lines(
         size,
         f"Zone: {short(zone[0])} to {short(zone[1])}" if zone else None,
         f"If it fills at {short(price)}:",
-        f"Stop: {short(stop)} (loss at stop {usdt(-abs(1 - stop / price) * entry.cost)}, plus fees)",
+        f"Stop: {short(stop)} (loss at stop {pnl_text(-loss, entry.quote)}, plus fees)",
         f"Target: {', '.join(map(short, targets))}",
         _managed_exit(entry),
     )
@@ -110,7 +114,7 @@ def _managed_exit(trade: Executor) -> str | None:
 def _grid_text(grid: Executor) -> str:
     prices = grid_lines(grid.terms, grid.grid_centre) if grid.grid_centre else None
     return lines(
-        f"Budget: {short(grid.cost)} USDT, in {grid.terms.grid_levels} levels",
+        f"Budget: {short(grid.size)} {grid.quote}, in {grid.terms.grid_levels} levels",
         f"Range: {short(prices[0])} to {short(prices[-1])}" if prices else None,
         f"Stop: {short(grid.stop_loss)}" if grid.stop_loss else None,
         f"{_grid_fills(grid)} · holds {coins(grid, grid.held)}" if grid.quantity else None,
@@ -164,8 +168,8 @@ def exit_text(desk: Service, trade: Executor) -> str | None:
     prices = f"Entry {short(trade.entry_price)} → exit {short(trade.exit_price)}"
     return lines(
         _grid_fills(trade) if trade.type == "grid" else prices,
-        f"Held {duration_text(trade.closed_at - trade.opened_at)}, fees {trade.fees:.2f} USDT",
-        f"Funding: {usdt(trade.funding)}" if trade.funding else None,
+        f"Held {duration_text(trade.closed_at - trade.opened_at)}, fees {trade.fees:.2f} {trade.quote}",
+        f"Funding: {pnl_text(trade.funding, trade.quote)}" if trade.funding else None,
         trade.detail,
         close_note(desk, trade),
     )

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bot.service.record.moment import Record
+from bot.service.values import QUOTE
 from bot.web.filters import FILTERS
 from engine.errors import UserError
 
@@ -21,6 +22,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(FILTERS)
+_TEMPLATES.globals["quote"] = QUOTE
 
 
 @dataclass(frozen=True, slots=True)

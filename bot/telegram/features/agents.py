@@ -4,11 +4,11 @@ from bot.service.chat.buttons import Button
 from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
-from bot.service.values import Agent, RiskState
+from bot.service.values import QUOTE, Agent, RiskState
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
-from bot.telegram.trade_cards import channel_name, standing, usdt
+from bot.telegram.trade_cards import channel_name, pnl_text, standing
 from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from engine.money import short
@@ -33,9 +33,9 @@ def agent_line(desk: Service, name: str) -> str:
     return f"{_LIGHTS[agent.state]} {name} · {agent.definition.config.mode.upper()} · {agent.state}"
 
 
-def risk_text(risk: RiskState) -> str:
+def risk_text(risk: RiskState, quote: str = QUOTE) -> str:
     return lines(
-        f"Equity {risk.equity:,.2f} USDT, today {usdt(risk.daily_pnl)}",
+        f"Equity {risk.equity:,.2f} {quote}, today {pnl_text(risk.daily_pnl, quote)}",
         *(f"⛔ {block}" for block in risk.blocks if block.guard != "session"),
     )
 
@@ -58,16 +58,16 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
     if problem and name not in desk.loaded_agents:
         mend = [agent_button("Edit agent.md", "file", name)]
         return Screen(paragraphs(agent_line(desk, name), problem), [mend, back])
-    agent, risk = desk.agent(name), desk.risk(name)
+    agent, risk, quote = desk.agent(name), desk.risk(name), desk.quote(name)
     config, session = agent.definition.config, agent.session
     text = paragraphs(
         lines(
             agent_line(desk, name),
             f"Session {session.number}, tick {session.tick}" if session else "No session yet",
             f"Channels: {channel_names(desk, agent)}",
-            f"{config.decider} decides · {config.market} · {short(config.position_cost)} USDT an entry",
+            f"{config.decider} decides · {config.market} · {short(config.position_cost)} {quote} an entry",
         ),
-        risk_text(risk),
+        risk_text(risk, quote),
         holdings(desk, name),
         _deafness(desk, agent),
         problem and f"⚠️ The last good settings stay in force. {problem}",
@@ -184,7 +184,7 @@ async def halt_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
 async def offer_reset(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     text = paragraphs(
         f"Reset the drawdown of {name}?",
-        risk_text(turn.desk.risk(name)),
+        risk_text(turn.desk.risk(name), turn.desk.quote(name)),
         "Today's equity becomes the peak, and entries are allowed again.",
     )
     return Screen(text, [[turn.offers.button("Confirm", "reset_drawdown", name)], back_to(name)])

@@ -15,7 +15,7 @@ from bot.telegram.screens import (
     paragraphs,
 )
 from bot.telegram.taps import AgentTap, agent_button
-from bot.telegram.trade_cards import ending, result, usdt
+from bot.telegram.trade_cards import ending, pnl_text, result
 from bot.telegram.turn import ChatTurn
 from engine.clock import minute_text
 from engine.errors import UserError
@@ -106,9 +106,10 @@ async def send_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> None:
 @feature.agent_tap("sessions")
 async def list_sessions(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     shown, turning = paged(turn.desk.sessions(name), tap.page, agent_pages("sessions", name))
+    quote = turn.desk.quote(name)
     entries = [
         lines(
-            f"Session {one.number} · {one.mode.upper()} · {usdt(turn.desk.session_result(one))}",
+            f"Session {one.number} · {one.mode.upper()} · {pnl_text(turn.desk.session_result(one), quote)}",
             f"From {minute_text(one.started_at)}, ticks: {one.tick}",
         )
         for one in shown

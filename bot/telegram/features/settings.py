@@ -87,7 +87,7 @@ async def open_setting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     turn.ask(Question("setting", name, key, wants_number=not choices and isinstance(current, Decimal | int)))
     text = paragraphs(
         f"{key} of {name}: {_value(turn, name, key)}",
-        HELP.get(key),
+        HELP.get(key, "").format(quote=turn.desk.quote(name), exchange=turn.desk.exchange_title(name)),
         price_text(config) if "model" in key else None,
         "Choose one." if choices else "Send the new value.",
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from bot.service.chat.buttons import Button
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.commands import awaits_approval
-from bot.service.values import QUOTE, Executor, typed_price
+from bot.service.values import Executor, typed_price
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
@@ -133,7 +133,7 @@ def _named(turn: ChatTurn, tap: MenuTap, choices: Sequence[Executor]) -> Executo
     word = tap.item.upper().strip("#$.")
     if trade := turn.desk.find_trade(word) or turn.desk.find_trade(word.lower()):
         return trade
-    in_coin = [trade for trade in choices if trade.symbol in (word, word + QUOTE)]
+    in_coin = [trade for trade in choices if trade.symbol in (word, word + trade.quote)]
     if turn.late and turn.typed_at:
         # The owner cannot have meant a trade that came later. Telegram dates in whole seconds.
         in_coin = [trade for trade in in_coin if trade.created_at.replace(microsecond=0) <= turn.typed_at]

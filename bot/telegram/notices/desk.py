@@ -94,9 +94,10 @@ def blocked(_: Service, event: Event) -> Notice | None:
 
 
 @writers.of("symbols_dropped")
-def symbols_dropped(_: Service, event: Event) -> Notice:
+def symbols_dropped(desk: Service, event: Event) -> Notice:
     heading, dropped = f"{event.agent} cannot trade some of its symbols", event.facts(kinds.SymbolsDropped)
-    body = f"Binance {dropped.market} does not list {', '.join(dropped.symbols)}."
+    exchange = desk.exchange_title(event.agent or "")
+    body = f"{exchange} {dropped.market} does not list {', '.join(dropped.symbols)}."
     return Notice("updates", paragraphs(heading, body))
 
 

@@ -7,7 +7,7 @@ from bot.service.values import Event
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import lines, paragraphs
 from bot.telegram.taps import menu_button
-from bot.telegram.trade_cards import standing, title, usdt
+from bot.telegram.trade_cards import pnl_text, standing, title
 
 writers = Writers()
 
@@ -17,7 +17,7 @@ def digest(desk: Service, event: Event) -> Notice:
     start = datetime.fromisoformat(event.data["day"])
     results = [
         lines(
-            f"{day.mode.upper()}: {usdt(day.net)} net",
+            f"{day.mode.upper()}: {pnl_text(day.net)} net",
             f"Closed {len(day.results)}, won {day.wins}, model cost {day.model_cost:.2f} USD",
         )
         for day in desk.profit_of_day(start)

@@ -11,6 +11,9 @@ import pytest
 
 import bot
 from bot.service import values
+from bot.service.history import CANDLE_SOURCE
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 
 ROOT = Path(bot.__file__).parent.parent
 FRONT_ENDS = ["bot.telegram", "bot.cli", "bot.mcp", "bot.bridge", "bot.web"]
@@ -83,3 +86,9 @@ def test_the_classes_handed_to_front_ends_are_data_or_errors():
 )
 def test_a_breach_is_noticed(source):
     assert list(breaches(source))
+
+
+def test_no_currency_or_exchange_is_written_out():
+    paths = [path for path in (ROOT / "bot").rglob("*") if path.suffix in (".py", ".html")]
+    assert [path for path in paths if re.search("USDT|Binance", path.read_text(encoding="utf-8"))] == []
+    assert EXCHANGES[DEFAULT_EXCHANGE].title == CANDLE_SOURCE

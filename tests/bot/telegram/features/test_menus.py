@@ -1,7 +1,11 @@
 from collections import deque
+from dataclasses import replace
 
 from bot.telegram.features import command_menu
 from bot.telegram.setting_help import HELP
+from bot.telegram.trade_cards import trade_card
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from sessions.agents.config import AgentConfig
 from sessions.templates import template_names
 from tests.bot.telegram.phone import Typed
@@ -163,3 +167,15 @@ async def test_a_dry_run_uses_nothing_up_and_run_once_is_a_real_tick(phone):
 def test_the_reference_lists_every_command():
     page = (ROOT / "docs" / "telegram.md").read_text(encoding="utf-8")
     assert [name for name in command_menu() if f"`/{name}" not in page] == []
+
+
+async def test_cards_and_help_name_the_exchange_and_its_currency(phone, monkeypatch):
+    await phone.fill()
+    assert "USDT for each entry." in (await phone.do("/agent alpha", "Settings", "position_cost")).text
+    monkeypatch.setattr(EXCHANGES[DEFAULT_EXCHANGE], "title", "Elsewhere")
+    assert "demo is Elsewhere's demo account" in (await phone.do("/agent alpha", "Settings", "mode")).text
+    with monkeypatch.context() as other:  # with no await inside, so that the running desk never sees it
+        other.setattr(EXCHANGES[DEFAULT_EXCHANGE], "quote", "USDC")
+        (trade,) = phone.desk.active_trades()
+        cards = trade_card(phone.desk, replace(trade, symbol="BTCUSDC")).text, phone.desk.quote("alpha")
+    assert all("USDC" in text and "USDT" not in text for text in cards)
