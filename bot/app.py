@@ -14,6 +14,7 @@ from types import ModuleType
 from filelock import FileLock, Timeout
 
 from bot.bridge.server import serve_bridge
+from bot.locations import writing
 from bot.lost_record import damaged_record, refuse_lost_record, report_damage
 from bot.service.desk import Desk
 from bot.settings import Settings, revealed
@@ -43,15 +44,12 @@ async def open_desk(settings: Settings, clock: Clock | None = None) -> AsyncIter
     home = settings.home
     keep_thread_turns_short()
     async with AsyncExitStack() as stack:
-        try:
+        with writing(home.root):
             home.create()
-            stack.enter_context(FileLock(home.lock).acquire(blocking=False))
-        except Timeout as error:
-            raise UserError(f"A desk is already running on {home.root}. Stop it first.") from error
-        except OSError as error:
-            raise UserError(
-                f"{home.root} cannot be written: {error.strerror}. Check SIGNALDESK_HOME."
-            ) from error
+            try:
+                stack.enter_context(FileLock(home.lock).acquire(blocking=False))
+            except Timeout as error:
+                raise UserError(f"A desk is already running on {home.root}. Stop it first.") from error
         disk_full = make_room_to_start(home)
         try:
             refuse_lost_record(home)

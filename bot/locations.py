@@ -3,6 +3,8 @@
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
@@ -58,3 +60,11 @@ def find_home() -> Home:
 def env_files(home: Home) -> list[Path]:
     """The one that wins comes first."""
     return list(dict.fromkeys((Path.cwd() / ".env", home.env_file)))
+
+
+@contextmanager
+def writing(path: Path, fix: str = " Check SIGNALDESK_HOME.") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.{fix}") from error

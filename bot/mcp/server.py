@@ -3,17 +3,9 @@
 import asyncio
 from typing import Any
 
-from mcp import MCPError
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-from mcp.types import (
-    INTERNAL_ERROR,
-    CallToolRequestParams,
-    CallToolResult,
-    ListToolsResult,
-    Tool,
-    ToolAnnotations,
-)
 
 from bot.mcp.forwarder import Forwarder
 from bot.mcp.launch import SERVER_NAME
@@ -29,22 +21,22 @@ _LOADED_AT_ONCE = {"anthropic/alwaysLoad": True}
 _READ_ONLY = ("get_status",)
 
 
-def _described(tool: dict[str, Any]) -> Tool:
+def _described(tool: dict[str, Any]) -> types.Tool:
     reads = tool["name"] in _READ_ONLY
-    hints = ToolAnnotations(read_only_hint=reads, destructive_hint=not reads)
-    return Tool(**tool, annotations=hints, _meta=_LOADED_AT_ONCE)
+    hints = types.ToolAnnotations(read_only_hint=reads, destructive_hint=not reads)
+    return types.Tool(**tool, annotations=hints, _meta=_LOADED_AT_ONCE)
 
 
 def build_server(forwarder: Forwarder) -> Server[Any]:
-    async def list_tools(context: object, params: object) -> ListToolsResult:
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
         try:
             tools = await forwarder.tools()
         except UserError as error:
-            raise MCPError(INTERNAL_ERROR, str(error)) from error
-        return ListToolsResult(tools=[_described(tool) for tool in tools])
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from error
+        return types.ListToolsResult(tools=[_described(tool) for tool in tools])
 
-    async def call_tool(context: object, params: CallToolRequestParams) -> CallToolResult:
-        return CallToolResult(**await forwarder.call(params.name, params.arguments or {}))
+    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        return types.CallToolResult(**await forwarder.call(params.name, params.arguments or {}))
 
     return Server(SERVER_NAME, instructions=_INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool)
 

@@ -5,18 +5,12 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from bot.service import protected_posts as protected
 from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
 from bot.service.health import followed_channels, health
 from bot.service.offered_tools import offered_tools
 from bot.service.profit import DAY, ModeProfit, books, open_result
-from bot.service.protected_posts import (
-    WITHHELD,
-    protected_posts,
-    protected_posts_of_trade,
-    unquoted,
-    unquoted_trades,
-)
 from bot.service.runtime import Runtime
 from bot.service.store import Store
 from engine.candles.around_trades import keep_candles, kept_candles
@@ -84,9 +78,9 @@ class Queries:
         self.followed_channels = partial(followed_channels, runtime)
         self.find_channel, self.feed_health = workspace.posts.channels.find, workspace.posts.channels.health
         self.post = workspace.posts.version
-        self.protected_posts = partial(protected_posts, workspace)
-        self.protected_posts_of_trade = partial(protected_posts_of_trade, workspace)
-        self.unquoted = partial(unquoted, workspace)
+        self.protected_posts = partial(protected.protected_posts, workspace)
+        self.protected_posts_of_trade = partial(protected.protected_posts_of_trade, workspace)
+        self.unquoted = partial(protected.unquoted, workspace)
 
     def store(self, kind: type[_Kind]) -> _Kind:
         return kind(self._db)
@@ -147,11 +141,8 @@ class Queries:
 
     def directives(self, name: str) -> list[Directive]:
         store = self._workspace.directives
-        return list(
-            {
-                one.id: one for one in (*store.pending(name), *store.standing(name), *store.recent(name))
-            }.values()
-        )
+        found = (*store.pending(name), *store.standing(name), *store.recent(name))
+        return list({one.id: one for one in found}.values())
 
     def lessons(self, name: str) -> Sequence[str]:
         return self._workspace.learnings(name).all()
@@ -170,7 +161,7 @@ class Queries:
         return await self._runtime.read(lambda db: [row["id"] for row in db.rows(sql)])
 
     async def trades_csv(self) -> bytes:
-        return await self._runtime.read(lambda db: trades_csv(unquoted_trades(db)))
+        return await self._runtime.read(lambda db: trades_csv(protected.unquoted_trades(db)))
 
     async def story(self, trade: Executor) -> str:
         return await self._runtime.read(
@@ -180,11 +171,9 @@ class Queries:
     def status_behind(self, trade: Executor) -> Dump | None:
         """None also if it holds protected posts."""
         dump_id = self.tick(trade.tick_id).dump_id if trade.tick_id else None
-        return (
-            self._workspace.dumps.get(dump_id)
-            if dump_id and not self.protected_posts(trade.tick_id)
-            else None
-        )
+        if not dump_id or self.protected_posts(trade.tick_id):
+            return None
+        return self._workspace.dumps.get(dump_id)
 
     async def candles(self, trade: Executor) -> Sequence[Candle]:
         candles = kept_candles(self._db, trade.id)
@@ -218,12 +207,12 @@ class Queries:
     def journal_file(self, session: Session, state: str) -> str:
         ticks = self.session_ticks(session.agent, session.number, JOURNAL_LENGTH)
         if any(self.protected_posts(tick.id) for tick in ticks):
-            raise UserError(WITHHELD)
+            raise UserError(protected.WITHHELD)
         return scrub(render_journal(self._workspace, session, state))
 
     def snapshot_file(self, tick: Tick) -> str:
         if self.protected_posts(tick.id):
-            raise UserError(WITHHELD)
+            raise UserError(protected.WITHHELD)
         return scrub(to_json(snapshot(self._workspace, tick), indent=1))
 
     def channels(self, joined: Sequence[Channel] = ()) -> list[Channel]:
@@ -247,6 +236,5 @@ class Queries:
         calls = self._workspace.ticks.recent_commands(name, 200)
         skips = (event.facts(kinds.Skip) for event in self.latest_events(name, "skip", 200))
         reasons = (self.unquoted(one.tick_id, one.reason) for one in skips if one.version_id in versions)
-        return [call.result for call in calls if call.trade_id and call.version_id in versions], next(
-            reasons, None
-        )
+        results = [call.result for call in calls if call.trade_id and call.version_id in versions]
+        return results, next(reasons, None)

@@ -93,9 +93,7 @@ class Runtime:
             self.runners[name] = Runner(agents[name], partial(self._refresh_context, agents[name]))
             self.supervisor.start(f"agent {name}", self.runners[name].run)
         self.markets.watch(agent.definition.account() for agent in agents.values())
-        followed = frozenset(
-            reference for agent in agents.values() for reference in agent.definition.channels
-        )
+        followed = frozenset(one for agent in agents.values() for one in agent.definition.channels)
         if followed != self._followed:
             self._followed = followed
             self.workspace.posts.channels.forget_cursors_except(followed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from bot.locations import bare, find_home
+from bot.locations import bare, find_home, writing
 from bot.settings import ENVIRONMENT, Settings, Written, parse_settings, written_settings
 from bot.setup.env_file import make_private, save_value
 from bot.setup.terminal import Dialogue
@@ -29,13 +29,9 @@ class Answers:
         self.written = written_settings(self.home)
         self._accepted = {key: one for key, one in self.written.items() if key not in _ASKED}
         self.settings = parse_settings(self.home, self._accepted)
-        try:
+        with writing(self.home.root):
             self.home.create()
             make_private(self.path)
-        except OSError as error:
-            raise UserError(
-                f"{self.home.root} cannot be written: {error.strerror}. Check SIGNALDESK_HOME."
-            ) from error
 
     @property
     def from_environment(self) -> list[str]:

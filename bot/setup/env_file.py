@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from bot.locations import bare, env_lines
+from bot.locations import bare, env_lines, writing
 from engine.errors import UserError
 from engine.files import write_atomically
 
@@ -71,10 +71,8 @@ def make_private(path: Path) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    try:
+    with writing(path):
         write_atomically(path.resolve(), text, durable=True)
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}. Check SIGNALDESK_HOME.") from error
 
 
 def _named(text: str, known: Collection[str]) -> list[str]:

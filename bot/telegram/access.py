@@ -38,16 +38,8 @@ class AdminsOnly(BaseMiddleware):
         if chat.type != "private" or user.id not in self._desk.settings.telegram_admin_ids:
             log.info("Ignored user %s in chat %s: not an admin's private chat.", user.id, chat.id)
             return
-        turn = ChatTurn(
-            self._desk,
-            data["bot"],
-            self._outbox,
-            act,
-            chat.id,
-            data["late"],
-            data["step_aside"],
-            self._under_way,
-        )
+        bot, late, step_aside = data["bot"], data["late"], data["step_aside"]
+        turn = ChatTurn(self._desk, bot, self._outbox, act, chat.id, late, step_aside, self._under_way)
         try:
             await handler(event, data | {"turn": turn})
         except (UserError, FeedError) as error:

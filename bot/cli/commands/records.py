@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from bot.cli.output import printable, say
+from bot.locations import writing
 from engine.clock import SystemClock
 from engine.errors import UserError
 
@@ -33,10 +34,8 @@ def export(
         return typer.echo(text.encode(), nl=False)
     if out.resolve().is_relative_to(home.data.parent):
         raise UserError(f"{out} is inside the desk's own record. Write it somewhere else.")
-    try:
+    with writing(out, fix=""):
         out.write_bytes(trades_csv(trades))
-    except OSError as error:
-        raise UserError(f"{out} cannot be written: {error.strerror}.") from error
     return say(f"Wrote {out}. Trades: {len(trades):,}.")
 
 

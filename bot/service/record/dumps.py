@@ -4,7 +4,6 @@ Text is found by reading, for a bounded time a request. That costs a tick nothin
 and it finds parts of words in any script, which a word index does not.
 """
 
-import json
 import re
 import time
 from dataclasses import dataclass
@@ -124,21 +123,14 @@ def _cases(char: str) -> str:
 
 def _hits(db: Database, ids: list[int], text: str) -> list[Hit]:
     rows = db.rows(
-        "SELECT dumps.id, dumps.agent, at, images, decision, dumps.text FROM dumps "
+        "SELECT dumps.id, dumps.agent, at, json_array_length(images), decision, dumps.text FROM dumps "
         "LEFT JOIN ticks ON ticks.id = tick_id WHERE dumps.id IN (SELECT value FROM json_each(?)) "
         "ORDER BY at DESC, dumps.id DESC",
         ids,
     )
     return [
-        Hit(
-            row["id"],
-            row["agent"],
-            datetime.fromisoformat(row["at"]),
-            len(json.loads(row["images"])),
-            row["decision"],
-            _excerpt(row["text"], text),
-        )
-        for row in rows
+        Hit(dump_id, agent, datetime.fromisoformat(at), images, decision, _excerpt(whole, text))
+        for dump_id, agent, at, images, decision, whole in rows
     ]
 
 

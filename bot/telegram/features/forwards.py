@@ -35,11 +35,8 @@ async def warn_of_login_code(turn: ChatTurn, message: Message) -> Screen:
 
 @feature.message(lambda message: message.forward_origin is not None)
 async def take_forward(turn: ChatTurn, message: Message) -> Screen | None:
-    album, picture, earlier = (
-        message.media_group_id,
-        picture_of(message),
-        turn.questions.forwarded(turn.chat_id),
-    )
+    album, picture = message.media_group_id, picture_of(message)
+    earlier = turn.questions.forwarded(turn.chat_id)
     joins = bool(album and earlier and earlier["album"] == album)
     post = earlier if joins else {"id": message.message_id, "album": album, "text": "", "files": []}
     post["text"] = lines(post["text"], text_of(message))

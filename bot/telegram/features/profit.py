@@ -17,6 +17,7 @@ from engine.money import signed
 
 feature = Feature("profit")
 _PERIODS = 7
+_SPANS = {"days": (DAY, "Net profit by UTC day"), "weeks": (WEEK, "Net profit by week, from Monday")}
 
 
 @feature.menu("profit", "Profit by day, week and channel")
@@ -39,9 +40,7 @@ async def by_period(turn: ChatTurn, tap: MenuTap) -> Screen:
 
 
 def _periods_screen(found: list[ModeProfit], now: datetime, tap: MenuTap) -> Screen:
-    span, heading = (
-        (DAY, "Net profit by UTC day") if tap.do == "days" else (WEEK, "Net profit by week, from Monday")
-    )
+    span, heading = _SPANS[tap.do]
     until = now - tap.page * _PERIODS * span
     sections = [
         lines(book.mode.upper(), *(_period(*period) for period in book.periods(until, span, _PERIODS)))

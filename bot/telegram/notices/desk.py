@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from bot.service.chat.updates import TAP_KEPT
 from bot.service.desk import Service
 from bot.service.values import Event, kinds
 from bot.telegram.notices.kinds import Notice, Writer, Writers
@@ -11,6 +12,7 @@ from bot.telegram.trade_cards import signature, title, trade_buttons
 from engine.clock import minute_text
 
 writers = Writers()
+_HEALTH = menu_button("Health", "health")
 # Event: the kind of notice, its heading, and what follows the event's own reason.
 _PLAIN = {
     "agent_failing": (
@@ -35,14 +37,9 @@ _PLAIN = {
 
 def _plain(kind: str, heading: str, advice: str) -> Writer:
     def write(_: Service, event: Event) -> Notice:
-        text = paragraphs(
-            heading.format_map({**event.data, "agent": event.agent}), event.data.get("reason"), advice
-        )
-        button = (
-            agent_button("Open agent", "card", event.agent)
-            if event.agent
-            else menu_button("Health", "health")
-        )
+        filled = heading.format_map({**event.data, "agent": event.agent})
+        text = paragraphs(filled, event.data.get("reason"), advice)
+        button = agent_button("Open agent", "card", event.agent) if event.agent else _HEALTH
         return Notice(kind, text, [[button]] if kind == "failures" else ())
 
     return write
@@ -84,13 +81,8 @@ def blocked(_: Service, event: Event) -> Notice | None:
         f"⛔ {name}: {block['symbol'] or 'new'} entries are blocked",
         f"{block['reason']}, until {block['ends']}. Exits are never blocked.",
     )
-    reset = block["guard"] == "drawdown"
-    button = (
-        agent_button("Reset drawdown", "drawdown", name)
-        if reset
-        else agent_button("Open agent", "card", name)
-    )
-    return Notice("blocks", text, [[button]])
+    label, do = ("Reset drawdown", "drawdown") if block["guard"] == "drawdown" else ("Open agent", "card")
+    return Notice("blocks", text, [[agent_button(label, do, name)]])
 
 
 @writers.of("symbols_dropped")
@@ -144,7 +136,7 @@ def feed(_: Service, event: Event) -> Notice:
     if event.kind == "feed_up":
         return Notice("updates", f"✅ {subject} is being read again")
     text = paragraphs(f"⚠️ {subject} cannot be read", change.reason, "Stops and targets still work.")
-    return Notice("failures", text, [[menu_button("Health", "health")]])
+    return Notice("failures", text, [[_HEALTH]])
 
 
 @writers.of("prices_down")
@@ -154,7 +146,7 @@ def prices_down(_: Service, event: Event) -> Notice:
         f"🚨 No prices for {', '.join(gap.symbols or ())} since {minute_text(gap.since)}",
         "Paper stops and time limits wait until prices return. Orders that rest on the exchange still work.",
     )
-    return Notice("failures", text, [[menu_button("Health", "health")]])
+    return Notice("failures", text, [[_HEALTH]])
 
 
 @writers.of("directive_answered")
@@ -167,11 +159,8 @@ def directive_answered(desk: Service, event: Event) -> Notice:
         f"Done: {data.decision}",
         words and f"In its words: {words}",
     )
-    buttons = (
-        []
-        if directive.standing
-        else [desk.store(ConfirmButtons).button("Make it a rule", "rule", name, id=directive.id)]
-    )
+    offers = desk.store(ConfirmButtons)
+    buttons = [] if directive.standing else [offers.button("Make it a rule", "rule", name, id=directive.id)]
     return Notice("directives", text, [buttons])
 
 
@@ -190,3 +179,25 @@ def skipped(desk: Service, event: Event) -> Notice | None:
     if any(one and (one.channel_id, one.post_id) == (post.channel.id, post.number) for one in sources):
         return None  # an edit of a post that is being traded, which has a notice of its own
     return Notice("skips", lines(f"Skipped by {event.agent}", skip_text(desk, event)))
+
+
+@writers.of("bot_gap")
+def gap(_: Service, event: Event) -> Notice:
+    since = minute_text(event.facts(kinds.Gap).since)
+    text = paragraphs(
+        "⚠️ Button taps may have been lost",
+        f"The bot was away from {since} to {minute_text(event.at)}, and Telegram keeps a tap for only "
+        f"{TAP_KEPT.seconds} seconds. If you tapped Close, Stop or Confirm, check /status and do it again.",
+        lines(
+            "These, when typed, wait a day for the desk:",
+            "/closeall now, /close TRADE, /stop AGENT, /pause AGENT",
+        ),
+    )
+    return Notice("failures", text, [[menu_button("Positions", "positions"), menu_button("Agents", "agent")]])
+
+
+@writers.of("tick_remark")
+def remark(desk: Service, event: Event) -> Notice:
+    tick = desk.tick(event.data["tick_id"])
+    words = excerpt(desk.unquoted(tick.id, tick.text), 1500)
+    return Notice("updates", paragraphs(lines(f"💬 {tick.agent}", tick.decision), f"In its words: {words}"))

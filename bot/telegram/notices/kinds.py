@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bot.service.chat.buttons import ButtonRows
 from bot.service.desk import Service
 from bot.service.values import Event
+from bot.telegram.feature import Handlers
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,12 +17,4 @@ class Notice:
 
 
 Writer = Callable[[Service, Event], Notice | None]
-
-
-class Writers(dict[str, Writer]):
-    def of(self, *event_kinds: str) -> Callable[[Writer], Writer]:
-        def add(writer: Writer) -> Writer:
-            self.update(dict.fromkeys(event_kinds, writer))
-            return writer
-
-        return add
+Writers = Handlers[Writer]

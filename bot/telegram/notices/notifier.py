@@ -11,7 +11,7 @@ from bot.service.chat.outbox import Outbox
 from bot.service.desk import Service
 from bot.service.values import Event
 from bot.telegram.notices import desk as desk_notices
-from bot.telegram.notices import digest, gaps, remarks, trades
+from bot.telegram.notices import digest, trades
 from bot.telegram.notices.kinds import Notice
 from bot.telegram.screens import paragraphs
 from bot.telegram.transport.retrying import until_stored
@@ -19,7 +19,7 @@ from engine.clock import minute_text
 from engine.clock.waiting import set_within
 
 log = logging.getLogger(__name__)
-WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers, **gaps.writers, **remarks.writers}
+WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers}
 _DATED_AFTER = timedelta(minutes=2)
 
 
@@ -72,12 +72,9 @@ class Notifier:
         except Exception:
             # One notice that cannot be worded must not hold back the rest, nor go untold.
             log.exception("The notice of event %s could not be written", event.seq)
-            what = " ".join(
-                filter(None, (event.agent, event.kind.replace("_", " "), event.data.get("trade_id")))
-            )
-            notice = Notice(
-                "failures", paragraphs(f"⚠️ {what}", "The details could not be shown. See /status.")
-            )
+            what = filter(None, ("⚠️", event.agent, event.kind.replace("_", " "), event.data.get("trade_id")))
+            text = paragraphs(" ".join(what), "The details could not be shown. See /status.")
+            notice = Notice("failures", text)
         if notice and self._desk.clock.now() - event.at > _DATED_AFTER:
             return replace(notice, text=paragraphs(notice.text, f"This was at {minute_text(event.at)}."))
         return notice

@@ -127,15 +127,13 @@ def waiting(desk: Service, event: Event) -> Notice | None:
 def source_changed(desk: Service, event: Event) -> Notice:
     trade, data = _trade(desk, event), event.facts(kinds.SourceChanged)
     before, after = desk.post(data.before), desk.post(data.after)
-    if after.change == "deleted":
-        what, story = "deleted", quoted(before)
+    what = "deleted" if after.change == "deleted" else "changed"
+    if what == "deleted":
+        story = quoted(before)
     elif after.channel.protected:
-        what, story = "changed", after.link
+        story = after.link
     else:
-        what, story = (
-            "changed",
-            lines(f"Was: {quoted(before).removesuffix(before.link).strip()}", f"Now: {quoted(after)}"),
-        )
+        story = lines(f"Was: {quoted(before).removesuffix(before.link).strip()}", f"Now: {quoted(after)}")
     return _notice(
         "changes",
         trade,
