@@ -1,7 +1,8 @@
 """Stores, sends, settles, books and cancels orders, for any type of executor. It decides nothing.
 
 An order stops being `working` only once every one of its fills is booked. So the fills say what
-an executor holds, and its working orders say what may still change.
+an executor holds, and its working orders say what may still change. The one exception is a futures
+order that sold more than its executor held: the rest is left for `outside` to book on another.
 """
 
 import secrets
@@ -25,6 +26,8 @@ from engine.exchanges.venue import (
     VenueOrder,
 )
 from engine.live.fees import Fees
+from engine.money import ZERO, short
+from engine.storage import kinds
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from engine.trading.order_ids import OrderId, bracket_id, leg_id
@@ -181,6 +184,16 @@ class Orders:
         trades = await self._venue.trades(executor.symbol, since)
         return [trade for trade in trades if trade.position in (None, executor.side)]
 
+    def unbooked(self, executor: Executor, trade: VenueFill) -> Decimal:
+        """The part of one of the account's trades that no executor has in its record."""
+        rows = self._ledger.db.rows(
+            "SELECT fills.quantity FROM fills JOIN orders ON orders.id = order_id "
+            "JOIN executors ON executors.id = executor_id "
+            "WHERE fills.id = ? AND symbol = ? AND mode = ? AND market = ?",
+            *(trade.trade_id, executor.symbol, executor.mode, executor.market),
+        )
+        return trade.quantity - sum(Decimal(row[0]) for row in rows)
+
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
         return await self.fees.valued(symbol, fill)
 
@@ -263,12 +276,33 @@ class Orders:
         executor, order = self._find(executor_id, order_id)
         own = by_order.get(order.venue_id or "", []) if executor.market == "spot" else []
         if executor.market == "futures" and not order.fills:
-            own = _unclaimed(executor, order, by_order.values())
-        await self._add_fills(executor, order, own)
-        if sum(fill.quantity for fill in own) >= order.quantity:
+            own = await self._unclaimed(executor, order, by_order.values())
+        if await self._add_fills(executor, order, own) >= order.quantity:
             self._end(executor_id, order_id, "filled", TRIGGERED if order.role == "stop" else None)
         elif is_gone:
             self._end(executor_id, order_id, "cancelled", None if order.detail == TRIGGERED else VANISHED)
+
+    async def _unclaimed(
+        self, executor: Executor, leg: Order, sales: Iterable[list[VenueFill]]
+    ) -> list[VenueFill]:
+        """The first order of the leg's side and size that nothing in the record accounts for."""
+        others = [order for other in self._sharers(executor) for order in other.orders]
+        fired = any(o.working and o.detail == TRIGGERED and o.quantity == leg.quantity for o in others)
+        if fired and leg.detail != TRIGGERED:
+            return []
+        ours = {order.venue_id for order in (*executor.orders, *others)}
+        for fills in sales:
+            first, size = fills[0], sum(fill.quantity for fill in fills)
+            if first.order_id in ours or (first.side, size) != (leg.side, leg.quantity):
+                continue
+            if any(self.unbooked(executor, fill) < fill.quantity for fill in fills):
+                continue
+            if others and isinstance(self._venue, OrderHistory):
+                name = (await self._venue.order_behind(executor.symbol, first)).client_id
+                if any(order.id == name for order in others):
+                    continue
+            return fills
+        return []
 
     async def _still_locks(self, executor: Executor, leg: Order) -> bool:
         """Whether the coins that the leg has to sell are locked, beyond what other orders explain."""
@@ -287,8 +321,7 @@ class Orders:
         executor, order = self._find(executor_id, order_id)
         with suppress(Unknown):  # what the venue answers for as long as it does not show it
             seen = await self._venue.cancel(_ref(executor, order))
-            await self._add_fills(executor, order, await self._venue.fills(seen))
-            if self._find(executor_id, order_id)[1].filled >= seen.filled:
+            if await self._add_fills(executor, order, await self._venue.fills(seen)) >= seen.filled:
                 self._end(executor_id, order_id, "filled" if seen.filled else "cancelled", SURFACED)
 
     async def _seek(self, executor_id: str, order_id: str) -> None:
@@ -330,18 +363,60 @@ class Orders:
         self._ledger.update_order(executor_id, order.id, "open", venue_id=seen.ref.venue_id, detail=detail)
         if executor.market == "spot" and (seen.filled or seen.triggered or seen.withdrawn):
             self._end_other_leg(executor, order)
-        if seen.filled > order.filled:
-            await self._add_fills(executor, order, await self._venue.fills(seen))
-        if seen.status != "open" and self._find(executor_id, order.id)[1].filled >= seen.filled:
+        shown = order.filled
+        if seen.filled > shown:
+            fills = await self._venue.fills(seen)
+            await self._book_earlier(executor, order, fills)
+            shown = await self._add_fills(executor, order, fills)
+        if seen.status != "open" and shown >= seen.filled:
             unfilled = "The market could not fill it" if order.type == "market" else ENDED_OUTSIDE
             detail = detail or (None if seen.status == "filled" else unfilled)
-            self._ledger.update_order(executor_id, order.id, _FINAL[seen.status], detail=detail)
+            with self._ledger.db.transaction():
+                self._ledger.update_order(executor_id, order.id, _FINAL[seen.status], detail=detail)
+                self._announce_excess(*self._find(executor_id, order.id), shown)
 
-    async def _add_fills(self, executor: Executor, order: Order, fills: list[VenueFill]) -> None:
-        booked = {fill.id for fill in order.fills}
+    async def _book_earlier(self, executor: Executor, order: Order, fills: list[VenueFill]) -> None:
+        """Where its orders can sell another trade's quantity too, the first sales are its own."""
+        if not (fills and _reduces_futures(executor, order) and self._sharers(executor)):
+            return
+        earlier: list[tuple[Order, VenueFill]] = []
+        for other in executor.orders:
+            if other.status == "open" and other.id != order.id:
+                with suppress(VenueError):  # `refresh` asks about it too, and reports
+                    seen = await self._venue.find(_ref(executor, other))
+                    if seen and seen.filled > other.filled:
+                        earlier += ((other, fill) for fill in await self._venue.fills(seen))
+        for other, fill in sorted(earlier, key=lambda pair: _sequence(pair[1])):
+            if _sequence(fill) < _sequence(fills[0]):
+                await self._add_fills(executor, other, [fill])
+
+    async def _add_fills(self, executor: Executor, order: Order, fills: list[VenueFill]) -> Decimal:
+        """Returns how much of the order has shown by now, booked on this executor or not."""
         for fill in fills:
-            if fill.trade_id not in booked:
-                self._ledger.add_fill(executor.id, order.id, await self.valued(executor.symbol, fill))
+            executor, order = self._find(executor.id, order.id)
+            taken = fill.quantity
+            if _reduces_futures(executor, order):
+                taken = min(executor.held, self.unbooked(executor, fill))
+            if taken > 0 and all(booked.id != fill.trade_id for booked in order.fills):
+                valued = await self.valued(executor.symbol, fill.part(taken))
+                self._ledger.add_fill(executor.id, order.id, valued)
+        return max(self._find(executor.id, order.id)[1].filled, sum((fill.quantity for fill in fills), ZERO))
+
+    def _announce_excess(self, executor: Executor, order: Order, traded: Decimal) -> None:
+        if traded > order.filled:
+            reason = (
+                f"{executor.symbol} ({executor.mode}): its leftover {order.role} closed "
+                f"{short(traded - order.filled)} more than the trade held. That came out of another trade "
+                "in this coin, or out of a position of your own."
+            )
+            trouble = kinds.Trouble("alert", reason, trade_id=executor.id, symbol=executor.symbol)
+            self._ledger.db.announce(trouble, executor.agent)
+
+    def _sharers(self, executor: Executor) -> list[Executor]:
+        """The other trades in its position."""
+        position = (executor.mode, executor.market, executor.side)
+        near = self._ledger.active(symbol=executor.symbol)
+        return [one for one in near if one.id != executor.id and (one.mode, one.market, one.side) == position]
 
     def _end(self, executor_id: str, order_id: str, status: OrderStatus, detail: str | None) -> None:
         self._ledger.update_order(executor_id, order_id, status, detail=detail)
@@ -387,16 +462,13 @@ def _legs(executor: Executor, order: Order) -> list[Order]:
     return [order]
 
 
-def _unclaimed(executor: Executor, leg: Order, sales: Iterable[list[VenueFill]]) -> list[VenueFill]:
-    """The first order of the leg's side and size that nothing in the record accounts for."""
-    claimed = {fill.id for order in executor.orders for fill in order.fills}
-    ours = {order.venue_id for order in executor.orders}
-    for fills in sales:
-        first, size = fills[0], sum(fill.quantity for fill in fills)
-        free = first.order_id not in ours and not any(fill.trade_id in claimed for fill in fills)
-        if free and (first.side, size) == (leg.side, leg.quantity):
-            return fills
-    return []
+def _reduces_futures(executor: Executor, order: Order) -> bool:
+    return executor.market == "futures" and order.side == executor.exit_side
+
+
+def _sequence(fill: VenueFill) -> tuple[datetime, int, str]:
+    """Within one millisecond, a venue's trade ids count up."""
+    return fill.at, len(fill.trade_id), fill.trade_id
 
 
 def _ref(executor: Executor, order: Order) -> OrderRef:

@@ -1,11 +1,13 @@
 """Books what left a position without an order of ours: a close by hand, or a liquidation.
 
 The owner's own coins go first. A sale is ours only as far as the account no longer covers our positions.
+Of the trades that share a futures position, the oldest gives first.
 """
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import takewhile
 
 from engine.exchanges.venue import SymbolRules, VenueFill
 from engine.live import sizing
@@ -18,6 +20,8 @@ from engine.trading.orders import Fill, average_price
 
 _TRADES_SHOW_WITHIN = timedelta(seconds=3)
 _UNEXPLAINED_AFTER = timedelta(minutes=2)
+_SOLD_OUTSIDE = "was closed on the exchange, outside the desk"
+_SOLD_WHILE_SHARED = "was closed on the exchange, outside the desk or by another trade's leftover order"
 
 
 async def reconcile(turn: TradeTurn, rules: SymbolRules) -> bool:
@@ -27,18 +31,19 @@ async def reconcile(turn: TradeTurn, rules: SymbolRules) -> bool:
     position = turn.executor
     exposed = _exposed(position)
     surplus = await _surplus(turn) if rules.round_quantity(exposed) > 0 else ZERO
-    missing = min(exposed, -surplus)
+    ahead = _ahead(turn)
+    missing = min(exposed, -surplus - ahead)
     if rules.round_quantity(missing) <= 0:
         turn.timers.pop("missing", None)
-        if not turn.failure and not any(turn.orders.in_doubt(other) for other in turn.neighbours):
+        if not turn.failure and not any(turn.orders.in_doubt(other) for other in turn.sharers):
             turn.timers["covered"] = turn.steady
         return False
     if turn.waited("missing") < 2 * turn.venue.settles_within:
         turn.again_in(2 * SOON)
     gone = position.market == "futures" and missing == position.held
     # A fill of our own order that does not show yet would look the same.
-    alone = gone or not any(order.working for other in turn.neighbours for order in other.orders)
-    if turn.waited("missing") >= (_TRADES_SHOW_WITHIN if alone else turn.venue.settles_within):
+    alone = not _shared(turn) and (gone or not any(o.working for other in turn.sharers for o in other.orders))
+    if not ahead and turn.waited("missing") >= (_TRADES_SHOW_WITHIN if alone else turn.venue.settles_within):
         with turn.carrying_on():
             await _explain(turn, missing, surplus, gone=gone)
     return gone
@@ -46,7 +51,7 @@ async def reconcile(turn: TradeTurn, rules: SymbolRules) -> bool:
 
 async def others_covered(turn: TradeTurn, rules: SymbolRules) -> bool:
     """Until a sale by hand is booked, a new position's coins would be taken for the ones that were sold."""
-    others = [other for other in turn.neighbours if other.held]
+    others = [other for other in turn.sharers if other.held]
     for other in others:
         await turn.orders.refresh(other.id)
     return not others or rules.round_quantity(-await _surplus(turn)) <= 0
@@ -57,10 +62,10 @@ async def book_sales(turn: TradeTurn, sales: list[VenueFill]) -> None:
     left, fills = turn.executor.held, []
     for sale in sales:
         if (taken := min(left, sale.quantity)) > 0:
-            fills.append(await turn.orders.valued(turn.executor.symbol, _part(sale, taken)))
+            fills.append(await turn.orders.valued(turn.executor.symbol, sale.part(taken)))
             left -= taken
     if fills:
-        _book(turn, fills, "was closed on the exchange, outside the desk")
+        _book(turn, fills, _SOLD_OUTSIDE)
 
 
 def _exposed(position: Executor) -> Decimal:
@@ -68,46 +73,85 @@ def _exposed(position: Executor) -> Decimal:
     return position.held - (sizing.committed(position) if position.market == "spot" else ZERO)
 
 
+def _began(position: Executor) -> datetime:
+    return min(fill.at for fill in position.entry_fills)
+
+
+def _ahead(turn: TradeTurn) -> Decimal:
+    """What must be booked on older trades before any sale is this one's."""
+    if turn.executor.market == "spot":
+        return ZERO
+    holders = sorted((other for other in turn.sharers if other.held), key=_began)
+    return sum((one.held for one in takewhile(lambda one: one.id != turn.executor_id, holders)), ZERO)
+
+
+def _shared(turn: TradeTurn) -> bool:
+    """Whether an order of another trade could have changed this futures position."""
+    others = (other for other in turn.sharers if other.id != turn.executor_id)
+    return turn.executor.market == "futures" and any(o.working for other in others for o in other.orders)
+
+
 async def _surplus(turn: TradeTurn) -> Decimal:
     position = turn.executor
-    there = position.direction * (await turn.venue.holding(position.symbol)).free
-    return there - sum(map(_exposed, turn.neighbours))
+    there = (await turn.venue.holding(position.symbol)).of(position.side).free
+    return there - sum(map(_exposed, turn.sharers))
 
 
 async def _only_locked(turn: TradeTurn) -> bool:
     """Our coins may all be there still, under an order of the owner's."""
     position = turn.executor
-    there = position.direction * (await turn.venue.holding(position.symbol)).total
-    return there >= sum(other.held for other in turn.neighbours)
+    there = (await turn.venue.holding(position.symbol)).of(position.side).total
+    return there >= sum(other.held for other in turn.sharers)
 
 
 async def _explain(turn: TradeTurn, missing: Decimal, surplus: Decimal, *, gone: bool) -> None:
     position = turn.executor
     # A sale just before the entry may not have shown then, and another executor's exit then took these coins.
-    since = min(fill.at for other in turn.neighbours for fill in other.entry_fills)
-    since -= turn.venue.settles_within if position.market == "spot" else timedelta()
+    since = min(fill.at for other in turn.sharers for fill in other.entry_fills)
+    met = [other for other in turn.contemporaries(since) if other.side == position.side]
+    since = since - turn.venue.settles_within if position.market == "spot" else min(map(_began, met))
     locked = await _only_locked(turn)
     if locked and "covered" in turn.timers:
         since = max(since, turn.venue_time - turn.waited("covered") - turn.venue.settles_within)
-    trades = await turn.venue.trades(position.symbol, since)
+    trades = await turn.trades(since)
     overdue = turn.waited("missing") >= _UNEXPLAINED_AFTER and not locked
+    if _shared(turn) and not await _others_accounted_for(turn, trades, missing, surplus):
+        return
     if gone and (overdue or _our_part(turn, trades, missing, surplus)):
         await turn.cancel(turn.working)
-    for other in turn.neighbours:
+    for other in turn.sharers:
         await turn.orders.refresh(other.id)
-    working = [order for other in turn.neighbours for order in other.orders if order.working]
-    unsettled = any(o.status == "pending" or o.type == "market" or o.detail == TRIGGERED for o in working)
-    if unsettled or (gone and working) or await _surplus(turn) != surplus:
+    if any(map(_unsettled, turn.sharers)) or (gone and turn.working) or await _surplus(turn) != surplus:
         return
     if turn.executor.held != position.held:
         return
     sales = _our_part(turn, trades, missing, surplus)
     if fills := [await turn.orders.valued(position.symbol, sale) for sale in sales]:
-        _book(turn, fills, "was closed on the exchange, outside the desk")
+        shared = position.market == "futures" and len(met) > 1
+        _book(turn, fills, _SOLD_WHILE_SHARED if shared else _SOLD_OUTSIDE)
     elif overdue:
         price = (await turn.venue.ticker(position.symbol)).last
         fill = Fill(f"unexplained{len(position.orders)}", turn.now, price, missing, ZERO)
         _book(turn, [fill], "left the account with no trade to show for it, and is booked as if sold")
+
+
+def _unsettled(executor: Executor) -> bool:
+    working = (order for order in executor.orders if order.working)
+    return any(o.status == "pending" or o.type == "market" or o.detail == TRIGGERED for o in working)
+
+
+async def _others_accounted_for(
+    turn: TradeTurn, trades: list[VenueFill], missing: Decimal, surplus: Decimal
+) -> bool:
+    """A stop or target of another trade sells under a new id, and can show as fired only later."""
+    sales = _our_part(turn, trades, missing, surplus)
+    if any(turn.venue_time - sale.at < turn.venue.settles_within for sale in sales):
+        return False
+    for other in turn.sharers:
+        await turn.orders.refresh(other.id)
+    others = (other for other in turn.sharers if other.id != turn.executor_id)
+    in_doubt = any(_unsettled(other) or turn.orders.overdue(other) for other in others)
+    return not in_doubt and await _surplus(turn) == surplus
 
 
 def _our_part(
@@ -115,11 +159,13 @@ def _our_part(
 ) -> list[VenueFill]:
     """Replays the trades that are not booked, to find where they began to eat into our position."""
     position = turn.executor
-    ours = {order.venue_id for other in turn.neighbours for order in other.orders}
+    # What an ended futures order sold beyond its own trade's quantity is left to be booked here.
+    orders = (order for other in turn.sharers for order in other.orders)
+    ours = {order.venue_id for order in orders if order.working or position.market == "spot"}
     foreign = [
-        _part(trade, left)
+        trade.part(left)
         for trade in trades
-        if trade.order_id not in ours and (left := trade.quantity - _booked(turn, trade)) > 0
+        if trade.order_id not in ours and (left := turn.orders.unbooked(position, trade)) > 0
     ]
     changes = [
         (trade.quantity if trade.side == position.entry_side else -trade.quantity)
@@ -131,24 +177,9 @@ def _our_part(
         taken = min(missing, trade.quantity, -(cushion + change))
         cushion = max(ZERO, cushion + change)
         if taken > 0:
-            found.append(_part(trade, taken))
+            found.append(trade.part(taken))
             missing -= taken
     return found
-
-
-def _part(trade: VenueFill, quantity: Decimal) -> VenueFill:
-    return replace(trade, quantity=quantity, fee=trade.fee * quantity / trade.quantity)
-
-
-def _booked(turn: TradeTurn, trade: VenueFill) -> Decimal:
-    position = turn.executor
-    rows = turn.ledger.db.rows(
-        "SELECT fills.quantity FROM fills JOIN orders ON orders.id = order_id "
-        "JOIN executors ON executors.id = executor_id "
-        "WHERE fills.id = ? AND symbol = ? AND mode = ? AND market = ?",
-        *(trade.trade_id, position.symbol, position.mode, position.market),
-    )
-    return sum((Decimal(row[0]) for row in rows), ZERO)
 
 
 def _by_cell(executor: Executor, fills: list[Fill]) -> dict[str | None, list[Fill]]:

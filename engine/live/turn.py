@@ -21,6 +21,8 @@ SOON = 0.5
 LATER = 10.0
 
 PROTECTION_GUARD = "protection"
+# A fill is timed by the venue, and a close by our own clock.
+_CLOCKS_DIFFER_BY = timedelta(hours=12)
 
 
 @dataclass
@@ -91,6 +93,18 @@ class TradeTurn:
         """The neighbours on its own side, which the exchange holds as one position."""
         return [other for other in self.neighbours if other.side == self.executor.side]
 
+    def contemporaries(self, since: datetime) -> list[Executor]:
+        """Those on this symbol in this account that hold something, or have traded since then."""
+        own = self.executor
+        ended = self.ledger.ended(own.agent, since=since - _CLOCKS_DIFFER_BY)
+        return [
+            other
+            for other in {one.id: one for one in (*ended, *self.neighbours, own)}.values()
+            if (other.symbol, other.mode, other.market) == (own.symbol, own.mode, own.market)
+            and other.entry_fills
+            and (other.active or any(fill.at >= since for fill in other.exit_fills))
+        ]
+
     async def trades(self, since: datetime) -> list[VenueFill]:
         """The account's trades in its position, whoever made them."""
         return await self.orders.trades(self.executor, since)
@@ -100,9 +114,16 @@ class TradeTurn:
         free = await self.venue.free_brackets(rules.symbol)
         others = [other for other in self.neighbours if other.id != self.executor_id]
         theirs = [order.role for other in others for order in other.orders if order.working]
+        # A position's rungs share one stop, while each of a grid's bids needs its own.
+        bids = {
+            (other.id, order.id if other.type == "grid" else None)
+            for other in others
+            for order in other.orders
+            if order.working and order.role == "entry"
+        }
         own = sum(order.role == "stop" for order in self.working)
         # The venue's count can lag behind our own.
-        return min(free + own, rules.max_brackets - theirs.count("stop")) - theirs.count("entry")
+        return min(free + own, rules.max_brackets - theirs.count("stop")) - len(bids)
 
     def again_in(self, seconds: float) -> None:
         self.pause = min(self.pause, max(seconds, 0))

@@ -65,8 +65,9 @@ def never_bought_twice(rig):
 
 
 def _placed(request):
-    refused_for_its_clock = request.reply and "-1021" in str(request.reply.body)
-    return request.method == "POST" and request.path.endswith("/order") and not refused_for_its_clock
+    # Refused for its timestamp or its position mode, it is sent again at once.
+    corrected = request.reply and any(code in str(request.reply.body) for code in ("-1021", "-4061"))
+    return request.method == "POST" and request.path.endswith("/order") and not corrected
 
 
 def owner_untouched(rig):
