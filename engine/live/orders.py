@@ -172,6 +172,11 @@ class Orders:
                 failure = failure or error
         if failure:
             raise failure
+        # With nothing left to guard there may be no later turn, and it could sell another trade's quantity.
+        executor = self._ledger.get(executor_id)
+        for order in () if executor.held else executor.orders:
+            if order.detail == VANISHED:
+                await self._withdraw_vanished(executor_id, order.id)
 
     async def cancel(self, executor_id: str, order_id: str) -> None:
         """Books whatever filled first. An order in doubt is left until `refresh` has settled it."""
@@ -290,16 +295,17 @@ class Orders:
         fired = any(o.working and o.detail == TRIGGERED and o.quantity == leg.quantity for o in others)
         if fired and leg.detail != TRIGGERED:
             return []
-        ours = {order.venue_id for order in (*executor.orders, *others)}
+        others += executor.orders
+        ours = {order.venue_id for order in others}
         for fills in sales:
             first, size = fills[0], sum(fill.quantity for fill in fills)
             if first.order_id in ours or (first.side, size) != (leg.side, leg.quantity):
                 continue
             if any(self.unbooked(executor, fill) < fill.quantity for fill in fills):
                 continue
-            if others and isinstance(self._venue, OrderHistory):
+            if isinstance(self._venue, OrderHistory):
                 name = (await self._venue.order_behind(executor.symbol, first)).client_id
-                if any(order.id == name for order in others):
+                if name != leg.id and any(order.id == name for order in others):
                     continue
             return fills
         return []
