@@ -1,5 +1,6 @@
 """Several trades on one futures position, and a long beside a short in hedge mode."""
 
+import random
 from decimal import Decimal as D
 
 import pytest
@@ -9,6 +10,7 @@ from engine.live.turn import TradeTurn
 from engine.trading.executors import Executor
 from engine.trading.terms import Terms
 from tests.engine.live.rig import SOL
+from tests.engine.live.schedules import FAULTS
 from tests.standins.binance import Fault
 
 
@@ -273,3 +275,37 @@ async def test_a_restart_in_hedge_mode_restores_a_stop_though_the_mode_cannot_be
     hedged.down_for(60)
     await hedged.run(2)
     assert stops(hedged) == [(1, 130)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_totals_and_stops_survive_wicks_closes_by_hand_downtime_and_faults(rig, seed):
+    chance = random.Random(seed)
+    for _ in range(3):
+        stop, target = chance.randrange(135, 148), chance.randrange(153, 166)
+        terms = (target, stop, "short") if rig.books.hedge_mode and chance.random() < 0.3 else (stop, target)
+        await enter(rig, chance.choice((1, 1, 2)), *terms)
+    rig.books.read_lag = chance.choice((0, 2, 8))
+    faults = list(FAULTS.values())
+    rig.exchange.hook = lambda _: chance.choice(faults) if chance.random() < 0.02 else None
+    for _ in range(6):
+        action, held = chance.random(), rig.books.held(SOL)
+        if action < 0.6:
+            rig.exchange.wick(SOL, chance.randrange(138, 163))
+        elif action < 0.8 and held:
+            _, side, position = chance.choice(held)
+            rig.books.owner_close(SOL, min(abs(position.amount), D(chance.choice(("0.5", "1")))), side)
+        else:
+            rig.clock.advance(seconds=1)
+            rig.books.pay_funding()
+            rig.clock.advance(seconds=1)
+        if chance.random() < 0.4:
+            rig.down_for(60)
+        else:
+            await rig.run(chance.choice((1, 12, 40)))
+    rig.exchange.hook = None
+    await rig.run(300)
+    for trade in rig.ledger.active():
+        assert sum(stop.quantity for stop in rig.stops() if stop.client_id.startswith(trade.id)) == trade.held
+        await funding.book(turn_of(rig, trade.id))
+    assert rig.ledger.active() or not rig.resting()
+    assert_totals(rig)
