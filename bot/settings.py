@@ -19,8 +19,8 @@ from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from engine.secrets import hide
-from engine.trading.costs import Costs
 from engine.symbols import QUOTE
+from engine.trading.costs import Costs
 from engine.trading.terms import Mode, Number
 from feeds.errors import FeedError
 from feeds.references import channel_reference
