@@ -77,8 +77,11 @@ async def _reason_to_withdraw(turn: TradeTurn) -> str | None:
             return _told(turn, f"The entry could not be placed. {tries[-1].detail}")
     if barred := entry.barred(turn):
         return None if turn.forbidden and turn.working else barred
-    quote = turn.prices.quote(trade.symbol)
-    if trade.quantity or quote is None or turn.prices.stale(trade.symbol):
+    with turn.carrying_on():
+        if not (rules := await turn.rules()).trading or rules.delisted_at:
+            return _told(turn, f"{trade.symbol} is halted or being delisted on the exchange")
+    trade, quote = turn.executor, turn.prices.quote(trade.symbol)
+    if not trade.waiting_for or trade.quantity or quote is None or turn.prices.stale(trade.symbol):
         return None
     unwatched = turn.waited("zone") if "zone" in turn.timers else turn.since("created", trade.created_at)
     turn.timers["zone"] = turn.steady

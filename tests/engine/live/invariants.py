@@ -32,12 +32,28 @@ def _cells(executor):
     return cells(executor) if executor.grid_centre else []
 
 
+def _booked_on_others(rig, executor):
+    """By trade id: what a leftover futures order sold of another trade's quantity."""
+    others = (order for one in rig.executors() if one.id != executor.id for order in one.orders)
+    parts = Counter()
+    for fill in (fill for order in others if order.role == "external" for fill in order.fills):
+        parts[fill.id] += fill.quantity
+    return parts
+
+
+def _is_shared(rig, executor):
+    return rig.market == "futures" and executor.terms.max_positions_per_symbol > 1
+
+
 def _held(rig, executor, cell=None):
     """By the exchange's trades, less what the ledger says was closed by hand."""
+    elsewhere = _booked_on_others(rig, executor) if _is_shared(rig, executor) else Counter()
     by_hand = (o for o in executor.orders if o.role == "external" and cell in (None, o.tranche))
     held = -sum((o.filled + sum(f.base_fee for f in o.fills) for o in by_hand), ZERO)
     for trade in _trades(rig, executor, cell):
-        held += trade.quantity * (1 if trade.order.side.lower() == executor.entry_side else -1)
+        held += (trade.quantity - elsewhere[str(trade.id)]) * (
+            1 if trade.order.side.lower() == executor.entry_side else -1
+        )
         held -= trade.fee if trade.fee_asset + "USDT" == executor.symbol else 0
     return held
 
@@ -45,7 +61,7 @@ def _held(rig, executor, cell=None):
 def _there(rig, symbol):
     if rig.market == "spot":
         return rig.books.balances[symbol.removesuffix("USDT")]
-    return rig.books.positions[symbol].amount
+    return sum(rig.books.position(symbol, side).amount for side in ("BOTH", "LONG", "SHORT"))
 
 
 def never_bought_twice(rig):
@@ -53,7 +69,22 @@ def never_bought_twice(rig):
         bought = sum(
             t.quantity for t in _trades(rig, executor) if t.order.side.lower() == executor.entry_side
         )
-        intended = max((order.quantity for order in executor.orders if order.role == "entry"), default=0)
+        rungs = Counter()
+        for order in (order for order in executor.orders if order.role == "entry"):
+            rung = (order.tranche or "").partition("@")[0]
+            rungs[rung] = max(rungs[rung], order.quantity)
+        intended = sum(rungs.values())
+        if (
+            any(order.tranche for order in executor.orders if order.role == "entry")
+            and executor.type != "grid"
+        ):
+            bids = [
+                one for one in _ours(executor, rig.books.orders) if one.side.lower() == executor.entry_side
+            ]
+            spent = sum(one.price * (one.quantity if one.is_open else one.filled) for one in bids)
+            require(
+                spent <= executor.size * Decimal("1.002"), "bought twice", "over its size", executor.id, spent
+            )
         require(executor.type == "grid" or bought <= intended, "bought twice", executor.id, bought, intended)
         for cell in _cells(executor):
             bids = [o for o in _ours(executor, rig.resting(), cell.name) if o.side == "BUY"]
@@ -72,7 +103,8 @@ def _placed(request):
 
 def owner_untouched(rig):
     for executor in rig.executors():
-        require(_held(rig, executor) >= 0, "the owner's coins were sold", executor.id, _held(rig, executor))
+        held = executor.held if _is_shared(rig, executor) else _held(rig, executor)
+        require(held >= 0, "the owner's coins were sold", executor.id, held)
     for order in rig.books.orders:
         require(order.by != "owner" or order.cancelled_by != "api", "the owner's order was cancelled", order)
 
@@ -102,11 +134,24 @@ def every_holding_has_a_stop(rig):
 
 def stops_never_widen(rig):
     for executor in rig.executors():
+        if executor.id in rig.approved:
+            continue
         ours = (order for order in rig.books.orders if order.placed_as.startswith(executor.id))
         stops = {order.placed_as: order.stop_price for order in ours if order.type.startswith("STOP")}
         # In the order of sending, since one tranche's request can overtake another's.
         levels = [executor.direction * stops[order.id] for order in executor.orders if order.id in stops]
         require(levels == sorted(levels), "a stop was widened", executor.id, levels)
+
+
+def stops_come_before_liquidation(rig):
+    for executor in rig.ledger.active() if rig.market == "futures" else ():
+        if executor.status == "open" and executor.held:
+            side = executor.side.upper() if rig.books.hedge_mode else "BOTH"
+            if liquidation := rig.books.liquidation_price(executor.symbol, side):
+                is_safe = not executor.beyond(liquidation, executor.stop_loss)
+                require(
+                    is_safe, "a stop lies past the liquidation", executor.id, executor.stop_loss, liquidation
+                )
 
 
 def no_orphans(rig):
@@ -124,12 +169,16 @@ def ledger_equals_exchange(rig):
             for fill in order.fills
             if order.role != "external"
         ]
+        elsewhere = _booked_on_others(rig, executor)
         real = [
-            (str(t.id), t.price, t.quantity, t.fee * (1 if t.fee_asset == "USDT" else t.price))
+            (str(t.id), t.price, own, (t.fee if own == t.quantity else t.fee * own / t.quantity) * rate)
             for t in _trades(rig, executor)
+            for own, rate in [(t.quantity - elsewhere[str(t.id)], 1 if t.fee_asset == "USDT" else t.price)]
+            if own
         ]
         require(sorted(booked) == sorted(real), "the ledger differs", executor.id, booked, real)
-    by_hand = {str(trade.id): trade for trade in rig.books.trades if trade.order.by != "api"}
+    shared = any(_is_shared(rig, one) for one in executors)
+    by_hand = {str(trade.id): trade for trade in rig.books.trades if trade.order.by != "api" or shared}
     claimed = Counter()
     for fill in (f for e in executors for order in e.orders if order.role == "external" for f in order.fills):
         claimed[fill.id] += fill.quantity
@@ -165,4 +214,5 @@ def check_at_rest(rig):
     check_always(rig)
     every_holding_has_a_stop(rig)
     ledger_equals_exchange(rig)
+    stops_come_before_liquidation(rig)
     require(not rig.exchange.ignored_retry_after or rig.restarts > 1, "Retry-After was ignored")

@@ -15,6 +15,7 @@ from engine.prices import STALE_PRICE_AFTER, Quote
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine
 from engine.storage import Database
+from engine.trading.executors import Revision
 from engine.trading.terms import Account, Terms
 from tests.standins.binance import KEY, SECRET, DirectSession, Exchange, ProcessKilled
 
@@ -68,6 +69,7 @@ class Rig:
         self.downtime = 0  # seconds between a kill and the restart
         self.after_turn = lambda: None
         self.restarts = 0
+        self.approved = set()  # trades whose owner allowed more risk
         self.disowned = set()  # trades that a restored record has no part in, and leaves to the owner
         self.restart()
 
@@ -133,6 +135,16 @@ class Rig:
         await self.run(seconds)
         if any(o.role == "entry" and unseen(o) for one in self.ledger.active() for o in one.orders):
             await self.run(SOUGHT_FOR.total_seconds())
+
+    def follow_up(self, trade_id=None, **asked):
+        trade = self.ledger.get(trade_id or self.id)
+        numbers = {key: _decimals(value) for key, value in asked.items()}
+        revision = Revision(
+            **{key: tuple(one) if isinstance(one, list) else one for key, one in numbers.items()}
+        )
+        return self.engine.update_position(
+            trade.agent, trade.symbol, lambda _: revision, lambda _: [self.ledger.get(trade.id)]
+        )
 
     def close(self, trade_id=None):
         self.engine.request_close(trade_id or self.id, "enough")
@@ -207,4 +219,6 @@ class Rig:
 
 
 def _decimals(value):
+    if isinstance(value, bool) or value == "entry":
+        return value
     return [Decimal(str(one)) for one in value] if isinstance(value, list) else Decimal(str(value))

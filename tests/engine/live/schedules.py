@@ -57,7 +57,7 @@ class Schedule:
         self.enter()
         doings = [self.move] * 5 + [self.enter] * 2 + [self.close, self.thin_book, self.by_hand]
         doings += [self.cancel_by_hand, self.partial_target, self.restart, self.drift, self.pause, self.fund]
-        doings += [self.set_clock]
+        doings += [self.set_clock, *self.more_doings()]
         if chance.random() < 0.3:
             self.thin_book()
         restores = chance.random() < 0.3
@@ -80,6 +80,9 @@ class Schedule:
         await self.rest()
         require(not rig.ledger.active(), "a position did not close", rig.ledger.active())
         return None
+
+    def more_doings(self):
+        return []
 
     async def restore(self):
         """The owner then ends by hand, as told, the trades that the record does not know."""
@@ -104,8 +107,11 @@ class Schedule:
                 books.owner_cancel(order)
         if rig.market == "futures" and strays:
             books.market_liquidity.clear()
-            if books.positions[SOL].amount:
-                books.owner_close(SOL)
+            for side in self.held_sides():
+                books.owner_close(SOL, side=side)
+
+    def held_sides(self):
+        return [side for side in ("BOTH", "LONG", "SHORT") if self.rig.books.position(SOL, side).amount]
 
     async def delist(self):
         """Every trade is settled, or else the owner is told that it has no stop and can write it off."""
@@ -138,7 +144,8 @@ class Schedule:
             await rig.run_out(seconds)
             with suppress(AssertionError):
                 check_at_rest(rig)
-                if all(one.status == "open" and not one.closing for one in rig.ledger.active()):
+                settled = (one.status == "open" or one.waiting_for for one in rig.ledger.active())
+                if all(settled) and not any(one.closing for one in rig.ledger.active()):
                     return
         check_at_rest(rig)
 
@@ -199,8 +206,9 @@ class Schedule:
         books, share = self.rig.books, Decimal(self.random.choice(["0.5", "1"]))
         with suppress(ApiError):
             if self.rig.market == "futures":
-                if size := (abs(books.positions[SOL].amount) * share).quantize(_CENT):
-                    books.owner_close(SOL, size)
+                for side in self.held_sides()[:1]:
+                    if size := (abs(books.position(SOL, side).amount) * share).quantize(_CENT):
+                        books.owner_close(SOL, size, side)
             else:
                 self.cancel_by_hand()
                 size = (books.free("SOL") * share).quantize(Decimal("0.001"), "ROUND_DOWN")
@@ -261,11 +269,98 @@ class GridSchedule(Schedule):
                 self.rig.books.fill(bids[0], part)
 
 
+class PlanSchedule(Schedule):
+    """Calls as posted: ladders, breakouts, leverage, follow-ups, and several trades on one position."""
+
+    markets = ("spot", "futures", "futures")
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        chance, is_futures = self.random, self.rig.market == "futures"
+        hedged = is_futures and chance.random() < 0.4
+        if is_futures:
+            self.rig.books.hedge_mode = hedged
+        self.terms = {
+            "max_positions_per_symbol": chance.choice([1, 2, 3]),
+            "opposite_call": chance.choice(["skip", "close", "reverse", *(["both"] * 3 if hedged else [])]),
+            "leverage": chance.choice([1, 3, 5]),
+            "entries": chance.choice(["first", "ladder", "ladder"]),
+            "entry_shares": chance.choice([None, [50, 30, 20]]),
+            "target_shares": chance.choice([None, [60, 20]]),
+            "stop_after_target": chance.choice(["off", "entry", "previous_target"]),
+            "risk_per_trade": chance.choice([None, "10", "1%"]),
+            "entry_expiry_hours": chance.choice([None, 1]),
+            "follow_updates": True,
+            "cooldown_minutes": 0,
+            "capital": 2000,
+            "position_cost": 200,
+        }
+
+    def more_doings(self):
+        return [self.follow_up] * 5 + [self.enter, self.wick, self.wick, self.partial_entry, self.approve]
+
+    def away(self, side, *percents):
+        sign, price = (1 if side == "long" else -1), self.rig.books.market.last(SOL)
+        return [(price * (1 + sign * Decimal(str(percent)) / 100)).quantize(_CENT) for percent in percents]
+
+    def enter(self):
+        chance = self.random
+        side = chance.choice(["long", "long", "short"]) if self.rig.market == "futures" else "long"
+        steps = chance.choice([(-1, -2, -3), (0.5, -1.5), (0.5, -1, -2, -4), (1, 2), (-2,), ()])
+        entries = self.away(side, *steps)
+        posted = {
+            "entry": sorted(entries[:1] + entries[-1:]),
+            "entries": entries,
+            "stop": self.away(side, -chance.choice([5, 8]))[0],
+            "targets": self.away(side, *range(3, chance.choice([4, 6, 10]))),
+        }
+        with suppress(Refusal):
+            self.rig.queue(side, posted=posted, **self.terms)
+
+    def follow_up(self):
+        chance = self.random
+        if not (active := self.rig.ledger.active()):
+            return
+        trade = chance.choice(active)
+        asked = chance.choice(
+            [
+                {"stop": "entry"},
+                {"stop": self.away(trade.side, -chance.choice([1, 3, 9]))[0]},
+                {"close_percent": chance.choice([1, 30, 50, 95])},
+                {"close_percent": 50, "stop": self.away(trade.side, -2)[0]},
+                {"targets": self.away(trade.side, *chance.choice([(2.345,), (1, 2), range(2, 9)]))},
+                {"entries": self.away(trade.side, *chance.choice([(-1.5, -3.5), (-1, -2, -3, -4)]))},
+                {"cancel_entries": True},
+            ]
+        )
+        with suppress(Refusal):
+            self.rig.follow_up(trade.id, **asked)
+
+    def approve(self):
+        for trade in self.rig.ledger.active():
+            with suppress(Refusal):
+                self.rig.engine.answer_proposal(trade.id, approve=True)
+                self.rig.approved.add(trade.id)
+
+    def wick(self):
+        """The desk's own prices never show it."""
+        self.rig.exchange.wick(SOL, self.away("long", self.random.choice([-6, -3, -2, -1.2, 2, 3.5]))[0])
+
+    def partial_entry(self):
+        if bids := [order for order in self.rig.resting() if order.type == "LIMIT" and order.price]:
+            share = Decimal(self.random.choice(["0.05", "0.6"]))
+            if part := (bids[0].remaining * share).quantize(_CENT, "ROUND_DOWN"):
+                self.rig.books.fill(bids[0], part)
+
+
+_KINDS = (Schedule, PlanSchedule, PlanSchedule, GridSchedule)
+
+
 async def play(seeds):
-    """The failures, by seed. Every fourth seed is a grid's."""
+    """The failures, by seed."""
     failures = {}
     for seed in seeds:
-        schedule = (GridSchedule if seed % 4 == 3 else Schedule)(seed)
+        schedule = _KINDS[seed % 4](seed)
         try:
             await schedule.play()
         except Exception as error:
