@@ -225,7 +225,7 @@ class LiveBroker:
             policy = self.policies[executor.type]
             if policy.on_price(self._ledger, executor, quote.price, armed=not self.forbidden):
                 watch, now = self._watches[executor.id], steady(self._db.clock)
-                urgent = not executor.orders or self._ledger.get(executor.id).closing
+                urgent = executor.waiting_for or self._ledger.get(executor.id).closing
                 if urgent or not watch.woken_by_price or now - watch.woken_by_price >= _WOKEN_BY_PRICE_EVERY:
                     watch.woken_by_price = now
                     watch.wake.set()

@@ -1,5 +1,7 @@
 """Entries at a call's own prices. They rest on the exchange. A breakout's is sent when its price comes."""
 
+from dataclasses import replace
+
 from engine.errors import MarketDataError
 from engine.exchanges.venue import Rejected, SymbolRules
 from engine.live import entry, outside, sizing
@@ -165,7 +167,8 @@ async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
     quantity = rules.round_quantity(within_risk(trade, waiting, price, turn.costs) / price)
     if not trade.orders:
         smallest = min(rules.round_quantity(one.amount / one.price) for one in waiting_entries(trade))
-        if problem := sizing.entry_problem(trade, rules, ticker, min(smallest, quantity), price):
+        at_fill = replace(ticker, reference=price)  # the band follows the price
+        if problem := sizing.entry_problem(trade, rules, at_fill, min(smallest, quantity), price):
             return problem
     await turn.orders.place(trade.id, "entry", trade.entry_side, quantity, price, tranche=waiting.name)
     if price != waiting.price:

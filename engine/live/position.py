@@ -30,8 +30,10 @@ class PositionPolicy:
             ledger.amend(executor.id, "exit_due", closing="stop_loss")
         elif wanted.stop_to is not None:
             ledger.move_stop(executor.id, wanted.stop_to)
-        return wanted != plan.Step(wanted.approach) or not (
-            executor.orders or executor.status == "open" or is_breakout(executor)
+        return (
+            bool(wanted.entries)
+            or wanted != plan.Step(wanted.approach)
+            or not (executor.orders or executor.status == "open" or is_breakout(executor))
         )
 
     async def step(self, turn: TradeTurn) -> None:

@@ -250,11 +250,11 @@ def _with_posted_levels(entry: Executor, backing: Backing, price: Decimal | None
     is_ladder = entry.terms.entries == "ladder"
     prices = (is_ladder and backing.entries) or backing.entry
     posted = fit_to_market(entry.side, prices, backing.stop, backing.targets, near)
-    if is_ladder and backing.at_market and then and posted.entries:
+    if is_ladder and backing.at_market and then and (prices := posted.entries or posted.zone or ()):
         # "Now, and more at 95". A posted price that is near the market is itself the "now".
-        gap = min(entry.direction * (1 - level / then) for level in posted.entries)
+        gap = min(entry.direction * (1 - level / then) for level in prices)
         if gap > fraction(entry.terms.max_entry_drift_pct):
-            posted = fit_to_market(entry.side, (then, *posted.entries), posted.stop, posted.targets, near)
+            posted = fit_to_market(entry.side, (then, *prices), posted.stop, posted.targets, near)
     posted = replace(posted, then=then, breakout=backing.breakout and posted.zone is not None)
     if backing.range_since and (over := passed_level(entry.side, posted, *backing.range_since)):
         raise Refusal(over, "call_over")

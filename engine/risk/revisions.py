@@ -8,7 +8,7 @@ from engine.errors import Refusal
 from engine.money import fraction, short, simulated_quantity
 from engine.risk.size import loss_at_stop, refuse_near_liquidation, stop_of
 from engine.trading.costs import Costs
-from engine.trading.entries import all_entries, waiting_entries
+from engine.trading.entries import all_entries, approach_of, waiting_entries
 from engine.trading.executors import Executor, PostedLevels, Revision
 from engine.trading.levels import MAX_TARGETS, fit_to_market, in_market_units
 from engine.trading.plan import stop_after_targets, targets_hit
@@ -115,4 +115,8 @@ def _with_entries(trade: Executor, entries: Sequence[Decimal], price: Decimal) -
     if not (trade.posted and waiting_entries(trade)):
         raise Refusal("No entry of this trade still waits, and a post cannot add to its size", "filled")
     fitted = fit_to_market(trade.side, entries, None, (), price)
-    return replace(trade, posted=replace(trade.posted, zone=fitted.zone, entries=fitted.entries))
+    return replace(
+        trade,
+        posted=replace(trade.posted, zone=fitted.zone, entries=fitted.entries),
+        approach=approach_of(trade),
+    )

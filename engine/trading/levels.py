@@ -74,7 +74,10 @@ def fit_to_market(
     if found and (not ahead or (not edges and len(ahead) < len(found))):
         raise Refusal("The posted target came before the entry", "call_over")
     entries = tuple(edge for edge in edges if stop is None or direction * (edge - stop) > 0)
-    return PostedLevels((edges[0], edges[-1]) if edges else None, stop, tuple(ahead[:MAX_TARGETS]), entries)
+    zone = (edges[0], edges[-1]) if edges else None
+    return PostedLevels(
+        zone, stop, tuple(ahead[:MAX_TARGETS]), () if set(entries) == set(zone or ()) else entries
+    )
 
 
 def in_market_units(level: Decimal, name: str, price: Decimal) -> Decimal:

@@ -3,7 +3,7 @@
 Paper, replay and live all call `step`. They differ only in how they carry it out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal
 
@@ -26,7 +26,8 @@ class Step:
     stopped_at: Decimal | None = None
     targets: tuple[int, ...] = ()  # the places of those reached, nearest first
     stop_to: Decimal | None = None
-    entries: tuple[tuple[Entry, Decimal], ...] = ()  # those reached, each with the price that it gets
+    # Those reached, each with the price that it gets.
+    entries: tuple[tuple[Entry, Decimal], ...] = field(default=(), compare=False)
 
 
 def step(trade: Executor, candle: Candle) -> Step:
@@ -52,13 +53,15 @@ def zone_outcome(executor: Executor, candle: Candle) -> Step:
     """The step of a trade that holds nothing yet."""
     posted = executor.posted
     assert posted is not None and posted.zone is not None
-    if executor.approach is None and posted.then is None:
-        executor = replace(executor, posted=(posted := replace(posted, then=candle.open)))
+    if executor.approach is None:
+        posted = replace(posted, then=posted.then or candle.open)
+    executor = replace(executor, posted=posted, waiting_for="zone")
     approach = approach_of(executor)
     if dropped := passed_level(executor.side, posted, candle.open, candle.open):
         return Step(approach, dropped=dropped)
     if entries := _entries_reached(executor, candle):
-        return Step(approach, enter_at=entries[0][1], entries=entries)
+        has_waited = executor.approach or entries[0][1] != candle.open
+        return Step(approach if has_waited else None, enter_at=entries[0][1], entries=entries)
     return Step(approach, dropped=passed_level(executor.side, posted, candle.low, candle.high))
 
 
@@ -108,6 +111,11 @@ def stop_after_targets(trade: Executor) -> Decimal | None:
     return trade.targets[hit - 2] if rule == "previous_target" and hit > 1 else trade.entry_price
 
 
+def _far_edge(trade: Executor) -> Decimal:
+    assert trade.posted and trade.posted.zone
+    return trade.posted.zone[trade.side == "long"]
+
+
 def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Decimal], ...]:
     (worst, best), reached = extremes(trade, candle), []
     for entry in waiting_entries(trade):
@@ -118,7 +126,7 @@ def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Deci
                 )
             continue
         # A breakout that has gapped further than this is not chased.
-        furthest = entry.price * (1 + trade.direction * fraction(trade.terms.max_entry_drift_pct))
+        furthest = _far_edge(trade) * (1 + trade.direction * fraction(trade.terms.max_entry_drift_pct))
         if trade.beyond(best, entry.price) and trade.beyond(furthest, worst):
             reached.append((entry, sorted((entry.price, candle.open, furthest))[1]))
     return tuple(reached)

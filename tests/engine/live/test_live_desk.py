@@ -153,7 +153,7 @@ async def test_a_desk_that_lost_a_setting_starts_alerts_and_sends_no_order(excha
 @pytest.mark.parametrize(
     ("settings", "spoil", "fix"),
     [
-        ({"market": "futures"}, lambda sim: setattr(sim.futures, "hedge_mode", True), "One-way Mode"),
+        ({"market": "futures", "opposite_call": "both"}, lambda sim: None, "needs Hedge Mode"),
         ({"market": "futures"}, lambda sim: sim.rights.update(enableFutures=False), "Enable Futures"),
         ({}, lambda sim: sim.spot.balances.update(USDT=D(40)), "40.00 USDT"),
         ({}, lambda sim: setattr(sim.exchange, "key", "another"), "Check the key"),

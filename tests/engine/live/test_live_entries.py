@@ -278,20 +278,21 @@ async def test_an_entry_behind_a_close_starts_once_flat(futures):
 async def test_an_entry_waits_for_its_approval_and_then_for_its_zone(rig):
     rig.queue(posted={"entry": [140, 142], "stop": 135, "targets": [160]}, approval=True)
     await rig.run(90)
+    assert posts(rig) == []
     rig.engine.approve(rig.account(), rig.id)
     await rig.run(90)
-    assert (rig.trade.waiting_for, posts(rig)) == ("zone", [])
+    assert (rig.trade.waiting_for, [order.price for order in rig.resting()]) == ("zone", [142])
     rig.move(141)
     await rig.run(1)
-    assert (rig.trade.entry_price, rig.trade.stop_loss, rig.trade.targets) == (141, 135, (160,))
+    assert (rig.trade.entry_price, rig.trade.stop_loss, rig.trade.targets) == (142, 135, (160,))
 
 
-async def test_a_waiting_call_whose_stop_came_during_downtime_is_dropped(rig):
-    rig.queue(posted={"entry": [140, 142], "stop": 135})
+async def test_a_breakout_whose_stop_came_during_downtime_is_dropped(rig):
+    rig.queue(posted={"entry": [155, 157], "stop": 135})
     await rig.run(1)
     rig.down_for(600)
     rig.prices.missed_candles = [Candle.flat(D(134), rig.clock.now())]
-    rig.move(141)
+    rig.move(156)
     await rig.run(2)
     assert (rig.trade.status, rig.trade.detail) == ("cancelled", "The posted stop came before the entry")
 

@@ -25,7 +25,11 @@ OLD = Source("post", posted_at=NOW - timedelta(minutes=6))
 )
 def test_a_symbol_that_is_not_free_is_refused_with_a_code(symbol, held, code):
     active = [replace(ENTRY, status=held)] if held else []
-    assert checks.free_symbol(replace(MOMENT, active=active), symbol).code == code
+    moment, entry = replace(MOMENT, active=active), replace(ENTRY, id="T2")
+    found = (
+        checks.make_way(moment, entry, lambda _: Backing()) if held else checks.allowed_symbol(moment, symbol)
+    )
+    assert found.code == code
 
 
 @pytest.mark.parametrize(

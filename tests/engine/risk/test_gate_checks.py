@@ -52,13 +52,13 @@ async def test_a_cancel_ends_an_entry_that_has_no_order_and_spares_a_position(be
 
 
 async def test_a_close_takes_its_own_symbol_and_may_be_refused_by_its_caller(bench):
-    def object_to(trade):
-        raise Refusal(f"not {trade.symbol}")
+    def object_to(trades):
+        raise Refusal(f"not {trades[0].symbol}")
 
     await bench.open(BTC)
     await bench.open(ETH)
     with pytest.raises(Refusal, match="not BTCUSDT"):
-        bench.engine.close_position("alpha", BTC, "why", check=object_to)
+        bench.engine.close_position("alpha", BTC, "why", pick=object_to)
     assert [trade.closing for trade in bench.trades] == [None, None]
 
 

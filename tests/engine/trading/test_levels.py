@@ -60,7 +60,7 @@ def fit(side, entry="", stop=None, targets=""):
     ],
 )
 def test_levels_that_fit_are_kept_nearest_first(call, zone, stop, targets):
-    assert fit(*call) == PostedLevels(zone, stop, prices(targets))
+    assert replace(fit(*call), entries=()) == PostedLevels(zone, stop, prices(targets))
 
 
 @pytest.mark.parametrize(
@@ -139,10 +139,11 @@ def test_a_level_that_is_only_touched_has_come(side, low, high, passed):
         ("long", "above", "97 97 97", ZoneOutcome("above", D(97))),
         ("long", "below", "97 99 97", ZoneOutcome("below", D(99))),
         ("long", "below", "101 101 101", ZoneOutcome("below", D(101))),
-        ("long", "below", "103 103 103", ZoneOutcome("above")),
+        ("long", "below", "103 103 103", ZoneOutcome("below", D(103))),
+        ("long", "below", "104 105 104", ZoneOutcome("below")),
         ("short", "below", "103 103 103", ZoneOutcome("below", D(103))),
         ("short", "above", "99 99 99", ZoneOutcome("above", D(99))),
-        ("short", "above", "97 97 97", ZoneOutcome("below")),
+        ("short", "above", "97 97 97", ZoneOutcome("above")),
         ("long", "above", "90 90 90", ZoneOutcome("above", dropped="The posted stop came before the entry")),
         ("long", "below", "97 97 90", ZoneOutcome("below", dropped="The posted stop came before the entry")),
     ],
@@ -151,7 +152,7 @@ def test_a_zone_is_entered_at_its_edge_or_better(side, approach, open_high_low, 
     posted = PostedLevels(prices("99 101"), D(90 if side == "long" else 110), ())
     first, high, low = prices(open_high_low)
     candle = Candle(NOW, NOW, first, high, low, first, D(1))
-    assert zone_outcome(replace(trade(side), posted=posted, approach=approach), candle) == outcome
+    assert zone_outcome(replace(trade(side), posted=posted, approach=approach, orders=()), candle) == outcome
 
 
 def test_a_bracket_has_no_target_behind_its_fill_or_below_zero():

@@ -34,16 +34,18 @@ def by_hand(rows, posted_at, side, zone=None, stop=None, targets=None):
     price, opened, waited = rows[first][1], rows[first][0], False
     if zone:
         edge = max(zone) if way > 0 else min(zone)
+        then = rows[first - 2][4]  # the last close before the post
+        ends_at = targets[0] if way * (then - targets[0]) < 0 else way * float("inf")
         for first in range(first, len(rows)):  # noqa: B020
             time, open_, high, low, _ = rows[first]
             worst, best = (low, high) if way > 0 else (high, low)
-            if time >= posted + 240 * 60_000 or way * (open_ - targets[0]) >= 0:
+            if time >= posted + 240 * 60_000 or way * (open_ - ends_at) >= 0:
                 return None
             if way * (worst - edge) <= 0:
                 waited = way * (open_ - edge) > 0
                 price, opened = (edge, time + step) if waited else (open_, time)
                 break
-            if way * (best - targets[0]) >= 0:
+            if way * (best - ends_at) >= 0:
                 return None
     entry = price * (1 + way * SLIPPAGE)
     stop, targets = stop or entry * (1 - way * 0.05), list(targets or [entry * (1 + way * 0.1)])

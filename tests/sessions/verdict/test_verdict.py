@@ -117,7 +117,7 @@ async def test_claimed_wins_are_set_against_reachable_ones():
     assert (conduct.posts, conduct.calls, conduct.reposts) == (7, 3, 1)
     assert (conduct.claimed_wins, conduct.reachable_claimed_wins) == (2, 1)
     assert conduct.untradable == {
-        "The posted target came before the entry": 1,
+        "The price did not reach the posted zone before the signal expired": 1,
         "No candles for the symbol": 1,
     }
     assert conduct.deleted_calls is None
