@@ -64,6 +64,7 @@ class PositionPolicy:
         elif turn.executor.active:
             _announce_fills(turn)
             with turn.carrying_on():
+                await protection.keep_inside_liquidation(turn)
                 await ladder.tend(turn)
             halts.announce(turn, await turn.rules())
             await funding.book_when_due(turn)

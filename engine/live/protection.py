@@ -22,6 +22,7 @@ _STANDS_AT_LEAST = timedelta(seconds=10)
 # A spot bracket is not given up for a stop or target so near that the price could pass it meanwhile.
 _CLEARANCE = Decimal("0.001")
 _WRITES_PER_TRANCHE = 4
+_LIQUIDATION_CLEARANCE = Decimal("0.1")  # of the way from there to the entry
 
 
 async def maintain(turn: TradeTurn, rules: SymbolRules) -> None:
@@ -255,6 +256,23 @@ def give_up(turn: TradeTurn, why: str) -> None:
             block = Block(PROTECTION_GUARD, reason, "the owner starts the agent again")
             turn.guards.block(executor.agent, executor.mode, block)
         turn.alert_once("unprotected", f"no stop could be placed, so it is being closed. {why}")
+
+
+async def keep_inside_liquidation(turn: TradeTurn) -> None:
+    """The gate assumed a maintenance margin. The exchange's own figure is read after each fill."""
+    trade = turn.executor
+    if trade.leverage == 1 or (timer := f"liquidation{trade.quantity}") in turn.timers:
+        return
+    price = (await turn.venue.holding(trade.symbol)).of(trade.side).liquidation
+    if price is None or trade.entry_price is None:
+        return
+    turn.waited(timer)
+    nearest = price + (trade.entry_price - price) * _LIQUIDATION_CLEARANCE
+    if not trade.beyond(turn.executor.stop_loss or nearest, nearest):
+        turn.ledger.move_stop(trade.id, nearest)
+        text = f"the exchange would liquidate it at {short(price)}, so its stop is moved to {short(nearest)}."
+        turn.alert_once(timer, text)
+        turn.again_in(0)
 
 
 def announce_restoring(turn: TradeTurn, last: list[Order]) -> None:

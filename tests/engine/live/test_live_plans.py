@@ -221,3 +221,11 @@ async def test_a_reversal_closes_before_it_opens(futures):
     await futures.run(10)
     assert (futures.ledger.get(long.id).status, futures.trade.status) == ("closed", "open")
     assert futures.books.position(SOL).amount == -futures.trade.held
+
+
+async def test_a_stop_past_the_exchanges_own_liquidation_price_is_brought_inside_it(futures):
+    futures.books.tiers[SOL] = [futures.books.tiers[SOL][0]._replace(maintenance_rate=D("0.06"))]
+    await futures.open(posted={"stop": 142}, leverage=10)
+    await futures.run(3)
+    assert futures.books.liquidation_price(SOL) < min(guarded(futures)[1]) < 145
+    assert "would liquidate it at" in futures.alerts()
