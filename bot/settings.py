@@ -21,7 +21,7 @@ from engine.home import Home
 from engine.secrets import hide
 from engine.symbols import QUOTE
 from engine.trading.costs import Costs
-from engine.trading.terms import Mode, Number
+from engine.trading.terms import Limit, Mode, Number
 from feeds.errors import FeedError
 from feeds.references import channel_reference
 from sessions.agents.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
@@ -78,6 +78,10 @@ def _url(value: str) -> str:
     return parts.geturl().rstrip("/")
 
 
+def _unless_off(value: object) -> object:
+    return None if str(value).strip().lower() in ("off", "none") else value
+
+
 def _host(value: str) -> str:
     if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", value):
         raise ValueError("write an address alone, as 127.0.0.1; the port is SIGNALDESK_WEB_PORT")
@@ -120,6 +124,8 @@ class Settings(BaseSettings):
     cc_mcp_port: Port = 60051
     signaldesk_fee_pct: Rate = Decimal("0.1")
     signaldesk_slippage_pct: Rate = Decimal("0.1")
+    signaldesk_max_daily_loss: Annotated[Limit | None, BeforeValidator(_unless_off)] = None
+    signaldesk_max_open_risk: Annotated[Limit | None, BeforeValidator(_unless_off)] = None
 
     @classmethod
     def settings_customise_sources(

@@ -17,6 +17,8 @@ class DeskDown(UserError):
 class Unconfirmed(UserError):
     """The desk wants the owner's confirmation first."""
 
+    seen: str | None = None  # to give back with it, so that it confirms only what was shown
+
 
 def address_file(home: Home) -> Path:
     return home.data / "bridge.json"
@@ -43,6 +45,10 @@ def call(home: Home, method: str, /, *, wait_seconds: float = 120, **params: obj
     if response.status == 401 or not response.getheader("Content-Type", "").startswith("application/json"):
         raise DeskDown(home)  # the port has passed to another program
     answer = json.loads(body)
+    if response.status == 428:
+        question = Unconfirmed(answer["error"])
+        question.seen = answer.get("seen")
+        raise question
     if response.status != 200:
-        raise (Unconfirmed if response.status == 428 else UserError)(answer["error"])
+        raise UserError(answer["error"])
     return answer

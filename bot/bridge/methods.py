@@ -6,8 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from bot.service.desk import Service
+from bot.service.hands.balance import Balance, LimitName
+from bot.service.hands.trades import Move, Opening
 from bot.service.record.reruns import Choice, LocalReruns
-from bot.service.values import Changes, Estimate, Picture, Replayed, media_type, typed_price
+from bot.service.values import Changes, Estimate, Executor, Picture, Replayed, media_type, typed_price
 
 
 class Methods:
@@ -38,6 +40,33 @@ class Methods:
 
     async def directive(self, name: str, text: str) -> dict[str, Any]:
         return {"id": self._desk.inject_directive(name, text).id, "state": self._desk.agent(name).state}
+
+    async def open(
+        self, name: str, text: str, cost: str | None = None, confirmed: bool = False, seen: str | None = None
+    ) -> dict[str, Any]:
+        return _told(*await self._desk.hands.open(Opening(name, text, cost), confirmed=confirmed, seen=seen))
+
+    async def close(self, trade_id: str, percent: str | None = None) -> dict[str, Any]:
+        return _told(*await self._desk.hands.close(trade_id, percent))
+
+    async def move(
+        self,
+        trade_id: str,
+        stop: str | None = None,
+        targets: str | None = None,
+        entries: str | None = None,
+        cancel_entries: bool = False,
+        confirmed: bool = False,
+        seen: str | None = None,
+    ) -> dict[str, Any]:
+        move = Move(trade_id, stop, targets, entries, cancel_entries=cancel_entries)
+        return _told(*await self._desk.hands.move(move, confirmed=confirmed, seen=seen))
+
+    async def balance(self) -> Balance:
+        return await self._desk.balance()
+
+    async def set_limit(self, limit: LimitName, value: str, confirmed: bool = False) -> object:
+        return self._desk.set_limit(limit, value, confirmed=confirmed)
 
     async def write_off(self, trade_id: str, price: str | None = None) -> dict[str, Any]:
         return self._desk.write_off(trade_id, typed_price(price) if price else None).as_trade()
@@ -84,6 +113,10 @@ class Methods:
             return {"type": "text", "text": part}
         content = self._desk.picture(part.id)
         return {"type": "image", "data": _encoded(content), "mime_type": media_type(content)}
+
+
+def _told(trade: Executor, text: str) -> dict[str, Any]:
+    return trade.as_trade() | {"text": text}
 
 
 def _encoded(content: bytes) -> str:

@@ -43,7 +43,7 @@ async def serve_bridge(desk: Service) -> AsyncIterator[None]:
             # A status holds every trade there has been.
             return web.json_response(text=await asyncio.to_thread(to_json, result))
         except ConfirmationNeeded as error:
-            return _failure(428, str(error))
+            return _failure(428, str(error), seen=error.seen)
         except (UserError, FeedError) as error:
             return _failure(400, str(error))
         except ValidationError as error:
@@ -86,5 +86,5 @@ async def _params(request: web.Request) -> dict[str, object]:
     return params
 
 
-def _failure(status: int, message: str) -> web.Response:
-    return web.json_response({"error": scrub(message)}, status=status, dumps=to_json)
+def _failure(status: int, message: str, **more: object) -> web.Response:
+    return web.json_response({"error": scrub(message), **more}, status=status, dumps=to_json)

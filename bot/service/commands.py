@@ -9,7 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bot.service.chat.notices import set_loudness
+from bot.service.confirm_tokens import ConfirmationNeeded as ConfirmationNeeded
 from bot.service.confirm_tokens import ConfirmTokens, Offer
+from bot.service.hands.trades import OwnersHands
 from bot.service.history import Progress
 from bot.service.queries import Queries
 from bot.service.runtime import Runtime
@@ -17,7 +19,7 @@ from engine.errors import UserError
 from engine.trading.executors import Executor
 from engine.trading.write_off import write_off
 from sessions.agents.agent import Agent
-from sessions.agents.directives import Directive
+from sessions.agents.directives import MAX_DIRECTIVE_CHARS, Directive
 from sessions.agents.edits import edit_agent, with_setting, with_strategy
 from sessions.agents.file import FRONT_MATTER
 from sessions.agents.session_log import Session
@@ -27,6 +29,7 @@ from sessions.ticks.log import Tick
 from sessions.ticks.outside_calls import call_from_outside
 from sessions.ticks.rehearsal import Rehearsal, dry_run, preview_post
 from sessions.toolbox.calls import ToolResult
+from sessions.toolbox.own_calls import refuse_unusable_levels
 
 if TYPE_CHECKING:
     from aiogram import Bot
@@ -38,10 +41,6 @@ _PREVIEW_TICKS = 40
 _MOST_PREVIEW_FAILURES = 3
 
 
-class ConfirmationNeeded(UserError):
-    """Real money: call again with `confirmed=True` once the owner has read the message."""
-
-
 def awaits_approval(trade: Executor) -> bool:
     return trade.status == "waiting" and trade.waiting_for == "approval"
 
@@ -51,6 +50,8 @@ class Commands(Queries):
         super().__init__(runtime)
         self._halts: Counter[str] = Counter()  # so that a Stop outranks a start that is still being checked
         self.tokens = self.store(ConfirmTokens)
+        self.hands = OwnersHands(runtime, self)
+        self.balance, self.set_limit = runtime.balances.balance, runtime.balances.set_limit
         self.connections, self.watch_health = runtime.connections, runtime.watch_health
         self.set_loudness = partial(set_loudness, runtime.db)
         self.make_standing = runtime.workspace.directives.make_standing
@@ -104,6 +105,8 @@ class Commands(Queries):
         self.agent(name).stop()
 
     def inject_directive(self, name: str, text: str) -> Directive:
+        if len(text) <= MAX_DIRECTIVE_CHARS:
+            refuse_unusable_levels(self.agent(name).definition, text, self.active_trades(name))
         return self._workspace.directives.add(self.agent(name).name, text)
 
     async def run_once(self, name: str) -> Tick | None:

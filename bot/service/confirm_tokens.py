@@ -8,11 +8,20 @@ from typing import Any
 
 from bot.service.store import Store
 from engine.clock import from_millis, to_millis
+from engine.errors import UserError
 
 LIFETIME = timedelta(minutes=30)
 _CLOSE_ALL_LIFETIME = timedelta(hours=1)
 _REMEMBERED = timedelta(days=7)
 _CHANGES = ("session", "settings_changed", "unconfirmed", "guard_lifted")
+
+
+class ConfirmationNeeded(UserError):
+    """Call again with `confirmed=True` once the owner has read the message, and with `seen` if it is set."""
+
+    def __init__(self, message: str = "", seen: str | None = None) -> None:
+        super().__init__(message)
+        self.seen = seen
 
 
 @dataclass(frozen=True, slots=True)

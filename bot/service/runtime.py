@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from bot.mcp.launch import write_mcp_json
 from bot.service.chart_keeper import ChartKeeper
+from bot.service.hands.balance import Balances
 from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
@@ -51,6 +52,7 @@ class Runtime:
         self.workspace = Workspace(self.engine, self.home, take_turn=TickPacer())
         self.deciders = DeciderPool(self.workspace, providers=providers_in(settings))
         self.roster = Roster(self.workspace, self.home, settings.defaults, self.deciders)
+        self.balances = Balances(self)
         self.account_feed: AccountFeed | None = None
         self.connections: dict[str, Callable[[], str | None]] = {}  # each gives its present problem
         self.runners: dict[str, Runner] = {}
@@ -67,6 +69,7 @@ class Runtime:
         self.supervisor.start("upkeep", self._keep_up)
         self.supervisor.start("charts", ChartKeeper(self.engine).run)
         self.supervisor.start("market context", self._keep_context)
+        self.supervisor.start("wallets", self.balances.keep_wallets_known)
         self.supervisor.start("disk", self.disk.run)
         self.supervisor.start("reports", self._keep_views)
         self.watch_health(_UPKEEP_SECONDS)
@@ -151,6 +154,8 @@ class Runtime:
             with self.db.transaction():
                 for name in {executor.agent for executor in self.engine.ledger.active()}:
                     self._mark_equity(name)
+                for mode in {executor.mode for executor in self.engine.ledger.active()}:
+                    self.engine.guards.desk.observe(mode)
 
     def _mark_equity(self, name: str) -> None:
         if agent := self.roster.agents.get(name):

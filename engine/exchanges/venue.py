@@ -246,6 +246,13 @@ class AccountFacts:
     problem: str | None = None  # a setting of the account that would fail every entry, with its fix
 
 
+@dataclass(frozen=True, slots=True)
+class Wallet:
+    total: Decimal  # in the quote currency, without open results or coins
+    free: Decimal
+    positions: dict[tuple[str, PositionSide], Decimal]  # by symbol and side; on spot, every coin
+
+
 class Venue(Protocol):
     """One market of one account. Prices and quantities are sent as given: round them with `rules`."""
 
@@ -310,6 +317,13 @@ class Venue(Protocol):
         """Sleeps in real time, or returns early with the symbols whose orders changed since the last wait."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Wallets(Protocol):
+    """A venue that can show the whole account."""
+
+    async def wallet(self) -> Wallet: ...
 
 
 @runtime_checkable

@@ -11,8 +11,8 @@ from typing import Protocol
 from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import Refusal
-from engine.exchanges.venue import Rejected, Venue, VenueError
-from engine.live import funding, recovery
+from engine.exchanges.venue import Rejected, SymbolRules, Venue, VenueError
+from engine.live import funding, recovery, sizing
 from engine.live.grid import GridPolicy
 from engine.live.orders import Orders
 from engine.live.position import PositionPolicy
@@ -79,7 +79,7 @@ class LiveBroker:
         self.policies: dict[ExecutorType, Policy] = {"position": PositionPolicy(), "grid": GridPolicy()}
         self.orders = Orders(ledger, venue)
         self._ledger, self._db, self._guards = ledger, ledger.db, guards
-        self._mode, self._has_keys, self._costs = mode, has_keys, costs
+        self._mode, self.has_keys, self._costs = mode, has_keys, costs
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
         # Executors on one symbol share a balance, so they take turns. No other symbol waits for them.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -108,6 +108,31 @@ class LiveBroker:
             if self.orders.in_doubt(other):
                 raise Refusal(str(_unknown_order(executor.symbol)))
 
+    async def check_size(self, entry: Executor) -> None:
+        """Tells the owner now what an entry would fail of a moment later."""
+        quote = self.prices.quote(entry.symbol)
+        if quote and (problem := sizing.size_problem(entry, await self._rules(entry.symbol), quote.price)):
+            raise Refusal(problem, "too_small")
+
+    async def check_change(self, trade: Executor) -> None:
+        """For a trade as the owner's change would leave it."""
+        if self.forbidden:
+            raise Refusal(self.forbidden)
+        if (
+            trade.to_trim
+            and not trade.closing
+            and (problem := sizing.trim_problem(trade, await self._rules(trade.symbol)))
+        ):
+            raise Refusal(problem, "too_small")
+
+    async def _rules(self, symbol: str) -> SymbolRules:
+        try:
+            return await self.venue.rules(symbol)
+        except VenueError as error:
+            raise Refusal(
+                f"The exchange could not be asked, so nothing was done. {describe(error)}"
+            ) from error
+
     def due(self) -> list[str]:
         """The executors that need turns."""
         closed = funding.awaited(self._db, self._mode) if self.venue.market == "futures" else []
@@ -129,7 +154,7 @@ class LiveBroker:
                 timers=watch.timers,
                 costs=self._costs,
             )
-            if self._has_keys or not executor.orders:
+            if self.has_keys or not executor.orders:
                 with turn.carrying_on():
                     await self._catch_up(turn)
                 turn.behind = turn.failure is not None
@@ -209,7 +234,7 @@ class LiveBroker:
 
     async def _hear_account(self) -> None:
         while True:
-            if not self._has_keys or not self._executors():
+            if not self.has_keys or not self._executors():
                 await asyncio.sleep(SOON)
                 continue
             for symbol in await self.venue.wait(_LONGEST_RETRY_SECONDS):

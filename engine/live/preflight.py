@@ -8,7 +8,7 @@ from engine.exchanges.venue import AccountFacts, Rejected, Venue, VenueError
 from engine.live.sizing import big_enough
 from engine.money import ZERO, fraction, short
 from engine.symbols import resolve
-from engine.trading.terms import Account
+from engine.trading.terms import Account, limit_text
 
 # A long whitelist would use up the rate limit. Every entry checks its own symbol again.
 _SYMBOLS_CHECKED = 20
@@ -51,7 +51,7 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
         f"Free balance in the {account.market} wallet: {facts.cash:.2f} {account.quote}.",
         f"Each position costs {short(terms.position_cost)} {account.quote}, with at most "
         f"{terms.max_open_positions} open and a daily loss limit of "
-        f"{short(terms.max_daily_loss)} {account.quote}.",
+        f"{limit_text(terms.max_daily_loss, account.quote)}.",
     ]
     if terms.leverage > 1:
         findings.append(

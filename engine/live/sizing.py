@@ -144,6 +144,28 @@ def too_small(executor: Executor, rules: SymbolRules) -> str:
     )
 
 
+def size_problem(entry: Executor, rules: SymbolRules, price: Decimal) -> str | None:
+    parts = [(one.amount, one.price) for one in all_entries(entry)] or [(entry.size, price)]
+    stop = entry.initial_stop or price
+    fits = all(
+        big_enough(entry.market, rules, rules.round_quantity(size / at), at, stop) for size, at in parts
+    )
+    return None if fits else too_small(entry, rules)
+
+
+def trim_problem(position: Executor, rules: SymbolRules) -> str | None:
+    """Both the part and what it leaves must be enough to sell, also at the stop."""
+    part, stop = rules.round_quantity(position.to_trim), position.stop_loss or ZERO
+    rest = rules.round_quantity(position.held - part)
+    if can_exit(position, rules, part, stop) and can_exit(position, rules, rest, stop):
+        return None
+    value = f" and {short(rules.min_notional)} {rules.quote}" if position.market == "spot" else ""
+    return (
+        f"That would close {short(part)} and leave {short(rest)} {rules.base}, and the exchange's minimum "
+        f"order is {short(rules.min_quantity)} {rules.base}{value}. Choose another part, or close all of it"
+    )
+
+
 def big_enough(market: Market, rules: SymbolRules, quantity: Decimal, price: Decimal, stop: Decimal) -> bool:
     """Whether it can be entered and, on spot, still be sold at its stop after a fee in the coin."""
     if market == "futures":

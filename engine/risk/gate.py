@@ -38,7 +38,7 @@ class Engine:
         self.clock = db.clock
         self.brokers = brokers
         self.ledger = Ledger(db)
-        self.guards = Guards(self.ledger, brokers, low_disk)
+        self.guards = Guards(self.ledger, brokers, low_disk, costs)
 
     def prices(self, holder: Account | Executor) -> Prices:
         return self.brokers(holder.mode, holder.market).prices
@@ -153,17 +153,26 @@ class Engine:
                 return self._revise(replace(trade, revisions=others), proposal, approved=True)
             return self.ledger.amend(trade.id, "revision_declined", revisions=_without_proposal(trade))
 
+    def revise(self, executor_id: str, asked: Revision) -> Executor:
+        """The owner's own change, which waits for nobody."""
+        trade = self.ledger.get(executor_id)
+        with self._command(trade.agent, "update", trade.symbol):
+            return self._revise(trade, asked, approved=True)
+
     def _revise(self, trade: Executor, asked: Revision, *, approved: bool = False) -> Executor:
         if trade.type == "grid":
-            raise Refusal("A grid has no levels that a post can move")
+            raise Refusal("A grid has no levels to move, and closes only as a whole")
         price = passed(checks.priced(trade, self.price(trade)))
         after, now = revisions.revised(trade, asked, price), self.clock.now()
         others = [one for one in self.ledger.active(trade.agent, trade.symbol) if one.id != trade.id]
         held_back: list[Revision] = []
-        if (
-            revisions.raises_risk(trade, after, others, price, self.costs)
-            or checks.is_unchecked(trade, asked.source)
-        ) and not approved:
+        is_riskier = revisions.raises_risk(trade, after, others, price, self.costs)
+        if approved and is_riskier and (block := self.guards.desk.over_open_risk(after)):
+            raise block.refusal()
+        needs_owner = (
+            is_riskier or checks.is_unchecked(trade, asked.source) or revisions.undoes_owner(trade, after)
+        )
+        if needs_owner and not approved:
             # What only takes risk off is done at once.
             held_back = [replace(asked, close_percent=None, cancel_entries=False, state="waiting", at=now)]
             asked = replace(asked, stop=None, targets=(), entries=())
@@ -175,7 +184,7 @@ class Engine:
             trade.waiting_for or trade.status != "open"
         )
         if not (changes or withdraws or held_back):
-            raise Refusal("The trade already stands as this post asks", "unchanged")
+            raise Refusal("The trade already stands that way", "unchanged")
         done = (
             [replace(asked, state="obeyed", at=now, stop_before=trade.stop_loss)]
             if changes or withdraws

@@ -6,31 +6,18 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from engine.clock import minute_text, start_of_day
-from engine.errors import Refusal
 from engine.money import ZERO, fraction, short
+from engine.risk.block import Block as Block
+from engine.risk.desk_limits import DESK_LOSS, DeskGuards
 from engine.storage import Database, kinds
 from engine.symbols import resolve
 from engine.trading.broker import Brokers
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger, next_marks
-from engine.trading.terms import Account, Terms
+from engine.trading.terms import Account, Terms, amount_of, limit_text
 
 _SAVE_MARK_EVERY = timedelta(minutes=1)
-
-
-@dataclass(frozen=True, slots=True)
-class Block:
-    guard: str
-    reason: str
-    ends: str  # completes "until …"
-    until: datetime | None = None
-    symbol: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.reason}, until {self.ends}"
-
-    def refusal(self) -> Refusal:
-        return Refusal(str(self), self.guard)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +42,16 @@ class _Marks:
     def floors(self, terms: Terms) -> tuple[Decimal, Decimal]:
         """The P&L at which the daily loss guard trips, and that at which the drawdown guard does."""
         drawdown = (terms.capital + self.peak) * fraction(terms.max_drawdown_pct)
-        return self.day_start - terms.max_daily_loss, self.peak - drawdown
+        return self.day_start - amount_of(
+            terms.max_daily_loss, terms.capital + self.day_start
+        ), self.peak - drawdown
 
 
 class Guards:
-    def __init__(self, ledger: Ledger, brokers: Brokers, low_disk: Callable[[], bool]) -> None:
+    def __init__(
+        self, ledger: Ledger, brokers: Brokers, low_disk: Callable[[], bool], costs: Costs = DEFAULT_COSTS
+    ) -> None:
+        self.desk = DeskGuards(ledger, self, costs)
         self._ledger = ledger
         self._db = ledger.db
         self._brokers = brokers
@@ -67,6 +59,7 @@ class Guards:
 
     def state(self, account: Account) -> RiskState:
         marks = self.observe(account)
+        self.desk.observe(account.mode)
         blocks = (*self._stored(account), *self._cooldowns(account), *self._current(account))
         capital = account.terms.capital
         active = self._ledger.active(account.agent)
@@ -82,9 +75,12 @@ class Guards:
     def blocking(self, account: Account, entry: Executor) -> Block | None:
         """The first guard that this entry would break."""
         self.observe(account)
+        self.desk.observe(account.mode)
         standing = (*self._stored(account), *self._cooldowns(account))
         blocks = [block for block in standing if block.symbol in (None, entry.symbol)]
-        return next(iter(blocks + self._current(account, entry)), None)
+        if entry.source and entry.source.by_owner:
+            blocks = [block for block in blocks if block.guard != "model_budget"]  # it needs no model
+        return next(iter(blocks + self._current(account, entry)), None) or self.desk.over_open_risk(entry)
 
     def observe(self, account: Account) -> _Marks:
         """Values the account now, and trips the daily loss and drawdown guards."""
@@ -124,7 +120,7 @@ class Guards:
                 sql = "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)"
                 self._db.execute(sql, *where, block.reason, block.until, block.ends)
                 self._db.announce(kinds.Blocked(mode=mode, block=block), agent)
-                if block.guard in ("daily_loss", "drawdown"):
+                if block.guard in ("daily_loss", "drawdown", DESK_LOSS):
                     for executor in self._ledger.active(agent):
                         if executor.waiting_for == "zone":
                             self._ledger.withdraw(executor.id, str(block))
@@ -162,7 +158,7 @@ class Guards:
         daily_floor, drawdown_floor = marks.floors(terms)
         if marks.last <= daily_floor:
             tomorrow = start_of_day(marks.at) + timedelta(days=1)
-            reason = f"Daily loss limit of {short(terms.max_daily_loss)} {account.quote} reached"
+            reason = f"Daily loss limit of {limit_text(terms.max_daily_loss, account.quote)} reached"
             self.block(
                 account.agent, account.mode, Block("daily_loss", reason, minute_text(tomorrow), tomorrow)
             )

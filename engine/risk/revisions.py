@@ -86,6 +86,23 @@ def raises_risk(
     return is_wider or is_added or loss > trade.size * _ROUNDING
 
 
+def undoes_owner(trade: Executor, after: Executor) -> bool:
+    """Whether it changes a level that the owner set. A stop that the owner tightened may tighten further."""
+    own = [one for one in trade.revisions if one.source and one.source.by_owner]
+    was, becomes = (one.posted or PostedLevels(None, None, ()) for one in (trade, after))
+    moved = next((one for one in reversed(own) if one.stop), None)
+    before = moved.stop_before if moved else None
+    is_tightened = before and trade.stop_loss and trade.beyond(trade.stop_loss, before)
+    return (
+        (bool(moved) and not is_tightened and (trade.stop_loss, was.stop) != (after.stop_loss, becomes.stop))
+        or (
+            any(one.targets for one in own)
+            and (trade.targets, was.targets) != (after.targets, becomes.targets)
+        )
+        or (any(one.entries for one in own) and (was.zone, was.entries) != (becomes.zone, becomes.entries))
+    )
+
+
 def _is_wider(trade: Executor, stop: Decimal | None) -> bool:
     return bool(stop and trade.stop_loss and not trade.beyond(stop, trade.stop_loss))
 

@@ -46,6 +46,7 @@ class Source:
     directive_id: int | None = None
     flagged: bool = False  # the post does not name the symbol, or its numbers are `unchecked`
     unchecked: bool = False  # a model read the numbers from the post's picture
+    by_owner: bool = False  # the owner did it by hand, and no decider
 
 
 @dataclass(frozen=True, slots=True)

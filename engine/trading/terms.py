@@ -11,8 +11,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
-from engine.money import exact, fraction
+from engine.money import exact, fraction, short
 from engine.prices import Market
+from engine.symbols import QUOTE
 
 Mode = Literal["paper", "demo", "live"]
 MODES: tuple[Mode, ...] = ("live", "demo", "paper")  # as they are shown: real money first
@@ -71,14 +72,33 @@ def _typed_shares(value: object) -> object:
     return re.findall(r"[^\s;/%\[\]]+" if re.search("[;/]", text) else r"[^\s,%\[\]]+", text)
 
 
-def _typed_risk(value: object) -> object:
-    if value is None:
-        return None
+def _typed_limit(value: object) -> Decimal | str:
     text = str(value).strip()
     number = _POSITIVE.validate_python(text if isinstance(value, str) else value)
     if "%" in text and number > 100:
         raise ValueError("write at most 100%")
-    return exact(number) + ("%" if "%" in text else "")
+    return f"{exact(number)}%" if "%" in text else number
+
+
+def _typed_risk(value: object) -> str | None:
+    limit = None if value is None else _typed_limit(value)
+    return exact(limit) if isinstance(limit, Decimal) else limit
+
+
+def amount_of(limit: Decimal | str, equity: Decimal) -> Decimal:
+    is_share = isinstance(limit, str) and limit.endswith("%")
+    return max(equity, Decimal(0)) * fraction(Decimal(str(limit)[:-1])) if is_share else Decimal(limit)
+
+
+def is_looser(was: Decimal | str | None, becomes: Decimal | str | None) -> bool:
+    """None is no limit. A percentage grows with the equity, so it cannot be compared with an amount."""
+    if was is None or becomes is None or ("%" in str(was)) != ("%" in str(becomes)):
+        return was is not None
+    return Decimal(str(becomes).rstrip("%")) > Decimal(str(was).rstrip("%"))
+
+
+def limit_text(limit: Decimal | str | None, quote: str = QUOTE) -> str:
+    return f"{short(limit)} {quote}" if isinstance(limit, Decimal) else limit or "off"
 
 
 def _typed_leverage(value: object) -> object:
@@ -86,6 +106,7 @@ def _typed_leverage(value: object) -> object:
 
 
 _POSITIVE: TypeAdapter[Decimal] = TypeAdapter(Positive)
+Limit = Annotated[Decimal | str, BeforeValidator(_typed_limit)]  # an amount, or a share of equity as "2%"
 Shares = Annotated[
     Annotated[tuple[Positive, ...], Field(min_length=1, max_length=10)] | None, BeforeValidator(_typed_shares)
 ]
@@ -108,7 +129,7 @@ class Terms(BaseModel):
     max_signal_age_minutes: Annotated[Duration, Field(gt=0)] = Decimal(240)
     max_entry_drift_pct: Positive = Decimal(2)
     max_open_positions: Count = 5
-    max_daily_loss: Positive = Decimal(50)
+    max_daily_loss: Limit = Decimal(50)
     max_drawdown_pct: Annotated[Positive, Field(le=100)] = Decimal(20)
     cooldown_minutes: Duration = Decimal(30)
     approval: bool = False
@@ -138,10 +159,7 @@ class Terms(BaseModel):
 
     def risk_allowed(self, equity: Callable[[], Decimal]) -> Decimal | None:
         """`risk_per_trade` in the quote currency."""
-        risk = self.risk_per_trade
-        if risk and risk.endswith("%"):
-            return max(equity(), Decimal(0)) * fraction(Decimal(risk[:-1]))
-        return Decimal(risk) if risk else None
+        return amount_of(self.risk_per_trade, equity()) if self.risk_per_trade else None
 
     @property
     def max_signal_age(self) -> timedelta:

@@ -1,8 +1,8 @@
 """Which edits would let an agent risk more. A change to a key that has no rule here counts as one."""
 
 from collections.abc import Callable
-from decimal import Decimal
 
+from engine.trading.terms import is_looser
 from sessions.agents.config import Definition
 from sessions.models.prices import DEAREST, price_of
 
@@ -50,19 +50,15 @@ def _other_model_at_own_prices(before: Definition, after: Definition, key: str) 
     return _changed(before, after, key) and before.config.model_input_price is not None
 
 
-def _more_risk(before: Definition, after: Definition, _: str) -> bool:
-    """A percentage grows with the equity, so it cannot be compared with an amount."""
-    was, becomes = before.config.risk_per_trade, after.config.risk_per_trade
-    if was is None or becomes is None or was.endswith("%") != becomes.endswith("%"):
-        return was is not None
-    return Decimal(becomes.rstrip("%")) > Decimal(was.rstrip("%"))
+def _looser(before: Definition, after: Definition, key: str) -> bool:
+    return is_looser(getattr(before.config, key), getattr(after.config, key))
 
 
 _STOP_RULES = ("off", "entry", "previous_target")
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("capital", "position_cost", "max_open_positions", "daily_model_budget"), _higher),
     **dict.fromkeys(("stop_loss_pct", "max_posted_stop_pct", "trailing_stop_pct", "max_hold_hours"), _higher),
-    **dict.fromkeys(("max_daily_loss", "max_drawdown_pct"), _higher),
+    "max_drawdown_pct": _higher,
     **dict.fromkeys(("max_signal_age_minutes", "max_entry_drift_pct", "approval_minutes"), _higher),
     **dict.fromkeys(("entry_poll_attempts", "entry_poll_seconds"), _higher),
     **dict.fromkeys(("grid_budget", "grid_range_pct", "grid_stop_pct"), _higher),
@@ -84,7 +80,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("take_profit_pct", "target_shares", "costs"), _never),
     **dict.fromkeys(("leverage", "max_positions_per_symbol"), _higher),
     "require_stop": _lower,
-    "risk_per_trade": _more_risk,
+    **dict.fromkeys(("risk_per_trade", "max_daily_loss"), _looser),
     "stop_after_target": lambda before, after, _: (
         _STOP_RULES.index(after.config.stop_after_target) < _STOP_RULES.index(before.config.stop_after_target)
     ),

@@ -13,7 +13,7 @@ from feeds.reader.vocabulary import coin_list
 
 IsTraded = Callable[[str], bool]
 
-_AMOUNTS = ("capital", "position_cost", "max_daily_loss", "grid_budget")
+_AMOUNTS = ("capital", "position_cost", "grid_budget")
 _COUNTS = ("max_open_positions", "grid_levels", "entry_poll_attempts", "max_rounds")
 _MONEY_SIGN = re.compile(r"\$|usdt?$", re.IGNORECASE)
 _DOTTED_THOUSAND = re.compile(r"[1-9]\d{0,2}\.\d{3}")
@@ -23,7 +23,7 @@ _HASHTAGS = re.compile(r"\S[ \t]+#(?P<first>\w+)(?P<rest>.*)")
 def check_number(key: str, typed: str) -> None:
     """The unit must be the key's own, and a dot must not pass for a thousands separator."""
     unit, text = _unit(key), typed.strip()
-    if key == "risk_per_trade" and "%" not in text:
+    if key in ("risk_per_trade", "max_daily_loss") and "%" not in text:
         unit = "USDT"
     if unit is None:
         return

@@ -20,6 +20,7 @@ from engine.exchanges.venue import (
     Rejected,
     Unknown,
     VenueOrder,
+    Wallet,
 )
 from engine.money import ZERO
 from engine.prices import Market
@@ -211,6 +212,19 @@ class BinanceFutures(BinanceVenue):
                 raise Unknown("Binance shows a funding payment, but not yet its rate")
             sided.append(payment)
         return sided
+
+    async def wallet(self) -> Wallet:
+        account = await self._client.signed("GET", "account", api="fapiPrivateV3")
+        positions = await self._client.signed("GET", "positionRisk", api="fapiPrivateV3")
+        with readable():
+            cash = [row for row in account["assets"] if row["asset"] == QUOTE]
+            total, free = (
+                sum((number(row[key]) for row in cash), ZERO) for key in ("walletBalance", "availableBalance")
+            )
+            held = [(row["symbol"], number(row["positionAmt"])) for row in rows(positions)]
+        return Wallet(
+            total, free, {(name, "long" if size > 0 else "short"): abs(size) for name, size in held if size}
+        )
 
     async def _listed(self, ref: OrderRef) -> Any:
         """An accepted leg can be missing from the single lookup and still show in a list."""

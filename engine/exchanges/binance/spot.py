@@ -18,6 +18,7 @@ from engine.exchanges.venue import (
     Unknown,
     VenueError,
     VenueOrder,
+    Wallet,
 )
 from engine.money import ZERO
 from engine.prices import Market
@@ -118,6 +119,14 @@ class BinanceSpot(BinanceVenue):
             hedge_mode=False,
             cash=cash,
         )
+
+    async def wallet(self) -> Wallet:
+        account = await self._account()
+        with readable():
+            coins = {row["asset"]: _balance(account, row["asset"]).total for row in account["balances"]}
+        cash = _balance(account, QUOTE)
+        held = {name + QUOTE: amount for name, amount in coins.items() if amount and name != QUOTE}
+        return Wallet(cash.total, cash.free, {(symbol, "long"): amount for symbol, amount in held.items()})
 
     async def _account(self) -> Any:
         return await self._client.signed("GET", "account", omitZeroBalances="true")

@@ -1,0 +1,122 @@
+"""The owner's own trades, and the whole account."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+import typer
+
+from bot.bridge.client import Unconfirmed, call
+from bot.cli.output import JsonFlag, print_json, print_table, say
+from bot.locations import find_home
+
+app = typer.Typer()
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Confirm without asking.")]
+Trade = Annotated[str, typer.Argument(help="Its id, as `signaldesk status` shows it.")]
+
+
+@app.command("open")
+def open_trade(
+    name: Annotated[str, typer.Argument(help="The agent whose account and limits it goes by.")],
+    text: Annotated[list[str], typer.Argument(help='As "SOL long 150 sl 146 tp 155 160".')],
+    cost: Annotated[str | None, typer.Option(help="The margin, in the place of the agent's sizing.")] = None,
+    yes: Yes = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Open a trade of your own, at your own levels."""
+    _report(confirmed_call("open", yes, name=name, text=" ".join(text), cost=cost), as_json)
+
+
+@app.command()
+def close(
+    trade: Trade,
+    percent: Annotated[str | None, typer.Option(help="The part of what is held. By default, all.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Close a trade at market, or a part of it. An entry that waits is cancelled."""
+    _report(call(find_home(), "close", trade_id=trade, percent=percent), as_json)
+
+
+@app.command()
+def move(
+    trade: Trade,
+    stop: Annotated[str | None, typer.Option(help="A price, or entry.")] = None,
+    targets: Annotated[str | None, typer.Option(help="In the place of those still open, as 155,160.")] = None,
+    entries: Annotated[str | None, typer.Option(help="The trade's entries anew, as 148,145.")] = None,
+    cancel_entries: Annotated[
+        bool, typer.Option("--cancel-entries", help="Withdraw those that wait.")
+    ] = False,
+    yes: Yes = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Move a trade's stop, targets or waiting entries. More risk needs your Confirm."""
+    levels = {"stop": stop, "targets": targets, "entries": entries, "cancel_entries": cancel_entries}
+    _report(confirmed_call("move", yes, trade_id=trade, **levels), as_json)
+
+
+@app.command()
+def balance(as_json: JsonFlag = False) -> None:
+    """Show each wallet, what the desk uses of it, and the loss if every stop is hit."""
+    found = call(find_home(), "balance")
+    if as_json:
+        return print_json(found)
+    if not found["accounts"]:
+        return say("There is no agent yet. Create one with `signaldesk agent new NAME`.")
+    figures = ("wallet", "free", "margin_in_use", "loss_at_stops")
+    print_table(
+        ["Account", "Wallet", "Free", "Desk's margin", "Loss if every stop is hit", "Trades"],
+        [
+            [_account(one), *(_amount(one[key]) for key in figures), one["trades"]]
+            for one in found["accounts"]
+        ],
+    )
+    for account in found["accounts"]:
+        if account["problem"]:
+            say(f"{_account(account)}: the wallet could not be read. {account['problem']}")
+        if others := [
+            f"{one['symbol']} {one['side']} {one['quantity']}" for one in account["other_positions"]
+        ]:
+            say(f"{_account(account)} also holds, not through the desk: {', '.join(others)}")
+    say("")
+    figures = ("daily_pnl", "max_daily_loss", "open_risk", "max_open_risk")
+    return print_table(
+        ["All agents", "Today", "Daily loss limit", "At risk", "Risk limit"],
+        [[one["mode"], *(_amount(one[key], "off") for key in figures)] for one in found["modes"]],
+    )
+
+
+@app.command()
+def limit(
+    name: Annotated[str, typer.Argument(help="max_daily_loss or max_open_risk.")],
+    value: Annotated[str, typer.Argument(help="An amount, a percentage, or off.")],
+    yes: Yes = False,
+) -> None:
+    """Set a limit that binds all agents of a mode together. A looser one needs your Confirm."""
+    name = name.lower().replace("-", "_")
+    say(f"{name} is {confirmed_call('set_limit', yes, limit=name, value=value)[name] or 'off'}.")
+
+
+def confirmed_call(method: str, yes: bool, /, **params: Any) -> Any:
+    try:
+        return call(find_home(), method, confirmed=yes, **params)
+    except Unconfirmed as question:
+        say(str(question), aside=True)
+        typer.confirm("Confirm", abort=True, err=True)
+        return call(
+            find_home(), method, confirmed=True, **params | ({"seen": question.seen} if question.seen else {})
+        )
+
+
+def _report(done: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(done)
+    else:
+        say(done["text"])
+
+
+def _account(account: dict[str, Any]) -> str:
+    return f"{account['mode']} {account['exchange']} {account['market']} ({account['quote']})"
+
+
+def _amount(amount: str | None, absent: str = "-") -> str:
+    return absent if amount is None else f"{Decimal(amount):z.2f}"

@@ -1,0 +1,1 @@
+"""What the owner does by hand. None of it is offered to a model."""

@@ -1,0 +1,168 @@
+"""The owner opens, trims and moves a trade."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from bot.service.confirm_tokens import ConfirmationNeeded
+from bot.service.hands.text import change_text, plan_text
+from bot.service.queries import Queries
+from bot.service.runtime import Runtime
+from engine.errors import Refusal, UserError
+from engine.live.broker import LiveBroker
+from engine.risk.hands import Change, Hands, OwnCall
+from engine.trading.executors import Executor, Revision
+from engine.trading.terms import Account, Positive
+from sessions.toolbox.own_calls import skipped_call, typed_call
+from sessions.toolbox.sources import source_key
+
+_CLOSED = "Closed by the owner."
+_NUMBER: TypeAdapter[Decimal] = TypeAdapter(Positive)
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """As the owner typed it. With `version_id`, the call is that post's."""
+
+    agent: str
+    text: str = ""
+    cost: str | None = None
+    quoted: bool = False  # the text is a channel's, as when forwarded
+    version_id: int | None = None
+    symbol: str | None = None  # which of a post's calls
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """As the owner typed it."""
+
+    trade_id: str
+    stop: str | None = None
+    targets: str | None = None
+    entries: str | None = None
+    percent: str | None = None  # to close
+    cancel_entries: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    text: str
+    trade: Executor  # as it would then be
+    seen: str  # give it back with the command, which is then refused if things have changed since
+
+
+class OwnersHands:
+    def __init__(self, runtime: Runtime, queries: Queries) -> None:
+        self._runtime, self._queries, self._engine = runtime, queries, runtime.engine
+        self._hands = Hands(runtime.engine)
+
+    async def preview_open(self, opening: Opening) -> Preview:
+        account, call = await self._call(opening)
+        trade = self._hands.plan(account, call)
+        if isinstance(broker := self._engine.brokers(trade.mode, trade.market), LiveBroker):
+            await broker.check_size(trade)
+        price = self._engine.price(trade)
+        assert price is not None  # or the gate would have refused it
+        return Preview(plan_text(trade, price, self._engine.costs), trade, f"{trade.mode} {trade.risk}")
+
+    async def open(
+        self, opening: Opening, *, confirmed: bool = False, seen: str | None = None
+    ) -> tuple[Executor, str]:
+        preview = await self.preview_open(opening)
+        if not confirmed:
+            raise ConfirmationNeeded(preview.text, preview.seen)
+        mode, _, risk = (seen or preview.seen).partition(" ")
+        account, call = await self._call(opening)
+        if mode != account.mode:
+            raise UserError(f"{account.agent} is now {account.mode}. Nothing was opened: ask again.")
+        trade = self._hands.open(account, call, Decimal(risk))
+        return trade, f"{preview.text}\nQueued as {trade.id}."
+
+    async def preview_move(self, move: Move) -> Preview:
+        change = await self._change(move)
+        return Preview(change_text(change), change.after, _state(change.before))
+
+    async def move(
+        self, move: Move, *, confirmed: bool = False, seen: str | None = None
+    ) -> tuple[Executor, str]:
+        """The trade, and what was done. Only what raises the risk must be `confirmed`."""
+        change = await self._change(move)
+        if seen is not None and seen != _state(change.before):
+            raise UserError(f"{move.trade_id} has changed since that was shown. Nothing was done: ask again.")
+        if change.raises_risk and not confirmed:
+            raise ConfirmationNeeded(change_text(change), _state(change.before))
+        return self._hands.revise(change.before, _revision(move)), change_text(change)
+
+    async def close(self, trade_id: str, percent: str | None = None) -> tuple[Executor, str]:
+        """A whole close needs no price and no answer from the exchange."""
+        if percent is not None and _revision(move := Move(trade_id, percent=percent)).close_percent != 100:
+            return await self.move(move)
+        if not (trade := self._queries.trade(trade_id)).active or trade.closing:
+            raise UserError(f"{trade.id} is {'closing' if trade.active else trade.status} already.")
+        trade = self._engine.request_close(trade.id, _CLOSED)
+        state = "closing at market" if trade.active else "cancelled"
+        return trade, f"{trade.symbol} {trade.label} ({trade.id}) is {state}."
+
+    async def _change(self, move: Move) -> Change:
+        trade, asked = self._queries.trade(move.trade_id), _revision(move)
+        if trade.active and isinstance(broker := self._engine.brokers(trade.mode, trade.market), LiveBroker):
+            await broker.check_change(self._hands.preview(trade, asked).after)
+        # Nothing is awaited from here to the command, so the trade is as it is shown.
+        return self._hands.preview(self._queries.trade(trade.id), asked)
+
+    async def _call(self, opening: Opening) -> tuple[Account, OwnCall]:
+        definition = self._queries.agent(opening.agent).definition
+        cost = _number(opening.cost, "cost") if opening.cost is not None else None
+        if opening.version_id is None:
+            call = typed_call(definition, opening.text, cost, quoted=opening.quoted)
+        else:
+            posts = self._runtime.workspace.posts
+            post = posts.versions(*posts.version(opening.version_id).key)[-1]
+            call = skipped_call(definition, post, cost, opening.symbol)
+            earlier = self._engine.ledger.backed_by(definition.name, source_key(post))
+            if any(one.active and one.symbol.endswith(call.symbol) for one in earlier):
+                raise Refusal("This call is being traded already", "duplicate")
+        return self._queries.agent(opening.agent).definition.account(), call
+
+
+def _state(trade: Executor) -> str:
+    return f"{trade.status} {len(trade.revisions)} {trade.quantity} {trade.sold}"
+
+
+def _revision(move: Move) -> Revision:
+    stop: Decimal | Literal["entry"] | None = None
+    if move.stop is not None:
+        is_entry = move.stop.strip().lower() in ("entry", "be", "breakeven")
+        stop = "entry" if is_entry else _number(move.stop, "stop")
+    percent = None if move.percent is None else _number(move.percent, "part to close")
+    if percent and percent > 100:
+        raise UserError("The part to close is at most 100%.")
+    levels = (_numbers(move.targets, "target"), _numbers(move.entries, "entry"))
+    return Revision(stop, *levels, percent, move.cancel_entries, _CLOSED)
+
+
+def _numbers(typed: str | None, name: str) -> tuple[Decimal, ...]:
+    """Beside spaces or another separator, a comma between digits is a decimal one."""
+    if typed is None:
+        return ()
+    items = (
+        re.split(r",?\s+|[;/]", typed.strip()) if re.search(r"[\s;/]", typed.strip()) else typed.split(",")
+    )
+    if any(re.fullmatch(r"0\d+|0", item) for item in items[1:] + items[:1] * (len(items) > 1)):
+        raise UserError(
+            f"{typed[:40]!r} is ambiguous. Write each {name} with a dot, and spaces between them."
+        )
+    return tuple(_number(item, name) for item in items if item) or (_number(typed, name),)
+
+
+def _number(typed: str, name: str) -> Decimal:
+    text, scale = re.subn(r"(?i)(?<=\d)k$", "", typed.strip())
+    try:
+        return _NUMBER.validate_python(text) * 1000**scale
+    except ValidationError as error:
+        message = error.errors()[0]["msg"]
+        why = message.removeprefix("Value error, ") if "ambiguous" in message else "write a number above 0"
+        raise UserError(f"The {name} {typed[:40]!r}: {why}.") from error
