@@ -58,9 +58,9 @@ class Hands:
 
     def open(self, account: Account, call: OwnCall, risk_shown: Decimal | None = None) -> Executor:
         """At the owner's levels, whatever the agent does with a post's."""
-        terms = {"levels": "posted", "entries": "ladder", "approval": False, "require_stop": False}
+        terms = {"levels": "posted", "approval": False, "require_stop": False}
         if call.backing.source == OWNER:
-            terms |= {"max_posted_stop_pct": _WIDEST_STOP_PCT}
+            terms |= {"entries": "ladder", "max_posted_stop_pct": _WIDEST_STOP_PCT}
         if call.cost:
             terms |= {"position_cost": call.cost, "risk_per_trade": None}
         if account.terms.opposite_call != "both":

@@ -1,10 +1,10 @@
 """Reads a call that the owner makes: typed, forwarded, or a post that an agent skipped."""
 
+import re
 from dataclasses import replace
 from decimal import Decimal
 
 from engine.errors import UserError
-from engine.money import short
 from engine.risk.checks import Backing
 from engine.risk.hands import OWNER, OwnCall
 from engine.secrets import scrub
@@ -18,6 +18,7 @@ from sessions.views.markdown import clipped
 
 EXAMPLE = "SOL long 150 sl 146 tp 155 160"
 MAX_CALL_CHARS = 8000
+_PRICE = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)*[kKxX%]?(?!\w)")
 
 
 def typed_call(
@@ -26,14 +27,14 @@ def typed_call(
     """Every number that the owner types must count. A `quoted` text is a channel's, and may hold others."""
     call = _only_call(definition, text)
     used = {*call.entry, *call.entries, *call.targets, call.stop}
-    scales = [Decimal(1000) ** power for power in (0, 1, -1)] + [Decimal(10_000)]
-    unused = [one for one in numbers_in(text) if not any(one * scale in used for scale in scales)]
-    if not quoted and (unused := [one for one in unused if short(one) not in call.symbol]):
-        raise UserError(
-            f"{short(min(unused))} cannot be an entry, the stop or a target of a {call.side}: a stop lies on "
-            f"the losing side and a target on the winning one. Write prices only, as “{EXAMPLE}”. "
-            "Size and leverage come from the agent's settings."
-        )
+    for word in () if quoted else _PRICE.findall(text):
+        # A word can be a list, or the first part of "98 000".
+        spellings = {one * scale for one in numbers_in(word) for scale in (1, 1000)}
+        if word.strip("0") and not spellings & used:
+            raise UserError(
+                f"{word} is on the wrong side for a {call.side}, or is no entry, stop or target. Write prices "
+                f"only, as “{EXAMPLE}”. Size and leverage come from the agent's settings."
+            )
     source = replace(OWNER, key="owner:quoted") if quoted else OWNER
     note = scrub(f"The owner's own call: {clipped(text, 500)}")
     return _own(call, source, text, note, cost)

@@ -102,9 +102,9 @@ def confirmed_call(method: str, yes: bool, /, **params: Any) -> Any:
     except Unconfirmed as question:
         say(str(question), aside=True)
         typer.confirm("Confirm", abort=True, err=True)
-        return call(
-            find_home(), method, confirmed=True, **params | ({"seen": question.seen} if question.seen else {})
-        )
+        if question.seen:
+            params["seen"] = question.seen
+        return call(find_home(), method, confirmed=True, **params)
 
 
 def _report(done: dict[str, Any], as_json: bool) -> None:

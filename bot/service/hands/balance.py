@@ -20,7 +20,7 @@ from engine.prices import Market
 from engine.risk.desk_limits import DeskLimits, Standing, open_risk
 from engine.secrets import describe
 from engine.trading.executors import Executor
-from engine.trading.terms import MODES, Limit, Mode, is_looser, limit_text
+from engine.trading.terms import MODES, Account, Limit, Mode, is_looser, limit_text
 
 if TYPE_CHECKING:
     from bot.service.runtime import Runtime
@@ -121,7 +121,8 @@ class Balances:
 
     async def _accounts(self) -> list[AccountBalance]:
         agents: dict[tuple[Mode, str, Market], set[str]] = defaultdict(set)
-        for one in (*self._guards.accounts(), *self._engine.ledger.active()):
+        holders: list[Account | Executor] = [*self._guards.accounts(), *self._engine.ledger.active()]
+        for one in holders:
             agents[one.mode, one.exchange, one.market].add(one.agent)
         places = sorted(agents, key=lambda place: (MODES.index(place[0]), place))
         found = await asyncio.gather(*(self._account(*place, sorted(agents[place])) for place in places))

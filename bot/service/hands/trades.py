@@ -161,7 +161,7 @@ def _numbers(typed: str | None, name: str) -> tuple[Decimal, ...]:
 def _number(typed: str, name: str) -> Decimal:
     text, scale = re.subn(r"(?i)(?<=\d)k$", "", typed.strip())
     try:
-        return _NUMBER.validate_python(text) * 1000**scale
+        return _NUMBER.validate_python(text) * Decimal(1000) ** scale
     except ValidationError as error:
         message = error.errors()[0]["msg"]
         why = message.removeprefix("Value error, ") if "ambiguous" in message else "write a number above 0"

@@ -138,12 +138,8 @@ class Rig:
 
     def follow_up(self, trade_id=None, **asked):
         trade = self.ledger.get(trade_id or self.id)
-        numbers = {key: _decimals(value) for key, value in asked.items()}
-        revision = Revision(
-            **{key: tuple(one) if isinstance(one, list) else one for key, one in numbers.items()}
-        )
         return self.engine.update_position(
-            trade.agent, trade.symbol, lambda _: revision, lambda _: [self.ledger.get(trade.id)]
+            trade.agent, trade.symbol, lambda _: revision(**asked), lambda _: [self.ledger.get(trade.id)]
         )
 
     def close(self, trade_id=None):
@@ -216,6 +212,11 @@ class Rig:
 
     def alerts(self):
         return " | ".join(event["reason"] for event in self.events("alert"))
+
+
+def revision(**asked):
+    numbers = {key: _decimals(value) for key, value in asked.items()}
+    return Revision(**{key: tuple(one) if isinstance(one, list) else one for key, one in numbers.items()})
 
 
 def _decimals(value):

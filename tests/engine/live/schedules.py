@@ -11,10 +11,12 @@ from contextlib import suppress
 from decimal import Decimal
 
 from engine.errors import Refusal
+from engine.risk.checks import Backing
 from engine.risk.guards import Block
+from engine.risk.hands import OWNER, Hands, OwnCall
 from engine.trading.write_off import write_off
 from tests.engine.live.invariants import check_always, check_at_rest, require
-from tests.engine.live.rig import SOL, Rig
+from tests.engine.live.rig import SOL, Rig, revision
 from tests.standins.binance import Fault
 from tests.standins.binance.wire import ApiError
 
@@ -270,7 +272,7 @@ class GridSchedule(Schedule):
 
 
 class PlanSchedule(Schedule):
-    """Calls as posted: ladders, breakouts, leverage, follow-ups, and several trades on one position."""
+    """Calls as posted: ladders, breakouts, leverage, follow-ups, the owner's hands, and shared positions."""
 
     markets = ("spot", "futures", "futures")
 
@@ -297,7 +299,15 @@ class PlanSchedule(Schedule):
         }
 
     def more_doings(self):
-        return [self.follow_up] * 5 + [self.enter, self.wick, self.wick, self.partial_entry, self.approve]
+        return [self.follow_up] * 5 + [
+            self.enter,
+            self.wick,
+            self.wick,
+            self.partial_entry,
+            self.approve,
+            self.by_owner,
+            self.by_owner,
+        ]
 
     def away(self, side, *percents):
         sign, price = (1 if side == "long" else -1), self.rig.books.market.last(SOL)
@@ -317,7 +327,27 @@ class PlanSchedule(Schedule):
         with suppress(Refusal):
             self.rig.queue(side, posted=posted, **self.terms)
 
-    def follow_up(self):
+    def meddle(self, request):
+        if self.random.random() < 0.02:
+            self.random.choice([self.follow_up, self.by_owner, self.wick])()
+        return super().meddle(request)
+
+    def by_owner(self):
+        def revise(trade_id, **asked):
+            hands, trade = Hands(self.rig.engine), self.rig.ledger.get(trade_id)
+            if hands.preview(trade, revision(**asked)).raises_risk:
+                self.rig.approved.add(trade_id)
+            hands.revise(self.rig.ledger.get(trade_id), revision(**asked))
+
+        if self.rig.ledger.active() or self.random.random() < 0.5:
+            return self.follow_up(revise)
+        *entries, stop, target = self.away("long", 0.3, -1, -4, 3)
+        call = OwnCall(SOL, "long", Backing(OWNER, sorted(entries), stop, [target], entries=entries), "mine")
+        with suppress(Refusal):
+            Hands(self.rig.engine).open(self.rig.account(**self.terms), call)
+        return None
+
+    def follow_up(self, revise=None):
         chance = self.random
         if not (active := self.rig.ledger.active()):
             return
@@ -334,7 +364,7 @@ class PlanSchedule(Schedule):
             ]
         )
         with suppress(Refusal):
-            self.rig.follow_up(trade.id, **asked)
+            (revise or self.rig.follow_up)(trade.id, **asked)
 
     def approve(self):
         for trade in self.rig.ledger.active():
