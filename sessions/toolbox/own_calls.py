@@ -32,8 +32,8 @@ def typed_call(
         spellings = {one * scale for one in numbers_in(word) for scale in (1, 1000)}
         if word.strip("0") and not spellings & used:
             raise UserError(
-                f"{word} is on the wrong side for a {call.side}, or is no entry, stop or target. Write prices "
-                f"only, as “{EXAMPLE}”. Size and leverage come from the agent's settings."
+                f"{word} is on the wrong side for a {call.side}, or is no entry, stop or target. Write "
+                f"prices only, as “{EXAMPLE}”. Size and leverage come from the agent's settings."
             )
     source = replace(OWNER, key="owner:quoted") if quoted else OWNER
     note = scrub(f"The owner's own call: {clipped(text, 500)}")

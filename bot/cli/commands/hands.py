@@ -23,7 +23,7 @@ def open_trade(
     as_json: JsonFlag = False,
 ) -> None:
     """Open a trade of your own, at your own levels."""
-    _report(confirmed_call("open", yes, name=name, text=" ".join(text), cost=cost), as_json)
+    _report(confirmed_call("open", yes, as_json, name=name, text=" ".join(text), cost=cost), as_json)
 
 
 @app.command()
@@ -51,7 +51,7 @@ def move(
 ) -> None:
     """Move a trade's stop, targets or waiting entries. More risk needs your Confirm."""
     levels = {"stop": stop, "targets": targets, "entries": entries, "cancel_entries": cancel_entries}
-    _report(confirmed_call("move", yes, trade_id=trade, **levels), as_json)
+    _report(confirmed_call("move", yes, as_json, trade_id=trade, **levels), as_json)
 
 
 @app.command()
@@ -96,12 +96,12 @@ def limit(
     say(f"{name} is {confirmed_call('set_limit', yes, limit=name, value=value)[name] or 'off'}.")
 
 
-def confirmed_call(method: str, yes: bool, /, **params: Any) -> Any:
+def confirmed_call(method: str, yes: bool, quiet: bool = False, /, **params: Any) -> Any:
     try:
         return call(find_home(), method, confirmed=yes, **params)
     except Unconfirmed as question:
-        say(str(question), aside=True)
-        typer.confirm("Confirm", abort=True, err=True)
+        say(str(question), aside=quiet)
+        typer.confirm("Confirm", abort=True, err=quiet)
         if question.seen:
             params["seen"] = question.seen
         return call(find_home(), method, confirmed=True, **params)

@@ -52,7 +52,7 @@ async def test_the_owner_opens_trims_and_moves_a_live_trade_of_a_fixed_agent(exc
         declined = await signaldesk("open", "alpha", CALL, "--cost", "300", stdin="n\n")
         assert (declined.code, running.trades(), books.orders) == (1, [], [])
         # 2 SOL lose 4 each, and slippage and fees of 0.1% a side cost 1.18 more.
-        assert all(words in declined.err for words in ("Size: 300.00 USDT", "Loss at the stop: 9.17 USDT"))
+        assert all(words in declined.out for words in ("Size: 300.00 USDT", "Loss at the stop: 9.17 USDT"))
         assert (await signaldesk("open", "alpha", CALL, "--cost", "300", stdin="y\n")).code == 0
         await eventually(lambda: stops(books) == [(146, 1), (146, 1)])
         [trade] = running.trades()
@@ -62,14 +62,14 @@ async def test_the_owner_opens_trims_and_moves_a_live_trade_of_a_fixed_agent(exc
         await eventually(lambda: stops(books) == [(146, D("0.5")), (146, D("0.5"))])
         wider = await signaldesk("move", trade.id, "--stop", "140", stdin="n\n")
         assert (wider.code, running.desk.trade(trade.id).stop_loss) == (1, 146)
-        assert "a loss of 4.44 USDT → a loss of 10.43 USDT" in wider.err
+        assert "a loss of 4.44 USDT → a loss of 10.43 USDT" in wider.out
         assert (await signaldesk("move", trade.id, "--stop", "140", "--targets", "158", "--yes")).code == 0
         await eventually(lambda: stops(books) == [(140, 1)])
 
         assert (await signaldesk("close", trade.id)).code == 0
         await running.trade("closed")
         assert (books.position(SOL).amount, books.open_orders()) == (0, [])
-        assert (await signaldesk("verify")).code == 0
+        assert (await signaldesk("audit", "verify")).code == 0
 
 
 async def test_each_slip_gets_a_clear_answer_and_changes_nothing(exchange):
@@ -143,7 +143,7 @@ async def test_a_skipped_call_is_traded_anyway_and_its_follow_ups_do_not_undo_th
         running.post("#SOL new targets: 155, 158")
         await eventually(lambda: running.desk.trade(trade.id).proposal)
         assert running.desk.trade(trade.id).targets == (180,)
-        assert (await signaldesk("verify")).code == 0
+        assert (await signaldesk("audit", "verify")).code == 0
 
 
 async def test_a_directive_with_levels_that_would_be_ignored_sends_no_order(exchange):
