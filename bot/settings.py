@@ -59,6 +59,8 @@ def _channels(value: object) -> list[str]:
 
 
 def _whitelist(symbols: tuple[str, ...] | None) -> tuple[str, ...]:
+    if symbols == (f"ALL{QUOTE}",):
+        raise ValueError("for every coin, remove this line and write `symbols: all` in agent.md")
     if not symbols or not all(
         re.fullmatch(rf"(?!{QUOTE * 2})\w{{1,20}}{QUOTE}", symbol) for symbol in symbols
     ):
@@ -139,7 +141,8 @@ class Settings(BaseSettings):
 
     @property
     def defaults(self) -> Defaults:
-        return Defaults(self.cc_telegram_channel or (), self.cc_symbol_list or DEFAULT_SYMBOLS)
+        is_set = "cc_symbol_list" in self.model_fields_set
+        return Defaults(self.cc_telegram_channel or (), self.cc_symbol_list or DEFAULT_SYMBOLS, is_set)
 
     @property
     def costs(self) -> Costs:

@@ -1,12 +1,18 @@
 """One price stream a market and one broker a mode, each started when an agent first needs it."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from datetime import datetime
+import asyncio
+import logging
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import filterfalse
 
 from bot.service.clock_watch import ClockWatch
 from bot.service.supervisor import Supervisor
 from bot.settings import Settings
+from engine.clock import steady
 from engine.errors import MarketDataError, UserError
 from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.exchange import ExchangePrices
@@ -17,18 +23,93 @@ from engine.prices import Market
 from engine.risk.gate import Engine
 from engine.simulated.paper import PaperBroker
 from engine.storage import Database, kinds
-from engine.symbols import resolve
+from engine.symbols import normalise, resolve, same_coin
 from engine.trading.broker import Broker
 from engine.trading.terms import Account, Mode
+
+log = logging.getLogger(__name__)
+PRICED_AFTER_A_CALL = timedelta(minutes=15)
+RELISTS_A_MINUTE = 3
+_LOOK_UP_SECONDS = 5.0
 
 
 def _label(market: Market, exchange: str) -> str:
     return market if exchange == DEFAULT_EXCHANGE else f"{exchange} {market}"
 
 
+class _OnCallEngine(Engine):
+    """Under `symbols: all`, a coin is priced from its call until a while after, and while it is held."""
+
+    def __init__(self, markets: "Markets", settings: Settings, db: Database) -> None:
+        super().__init__(db, markets.broker, settings.home.low_on_disk, settings.costs)
+        self._markets = markets
+        self._called: dict[str, dict[str, datetime]] = defaultdict(dict)  # by agent and symbol
+        self._relisted: dict[ExchangePrices, deque[datetime]] = defaultdict(
+            lambda: deque(maxlen=RELISTS_A_MINUTE)
+        )
+
+    def symbols(self, account: Account) -> list[str]:
+        listed = self.listed_symbols(account)
+        if not account.all_symbols or not listed:
+            return list(listed)
+        since, called = steady(self.clock) - PRICED_AFTER_A_CALL, self._called[account.agent]
+        called = self._called[account.agent] = {name: at for name, at in called.items() if at > since}
+        # One coin is always priced, to keep the stream open and to show whether prices are up.
+        allowed = (one for one in (f"BTC{account.quote}", *listed) if not account.excludes(one))
+        steady_coin = next((one for one in allowed if one in listed), None)
+        in_play = {steady_coin, *called, *(one.symbol for one in self.ledger.active(account.agent))}
+        return [symbol for symbol in listed if symbol in in_play]
+
+    async def look_up(self, account: Account, symbols: Sequence[str], *, relist: bool = True) -> None:
+        """It gives up in the end, and the gate then says what is missing."""
+        prices = self._markets.prices(account.mode, account.market)
+        names = [normalise(symbol, account.quote) for symbol in symbols]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                if relist and any(_is_unlisted(account, prices, name) for name in names):
+                    await self._relist(prices)
+                listed = self.listed_symbols(account)
+                found = [one for name in names if (one := resolve(name, listed, account.quote))]
+                self._called[account.agent].update(dict.fromkeys(found, steady(self.clock)))
+                wanted = [one for one in found if not account.excludes(one)]
+                if account.all_symbols:
+                    await _ask_until(prices, wanted, lambda one: not prices.stale(one))
+                else:  # only a new listing has had no price
+                    await _ask_until(prices, wanted, lambda one: prices.quote(one) is not None)
+                if account.min_daily_volume:
+                    await _ask_until(prices, wanted, partial(_has_volume, prices))
+
+    async def _relist(self, prices: ExchangePrices) -> None:
+        now, earlier = steady(self.clock), self._relisted[prices]
+        if len(earlier) < RELISTS_A_MINUTE or now - earlier[0] >= timedelta(minutes=1):
+            earlier.append(now)
+            try:
+                await prices.load()
+            except MarketDataError as error:
+                log.warning("The listings could not be read again: %s", error)
+
+
+def _is_unlisted(account: Account, prices: ExchangePrices, symbol: str) -> bool:
+    is_allowed = any(same_coin(symbol, one, account.quote) for one in account.whitelist([symbol]))
+    return is_allowed and not resolve(symbol, prices.listed() or (), account.quote)
+
+
+def _has_volume(prices: ExchangePrices, symbol: str) -> bool:
+    quote = prices.quote(symbol)
+    return quote is not None and quote.volume_24h is not None
+
+
+async def _ask_until(prices: ExchangePrices, symbols: Sequence[str], has_come: Callable[[str], bool]) -> None:
+    for symbol in filterfalse(has_come, symbols):
+        prices.request(symbol)
+    # With prices down, a wait would only hold up the exits behind it.
+    while not (prices.problem or all(map(has_come, symbols))):
+        await asyncio.sleep(0.002)
+
+
 class Markets:
     def __init__(self, settings: Settings, db: Database, supervisor: Supervisor) -> None:
-        self.engine = Engine(db, self.broker, settings.home.low_on_disk, settings.costs)
+        self.engine: Engine = _OnCallEngine(self, settings, db)
         # By the market's label, and whether it is the demo one.
         self.streams: dict[tuple[str, bool], ExchangePrices] = {}
         self._settings = settings
@@ -97,18 +178,17 @@ class Markets:
         )
 
     def watch(self, accounts: Iterable[Account]) -> None:
-        """Prices every whitelist and every position, and says once which symbols a market lacks."""
+        """Prices every agent's symbols and every position, and says once which symbols a market lacks."""
         wanted: dict[ExchangePrices, set[str]] = defaultdict(set)
         for executor in self.engine.ledger.active():
             self.broker(executor.mode, executor.market)
             wanted[self.prices(executor.mode, executor.market)].add(executor.symbol)
         for account in accounts:
             stream = self.prices(account.mode, account.market)
-            wanted[stream].update(self.engine.symbols(account))
+            wanted[stream].update(one for one in self.engine.symbols(account) if not account.excludes(one))
             if (listed := stream.listed()) is not None:
-                self._announce_missing(
-                    account, [name for name in account.symbols if not resolve(name, listed)]
-                )
+                named = (name for name in account.symbols if not account.excludes(name))
+                self._announce_missing(account, [name for name in named if not resolve(name, listed)])
         for stream in self.streams.values():
             stream.watch(wanted[stream])
 

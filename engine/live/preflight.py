@@ -77,9 +77,13 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
 
 async def _check_symbols(venue: Venue, account: Account, listed: Collection[str]) -> list[str]:
     terms = account.terms
-    symbols = list(dict.fromkeys(filter(None, (resolve(symbol, listed) for symbol in account.symbols))))
+    found = dict.fromkeys(resolve(symbol, listed) for symbol in account.whitelist(listed))
+    symbols = [symbol for symbol in found if symbol and not account.excludes(symbol)]
     if not symbols:
-        raise UserError(f"None of the agent's symbols trades on {account.market}. Change `symbols`.")
+        keys = "`symbols` or `exclude_symbols`" if account.excluded else "`symbols`"
+        raise UserError(f"None of the agent's symbols trades on {account.market}. Change {keys}.")
+    if account.all_symbols:  # the coins called most have the largest minimum orders
+        symbols.sort(key=lambda one: (one.removesuffix(account.quote) not in ("BTC", "ETH", "SOL"), one))
     widest = max(terms.stop_loss_pct, terms.max_posted_stop_pct if terms.levels == "posted" else ZERO)
     small, too_wide = [], []
     checked = symbols[:_SYMBOLS_CHECKED]

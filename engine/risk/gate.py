@@ -51,11 +51,18 @@ class Engine:
         return executor.as_trade(self.price(executor))
 
     def symbols(self, account: Account) -> list[str]:
+        """Those of the whitelist that are being priced. On candles, all are."""
+        return list(self.listed_symbols(account))
+
+    def listed_symbols(self, account: Account) -> Sequence[str]:
         """The whitelist under the market's own names, less what the market lacks."""
         listed = self.prices(account).listed()
         if listed is None:
-            return list(account.symbols)
-        return list(resolve_all(tuple(account.symbols), frozenset(listed), account.quote))
+            return account.symbols
+        return resolve_all(tuple(account.whitelist(listed)), frozenset(listed), account.quote)
+
+    async def look_up(self, account: Account, symbols: Sequence[str], *, relist: bool = True) -> None:
+        """Comes before an entry, to have its coin priced. `relist` also looks for a new listing."""
 
     async def look_back(self, account: Account, symbol: str, backing: Backing) -> Backing:
         """Adds the prices that the gate needs for an older post, since the gate itself never waits."""

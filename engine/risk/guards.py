@@ -204,15 +204,34 @@ class Guards:
         """Blocks that last as long as their cause. With no entry, those that would stop any."""
         blocks = room_blocks(account, self._ledger.active(account.agent), entry)
         prices = self._brokers(account.mode, account.market).prices
+        if entry:
+            quote = prices.quote(entry.symbol)
+            blocks = symbol_blocks(account, entry.symbol, quote.volume_24h if quote else None) + blocks
         if entry and prices.stale(entry.symbol):
             blocks.append(stale_block(entry.symbol))
         elif not entry and all(
-            prices.stale(resolve(symbol, prices.listed() or ()) or symbol) for symbol in account.symbols
+            prices.stale(resolve(symbol, prices.listed() or ()) or symbol)
+            for symbol in account.whitelist(prices.listed())
         ):
             blocks.append(Block("stale_price", "Stale prices: none is current", "prices return"))
         if self._low_disk():
             blocks.append(Block("low_disk", "Low disk space", "space is freed"))
         return blocks
+
+
+def symbol_blocks(account: Account, symbol: str, volume: Decimal | None) -> list[Block]:
+    """Less than a day of candles gives no volume, so only real orders are refused for want of one."""
+    if account.excludes(symbol):
+        return [Block("excluded", f"{symbol} is in `exclude_symbols`", "it is taken out", symbol=symbol)]
+    least = account.min_daily_volume
+    limit = f"`min_daily_volume` of {least:,.0f}"
+    if least and volume is None and account.mode != "paper":
+        reason = f"The volume of {symbol} is unknown, and may be under the {limit}"
+        return [Block("low_volume", reason, "the exchange reports it", symbol=symbol)]
+    if volume is not None and volume < least:
+        reason = f"{symbol} traded {volume:,.0f} {account.quote} in 24 hours, under the {limit}"
+        return [Block("low_volume", reason, "it trades more", symbol=symbol)]
+    return []
 
 
 def stale_block(symbol: str) -> Block:

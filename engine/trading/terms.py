@@ -1,7 +1,7 @@
 """The owner's sizes, levels and limits. No model can change them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -13,6 +13,7 @@ from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
 from engine.money import exact, fraction
 from engine.prices import Market
+from engine.symbols import same_coin
 
 Mode = Literal["paper", "demo", "live"]
 MODES: tuple[Mode, ...] = ("live", "demo", "paper")  # as they are shown: real money first
@@ -158,6 +159,16 @@ class Account:
     symbols: Sequence[str]
     terms: Terms
     exchange: str = DEFAULT_EXCHANGE
+    all_symbols: bool = False  # whatever the market lists; inside `symbols`, if there are any
+    excluded: Sequence[str] = ()
+    min_daily_volume: Decimal = Decimal(0)
+
+    def excludes(self, symbol: str) -> bool:
+        return any(same_coin(symbol, one, self.quote) for one in self.excluded)
+
+    def whitelist(self, listed: Collection[str] | None) -> Collection[str]:
+        """As the owner spells it. What is excluded is still in it, so that its refusal can say so."""
+        return (listed or ()) if self.all_symbols and not self.symbols else self.symbols
 
     @property
     def quote(self) -> str:

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from engine.money import ZERO, exact
 from engine.prices import Market
 from engine.symbols import normalise, plain_symbol
-from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, lower_case
+from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, lower_case, typed_number
 from feeds.errors import FeedError
 from feeds.references import channel_reference
 
@@ -20,6 +21,12 @@ DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
 # No @, link or underscore marks it as a name, and it is too short for an id.
 _PLAIN_WORD = re.compile(r"(?!\d{6})[^\W_]+")
 _NOT_NAMES = ("all", "any", "default", "none", "null", "off", "on", "no", "yes", "false", "true")
+_NOTHING = ("none", "null", "off", "~")
+_SCALES = {
+    "k": 10**3,
+    **dict.fromkeys(("m", "mln", "million"), 10**6),
+    **dict.fromkeys(("b", "bn", "billion"), 10**9),
+}
 
 
 def typed_list(value: object) -> list[str]:
@@ -57,6 +64,35 @@ def _symbols(value: object) -> object:
     return None if value is None else list(dict.fromkeys(map(normalise, typed_list(value))))
 
 
+def _symbols_or_all(value: object) -> object:
+    words = [] if value is None else [word.lower() for word in typed_list(value)]
+    if "all" not in words:
+        return _symbols(value)
+    if len(words) > 1:
+        raise ValueError("write `all` alone, and the coins to leave out under exclude_symbols")
+    return "all"
+
+
+def _excluded(value: object) -> object:
+    # YAML's other words for nothing, such as OFF or NO, may be a coin's ticker when they stand in a list.
+    is_none = value is None or (isinstance(value, str) and value.lower() in _NOTHING)
+    return () if is_none else _symbols(value)
+
+
+def _volume(value: object) -> object:
+    """Takes `5m`, `2.5 million` and `5,000,000`."""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"^\$|\$$|usd[tc]?$", "", value.strip().lower()).strip()
+    if text in _NOTHING:
+        return 0
+    if re.fullmatch(r"[1-9]\d{0,2}(([,']\d{3})+|(\.\d{3}){2,})", text):
+        return re.sub(r"\D", "", text)
+    if scaled := re.fullmatch(rf"(\d+(?:[.,]\d+)?)\s*({'|'.join(_SCALES)})", text):
+        return exact(Decimal(str(typed_number(scaled[1]))) * _SCALES[scaled[2]])
+    return typed_number(text)
+
+
 def _aliases(value: object) -> object:
     """Takes `nickname: BTC`, and `BTC: [nickname, …]` too."""
     if not isinstance(value, dict):
@@ -84,7 +120,11 @@ class AgentConfig(Terms):
     market: Annotated[Market, BeforeValidator(lower_case)] = "spot"
     levels: Annotated[Literal["fixed", "posted"], BeforeValidator(lower_case)] = "fixed"
     channels: Channels = None
-    symbols: Symbols = None
+    symbols: Annotated[tuple[str, ...] | Literal["all"] | None, BeforeValidator(_symbols_or_all)] = None
+    exclude_symbols: Annotated[tuple[str, ...], BeforeValidator(_excluded)] = ()
+    min_daily_volume: Annotated[
+        Decimal, Field(ge=0, le=10**12, allow_inf_nan=False), BeforeValidator(_volume)
+    ] = ZERO
     aliases: Annotated[dict[str, str], BeforeValidator(_aliases)] = Field(default_factory=dict)
     require_source: bool | None = None
     daily_model_budget: Number = Decimal(5)
@@ -113,6 +153,7 @@ class Defaults:
 
     channels: tuple[str, ...] = ()
     whitelist: tuple[str, ...] = DEFAULT_SYMBOLS
+    is_whitelist_set: bool = False  # by the owner, and so it binds `symbols: all` too
 
     def allows(self, symbol: str) -> bool:
         return plain_symbol(symbol) in self._coins
@@ -138,7 +179,10 @@ class Definition:
 
     @property
     def symbols(self) -> tuple[str, ...]:
+        """Empty under `symbols: all`, unless the owner's whitelist binds it."""
         own = self.config.symbols
+        if own == "all":
+            return self.defaults.whitelist if self.defaults.is_whitelist_set else ()
         return self.defaults.whitelist if own is None else tuple(filter(self.defaults.allows, own))
 
     @property
@@ -150,7 +194,13 @@ class Definition:
 
     @cached_property
     def _account(self) -> Account:
-        return Account(self.name, self.config.mode, self.config.market, self.symbols, self.config.terms())
+        config = self.config
+        return Account(
+            *(self.name, config.mode, config.market, self.symbols, config.terms()),
+            all_symbols=config.symbols == "all",
+            excluded=config.exclude_symbols,
+            min_daily_volume=config.min_daily_volume,
+        )
 
     def with_settings(self, **changes: Any) -> "Definition":
         return replace(self, config=self.config.model_copy(update=changes))

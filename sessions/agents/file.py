@@ -25,7 +25,11 @@ _NAME = re.compile(r"[^\W_][\w.-]{0,39}")
 # YAML reserves @, but nobody thinks to quote a channel's name. Its wide form stands in while YAML reads.
 _BARE_CHANNEL = re.compile(r"(?<=[\s\[,])@(?=\w)")
 _WIDE_AT = "\uff20"
-_SETTING_LINE = re.compile(rf"^[ \t]*({'|'.join(AgentConfig.model_fields)})[ \t]*[:=]", re.MULTILINE)
+# Strategies quote posts that have these lines. Left out of the settings, each is at its most careful.
+_POSTS_WORDS = ("entries", "leverage", "costs")
+_OWN_WORDS = "|".join(key for key in AgentConfig.model_fields if key not in _POSTS_WORDS)
+_SETTING_LINE = re.compile(rf"^[ \t]*({_OWN_WORDS})[ \t]*[:=]", re.MULTILINE)
+_LISTS = ("channels", "symbols", "exclude_symbols")
 # `key: value`, `key = value` or `a_key 5`, also as a heading, a list item or a table row, and in bold.
 _LIKE_A_SETTING = re.compile(
     r"(?:[-*+•>|{#`\"'\s]|\d{1,2}[.)]\s)*+"
@@ -141,8 +145,10 @@ def _check_strategy(text: str, start: int, config: AgentConfig, is_traded: IsTra
             continue
         if found["key"].strip() in _ALSO_IN_POSTS or (line.lstrip().startswith(">") and "_" not in key):
             continue
+        if key in _POSTS_WORDS and (key not in config.model_fields_set or found["key"].strip() != key):
+            continue
         value = found["value"].partition(" #")[0].strip(" \t\r\u00a0*`\"'|,}").removesuffix(".")
-        if not value and key in ("channels", "symbols"):
+        if not value and key in _LISTS:
             value = ", ".join(
                 item.strip("- \t") for item in takewhile(_is_list_item, lines[number : number + 50])
             )
@@ -167,11 +173,11 @@ def _asks_for_change(key: str, value: str, config: AgentConfig, is_traded: IsTra
             return False
         # A limit counts even when it is badly written.
         return bool(re.match(r"[$-]?\s?\d", value) and ("_" in key or len(value.split()) <= 2))
-    if key == "symbols" and not all(map(is_traded, asked or ())):
+    if key == "symbols" and (asked == "all" or not all(map(is_traded, asked or ()))):
         return False
     if not re.fullmatch(_UNLIKE_PROSE.get(key, ".*"), value):
         return False
-    if key in ("symbols", "channels"):
+    if key in _LISTS:
         return set(asked or ()) != set(getattr(config, key) or ())
     # On paper, a mention of another mode loses no limit.
     return bool(asked != getattr(config, key)) and (key, config.mode) != ("mode", "paper")
@@ -196,7 +202,7 @@ def _load(settings: str, first_line: int, is_traded: IsTraded) -> dict[str, Any]
         values: dict[str, Any] = {}
         for key_node, value_node in root.value if root else ():
             key = loader.key = setting_key(str(key_node.value))
-            if key in ("symbols", "aliases"):
+            if key in ("symbols", "exclude_symbols", "aliases"):
                 end = settings.find("\n", value_node.end_mark.index - 1)
                 check_coin_comments(key, settings[key_node.start_mark.index : end], is_traded)
             if key in values:
@@ -234,7 +240,8 @@ def validate_settings(values: dict[str, Any]) -> AgentConfig:
 
 
 def _check_together(config: AgentConfig, defaults: Defaults | None) -> None:
-    if outside := [symbol for symbol in config.symbols or () if defaults and not defaults.allows(symbol)]:
+    named = config.symbols if isinstance(config.symbols, tuple) else ()
+    if outside := [symbol for symbol in named if defaults and not defaults.allows(symbol)]:
         raise UserError(
             f"symbols: {', '.join(outside[:10])} is not in the whitelist. "
             "Add it to CC_SYMBOL_LIST, or remove it here."

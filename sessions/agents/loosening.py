@@ -38,6 +38,15 @@ def _more_channels(before: Definition, after: Definition, _: str) -> bool:
     return not set(after.channels) <= set(before.channels) or bool(before.channels and not after.channels)
 
 
+def _more_symbols(before: Definition, after: Definition, _: str) -> bool:
+    was_any, is_any = (one.config.symbols == "all" and not one.symbols for one in (before, after))
+    return not was_any and (is_any or not set(after.symbols) <= set(before.symbols))
+
+
+def _fewer_excluded(before: Definition, after: Definition, _: str) -> bool:
+    return not all(map(after.account().excludes, before.config.exclude_symbols))
+
+
 def _cheaper(before: Definition, after: Definition, _: str) -> bool:
     """The budget is counted at these prices, so lower ones stretch it."""
     old_prices = before.config.model_copy(update={"model": after.config.model})
@@ -74,7 +83,9 @@ RULES: dict[str, Rule] = {
     "model": _other_model_at_own_prices,
     "decider": _changed,
     "levels": lambda before, after, _: (before.config.levels, after.config.levels) == ("fixed", "posted"),
-    "symbols": lambda before, after, _: not set(after.symbols) <= set(before.symbols),
+    "symbols": _more_symbols,
+    "exclude_symbols": _fewer_excluded,
+    "min_daily_volume": _lower,
     "aliases": lambda before, after, _: not after.config.aliases.items() <= before.config.aliases.items(),
     "require_source": lambda before, after, _: before.require_source and not after.require_source,
     # A change of either stops the agent, and a live start has a Confirm of its own.

@@ -13,7 +13,7 @@ from feeds.reader.vocabulary import coin_list
 
 IsTraded = Callable[[str], bool]
 
-_AMOUNTS = ("capital", "position_cost", "max_daily_loss", "grid_budget")
+_AMOUNTS = ("capital", "position_cost", "max_daily_loss", "grid_budget", "min_daily_volume")
 _COUNTS = ("max_open_positions", "grid_levels", "entry_poll_attempts", "max_rounds")
 _MONEY_SIGN = re.compile(r"\$|usdt?$", re.IGNORECASE)
 _DOTTED_THOUSAND = re.compile(r"[1-9]\d{0,2}\.\d{3}")

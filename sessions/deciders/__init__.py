@@ -17,6 +17,10 @@ class Tools(Protocol):
     @property
     def specs(self) -> Sequence[ToolSpec]: ...
 
+    @property
+    def aliases(self) -> Mapping[str, str]:
+        """The names by which the reader is to know coins."""
+
     async def call(self, name: str, args: object, about: Post | None = None) -> ToolResult: ...
 
 

@@ -13,7 +13,7 @@ from feeds.store import PostStore
 from sessions.agents.directives import Directive
 from sessions.deciders import Briefing, Outcome, Tools
 from sessions.toolbox.follow_ups import question, read_follow_up
-from sessions.toolbox.sources import known_symbols, read_directive, source_key
+from sessions.toolbox.sources import read_directive, source_key
 from sessions.toolbox.updates import edited_levels
 from sessions.views.markdown import clipped
 
@@ -34,10 +34,8 @@ class RulesDecider:
             if post.change == "deleted":
                 skips[post.version_id] = "The channel deleted this post"
             else:
-                thread, aliases = briefing.batch.thread(post), briefing.definition.config.aliases
-                reading = read_follow_up(
-                    thread, aliases, known_symbols(briefing.definition, self._active(briefing))
-                )
+                held = [one.symbol for one in self._active(briefing)]
+                reading = read_follow_up(briefing.batch.thread(post), tools.aliases, held)
                 if doubtful := self._perhaps_meant(briefing, reading, post):
                     questions.append(question(post, doubtful))
                 updates, doubtful = self._updates(briefing, reading, post)
@@ -48,7 +46,7 @@ class RulesDecider:
         return Outcome("\n".join(lines), skips=skips, warning="\n\n".join(questions) or None)
 
     async def _obey(self, briefing: Briefing, tools: Tools, directive: Directive) -> str:
-        reading = read_directive(directive, briefing.definition, self._active(briefing))
+        reading = read_directive(directive, tools.aliases, self._active(briefing))
         if not (reading.calls or reading.closes_all or reading.cancels_all):
             return (
                 "not followed. The rules decider takes only plain orders, such as “long BTC” or “close ETH”."

@@ -7,7 +7,7 @@ from decimal import Decimal
 from engine.errors import Refusal
 from engine.risk import checks
 from engine.risk.checks import Backing, Moment, passed
-from engine.risk.guards import Block, room_blocks, stale_block
+from engine.risk.guards import Block, room_blocks, stale_block, symbol_blocks
 from engine.storage import to_json
 from engine.symbols import normalise, plain_symbol
 from engine.trading.executors import Executor, ExecutorType
@@ -49,6 +49,10 @@ class PastTools:
         self._ledger = sources.ledger
         self._tick = tick
         self._workspace = sources.workspace
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        return self._sources.aliases
 
     async def call(self, name: str, args: object, about: Post | None = None) -> ToolResult:
         call = ToolCall(name, args, "", True, self._tick.started_at)
@@ -134,9 +138,15 @@ class PastTools:
         market, now = self._tick.facts["market_data"], self._tick.started_at
         prices = {name: Decimal(str(shown["price"])) for name, shown in market.items() if shown["price"]}
         equity, sources = Decimal(str(self._tick.facts["risk_state"]["equity"])), self._sources
-        moment = Moment(now, market, self._ledger.active(), prices.get, self._obstacle, equity=lambda: equity)
+        account = sources.definition.account()
+        # A status leaves out what is excluded, and under `symbols: all` what nobody had named.
+        unshown = sources.workspace.engine.listed_symbols(account) if account.all_symbols else ()
+        symbols = (*market, *unshown, *account.excluded)
+        moment = Moment(
+            now, symbols, self._ledger.active(), prices.get, self._obstacle, equity=lambda: equity
+        )
         listed = passed(checks.allowed_symbol(moment, arguments.symbol))
-        entry = checks.proposed(sources.definition.account(), now, listed, arguments.position, kind)
+        entry = checks.proposed(account, now, listed, arguments.position, kind)
 
         def find_backing(listed: str) -> Backing:
             backing = with_numbers(
@@ -159,9 +169,12 @@ class PastTools:
         is_as_full = len(held) >= len(facts["executors"])
         blocks = [Block(**shown) for shown in facts["risk_state"]["blocks"]]
         blocks = [one for one in blocks if is_as_full or one.guard not in ("positions", "exposure")]
+        account, shown = self._sources.definition.account(), facts["market_data"].get(entry.symbol, {})
+        volume = shown.get("volume_24h")
+        blocks += symbol_blocks(account, entry.symbol, None if volume is None else Decimal(str(volume)))
         if _done(self.calls):
-            blocks += room_blocks(self._sources.definition.account(), active, entry)
-        if not facts["market_data"][entry.symbol]["price"]:
+            blocks += room_blocks(account, active, entry)
+        if not shown.get("price"):
             blocks.append(stale_block(entry.symbol))
         return next((block.refusal() for block in blocks if block.symbol in (None, entry.symbol)), None)
 

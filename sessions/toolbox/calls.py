@@ -83,6 +83,10 @@ class Toolbox:
         self._retry = Retry.of(sources.workspace, tick)
         self._rehearsed: list[Command] = []
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        return self._sources.aliases
+
     async def call(self, name: str, args: object, about: Post | None = None) -> ToolResult:
         """`about` is the post being answered, where the decider knows it."""
         await self._workspace.take_turn()
@@ -156,7 +160,10 @@ class Toolbox:
     async def _routine(self, name: str, args: dict[str, object]) -> str:
         definition, engine = self._sources.definition, self._engine
         account, routines = definition.account(), self._workspace.routines(definition)
-        return await routines.run(name, args, engine.prices(account), engine.clock, engine.symbols(account))
+        named = [value for value in args.values() if isinstance(value, str)]
+        await engine.look_up(account, named, relist=False)
+        symbols = [one for one in engine.symbols(account) if not account.excludes(one)]
+        return await routines.run(name, args, engine.prices(account), engine.clock, symbols)
 
     async def _entry(
         self, call: ToolCall, arguments: OpenArguments, type: ExecutorType = "position"
@@ -164,6 +171,7 @@ class Toolbox:
         """Fetches what the gate cannot wait for, and returns the command that passes it."""
         symbol, side, post_id, earlier = arguments.symbol, arguments.position, arguments.post_id, Backing()
         account = self._sources.definition.account()
+        await self._engine.look_up(account, [symbol])
         if listed := resolve(normalise(symbol), self._engine.symbols(account)):
             with suppress(Refusal):  # the gate raises it again, in its turn among the refusals
                 earlier = await self._engine.look_back(

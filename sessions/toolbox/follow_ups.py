@@ -128,7 +128,7 @@ class _FollowUp:
     @classmethod
     def of(cls, sources: Sources, post: Post, symbol: str, noun: str = "An exit") -> "_FollowUp":
         thread = sources.thread(post)
-        reading = read_follow_up(thread, sources.definition.config.aliases, [symbol])
+        reading = read_follow_up(thread, sources.aliases, [symbol])
         order = None if post.change == "deleted" else _order(reading, symbol, sources)
         actions = [one for one in reading.actions if one.symbol is None or same_coin(one.symbol, symbol)]
         return cls(sources, thread, symbol, order, actions, noun)
@@ -180,7 +180,7 @@ class _FollowUp:
             tried = self.sources.tried(earlier, trade)
             if self._calls(earlier) or any(same_coin(symbol, self.symbol) for symbol in tried):
                 raise Refusal(UNTRADED_CALL)
-            if not is_named and (tried or calls_in(earlier.text, self.sources.definition.config.aliases)):
+            if not is_named and (tried or calls_in(earlier.text, self.sources.aliases)):
                 raise Refusal("This follows a call on another coin, so the position stays")
         unseen = self.thread[-1].reply_to
         is_about_it = is_named or any(self.sources.names(earlier.text, self.symbol) for earlier in above)
@@ -189,7 +189,7 @@ class _FollowUp:
 
     def _calls(self, post: Post) -> list[Side | None]:
         """The sides on which a post calls this coin."""
-        calls = calls_in(post.text, self.sources.definition.config.aliases)
+        calls = calls_in(post.text, self.sources.aliases)
         return [call.side for call in calls if same_coin(call.symbol, self.symbol)]
 
     def _answers(self, post: Post) -> bool:

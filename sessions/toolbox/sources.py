@@ -1,17 +1,19 @@
 """No order without a source: finds the post or directive that backs an entry."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from engine.errors import Refusal
 from engine.risk.checks import DRIFT_APPLIES_AFTER, Backing
+from engine.risk.gate import Engine
 from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Side, Source
 from engine.trading.levels import Quoted
 from feeds.posts import Post
 from feeds.reader import Call, Reading, names_symbol, prices_for, read
+from feeds.reader.label import label
 from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
 from sessions.ticks.inbox import Batch, Inbox
@@ -35,6 +37,10 @@ class Sources:
     def definition(self) -> Definition:
         return self.in_force()
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        return spellings(self.workspace.engine, self.definition)
+
     def backing(self, symbol: str, side: Side, post_id: int | str | None) -> Backing:
         ordered = self.ordering(symbol, side) if post_id is None else []
         post = None if ordered else self._post(symbol, side, post_id)
@@ -56,7 +62,7 @@ class Sources:
         return [
             directive
             for directive in self.directives
-            for call in read_directive(directive, self.definition, self.active()).entries
+            for call in read_directive(directive, self.aliases, self.active()).entries
             if call.side == side and same_coin(call.symbol, symbol)
         ]
 
@@ -166,13 +172,20 @@ def quoted_in(text: str, call: Call | Quoted) -> Quoted:
     return Quoted(call.entry, call.stop, call.targets, bool(_MAY_GROUP_THOUSANDS.search(text)))
 
 
-def known_symbols(definition: Definition, active: Sequence[Executor]) -> list[str]:
-    """Those that the reader is told of: what is held, and tickers that no capitals can mark."""
-    return [*(one.symbol for one in active), *(one for one in definition.symbols if not one.isascii())]
+def spellings(engine: Engine, definition: Definition) -> dict[str, str]:
+    """What the reader is told: the owner's nicknames, and tickers that no capitals can mark."""
+    account = definition.account()
+    symbols = (*definition.symbols, *engine.listed_symbols(account))
+    unmarked = {one.removesuffix(account.quote): one for one in symbols if not one.isascii()}
+    return unmarked | definition.config.aliases
 
 
-def read_directive(directive: Directive, definition: Definition, active: Sequence[Executor]) -> Reading:
-    return read(directive.text, aliases=definition.config.aliases, held=known_symbols(definition, active))
+def coins_named(text: str, aliases: Mapping[str, str]) -> tuple[str, ...]:
+    return _coins(text, tuple(aliases.items()))
+
+
+def read_directive(directive: Directive, aliases: Mapping[str, str], active: Sequence[Executor]) -> Reading:
+    return read(directive.text, aliases=aliases, held=[one.symbol for one in active])
 
 
 def is_post(post: Post, post_id: int | str) -> bool:
@@ -186,6 +199,11 @@ def is_post(post: Post, post_id: int | str) -> bool:
 def _names(text: str, symbol: str, aliases: tuple[tuple[str, str], ...]) -> bool:
     """Every agent on a channel asks this of the same post, several times a tick."""
     return names_symbol(text, symbol, dict(aliases))
+
+
+@lru_cache(maxsize=256)
+def _coins(text: str, aliases: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(token.symbol for token in label(text, dict(aliases)) if token.sign))
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """Composes the status: all that a decider knows when it decides."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,22 +12,27 @@ from engine.money import ZERO, short, signed
 from engine.risk.guards import RiskState
 from engine.secrets import scrub
 from engine.storage import to_json
+from engine.symbols import resolve
 from engine.trading.executors import Executor
-from engine.trading.grid import grid_lines
 from engine.views.dumps import Document
+from feeds.posts import PostKey
 from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
 from sessions.agents.learnings import MAX_LESSON_CHARS
 from sessions.agents.session_log import Session
 from sessions.ticks.inbox import Batch
 from sessions.ticks.market_context import SymbolContext
+from sessions.toolbox.sources import coins_named, spellings
 from sessions.views.journal import summary
 from sessions.views.markdown import clipped, fenced, inline, table
+from sessions.views.status_plans import plan_lines
 from sessions.views.status_posts import Room, estimated_tokens, with_posts
 from sessions.workspace import Workspace
 
 _RECENT = 5
 _QUOTED_CHARS = 300
+_MOST_NAMED = 40
+_OTHER_COINS = "Only coins that are held or named are listed. Any other can be opened by its ticker.\n\n"
 _FIGURES: dict[str, Callable[[Decimal], str]] = {
     "change_1h_pct": signed,
     "change_24h_pct": signed,
@@ -52,7 +58,8 @@ class StatusWriter:
     def compose(self, batch: Batch, directives: Sequence[Directive], room: Room, notice: str = "") -> Status:
         engine, account = self.workspace.engine, self.definition.account()
         held = (executor.symbol for executor in engine.ledger.active(account.agent))
-        symbols = list(dict.fromkeys((*engine.symbols(account), *held)))
+        offered = self.named(batch, directives) if account.all_symbols else engine.symbols(account)
+        symbols = list(dict.fromkeys((*(one for one in offered if not account.excludes(one)), *held)))
         market = self.workspace.market_context.of(engine.prices(account), symbols)
         executors, risk = engine.ledger.active(account.agent), engine.guards.state(account)
         sections = [
@@ -72,17 +79,50 @@ class StatusWriter:
         head = scrub("\n\n".join(filter(None, sections)))
         if not self.definition.config.images:
             room = Room(room.tokens, images=0)
-        document, shown = with_posts(head, batch, room, engine.clock.now())
+        document, shown = with_posts(head, batch, room, engine.clock.now(), self._before_edits(batch))
         facts = {
             "portfolio": self._holdings(executors, risk),
             "market_data": market,
             "executors": [engine.trade(executor) for executor in executors],
+            "waiting_for": {executor.id: executor.waiting_for for executor in executors},
             "risk_state": risk,
             "posts": shown,
             "new_posts": [post.version_id for post in batch.new_posts],
             "directives": [directive.id for directive in directives],
         }
         return Status(document, facts)
+
+    def named(self, batch: Batch, directives: Sequence[Directive]) -> list[str]:
+        """Under `symbols: all`, the coins that the owner or a recent post speaks of."""
+        engine, definition, account = self.workspace.engine, self.definition, self.definition.account()
+        if not account.all_symbols:
+            return []
+        since = engine.clock.now() - definition.config.max_signal_age
+        recent = (post for view in batch.views for post in view.window if post.posted_at >= since)
+        texts = [
+            *(one.text for one in (*directives, *self.workspace.directives.standing(definition.name))),
+            *(one.text for post in batch.new_posts for one in batch.thread(post)),
+            *(post.text for post in recent),
+            definition.strategy,
+        ]
+        aliases, listed = spellings(engine, definition), set(engine.listed_symbols(account))
+        found = (
+            resolve(coin, listed, account.quote) for text in texts for coin in coins_named(text, aliases)
+        )
+        return list(dict.fromkeys(filter(None, found)))[:_MOST_NAMED]
+
+    def _before_edits(self, batch: Batch) -> dict[PostKey, str]:
+        """What each newly edited post said when the agent last read it."""
+        db, name, earlier = self.workspace.db, self.definition.name, {}
+        for view in batch.views:
+            for post in (one for one in view.new if one.edited and one.change != "deleted"):
+                sql = "SELECT read FROM follows WHERE agent = ? AND reference = ?"
+                read, versions = db.value(sql, name, view.reference), self.workspace.posts.versions(*post.key)
+                was = next((one for one in reversed(versions) if one.version_id <= (read or 0)), None)
+                withheld = db.recall(f"withheld:{name}", [])
+                if was and was.text != post.text and not {was.version_id, post.version_id} & set(withheld):
+                    earlier[post.key] = was.text
+        return earlier
 
     def _portfolio(self, market: dict[str, SymbolContext], executors: list[Executor]) -> str:
         prices = self.workspace.engine.prices(self.definition.account())
@@ -92,22 +132,22 @@ class StatusWriter:
         rows = []
         for symbol, context in market.items():
             own = [executor for executor in executors if executor.symbol == symbol]
-            position = next((executor for executor in own if executor.status == "open"), None)
-            entry = next((executor for executor in own if executor.status != "open"), None)
+            positions = [executor for executor in own if executor.status == "open"]
             price = short(context["price"]) if context["price"] else "unknown"
             rows.append(
                 [
                     symbol,
                     f"{price} (stale)" if context["price"] and prices.stale(symbol) else price,
                     *(_figure(name, context.get(name)) for name in figures),
-                    short(_invested(position)) if position else "0",
-                    f"{entry.label} {entry.id}" if entry else "none",
-                    f"{position.label} {position.id}" if position else "none",
-                    "yes" if position and position.closing else "none",
+                    short(sum(map(_invested, positions), ZERO)),
+                    ", ".join(f"{one.label} {one.id}" for one in own if one.status != "open") or "none",
+                    ", ".join(f"{one.label} {one.id}" for one in positions) or "none",
+                    "yes" if any(one.closing for one in positions) else "none",
                 ]
             )
         header = ["symbol", "price", *figures, "invested", "queued_entry", "active_position", "queued_close"]
-        return f"## Portfolio\n\n{table(header, rows)}"
+        others = _OTHER_COINS if self.definition.config.symbols == "all" else ""
+        return f"## Portfolio\n\n{others}{table(header, rows)}"
 
     def _executor(self, executor: Executor, note_tokens: int) -> str:
         engine = self.workspace.engine
@@ -116,20 +156,12 @@ class StatusWriter:
         if executor.opened_at:
             price, held_for = engine.price(executor), duration_text(engine.clock.now() - executor.opened_at)
             pnl = f"{signed(executor.pnl(price))} USDT" if price else "unknown, for want of a price"
-            lines += [
-                f"- Opened {minute_text(executor.opened_at)}, held {held_for}",
-                f"- {_levels(executor)}",
-                f"- Net P&L: {pnl}",
-            ]
+            lines += [f"- Opened {minute_text(executor.opened_at)}, held {held_for}", f"- Net P&L: {pnl}"]
             if by_hand := sum((order.filled for order in executor.orders if order.role == "external"), ZERO):
                 lines.append(
                     f"- {short(by_hand)} was closed outside the desk; {short(executor.held)} is still held"
                 )
-        elif executor.waiting_for:
-            lines.append(f"- Waits for {'the posted zone' if executor.waiting_for == 'zone' else 'approval'}")
-        if source := executor.source:
-            post = f"post {source.channel}/{source.post_id}"
-            lines.append(f"- Source: {post if source.post_id is not None else 'a directive'}")
+        lines += [f"- {line}" for line in plan_lines(executor)]
         note = executor.note
         if estimated_tokens(note) > note_tokens:
             note = clipped(note, len(note) * note_tokens // estimated_tokens(note))
@@ -201,7 +233,9 @@ class StatusWriter:
         engine = self.workspace.engine
         positions = [executor for executor in executors if executor.status == "open"]
         tied_up = sum((_invested(held) + held.pnl(engine.price(held)) for held in positions), ZERO)
-        coins = {held.symbol.removesuffix("USDT"): held.direction * held.held for held in positions}
+        coins: dict[str, Decimal] = defaultdict(Decimal)
+        for held in positions:
+            coins[held.symbol.removesuffix(held.quote)] += held.direction * held.held
         return {
             "total_value_quote": risk.equity,
             "positions": [engine.trade(held) for held in positions],
@@ -221,22 +255,5 @@ def _directives(directives: Sequence[Directive]) -> str:
     return "\n\n".join(["## USER DIRECTIVES", *entries]) if entries else ""
 
 
-def _levels(executor: Executor) -> str:
-    stop = f"stop {_price(executor.stop_loss)}"
-    if executor.grid_centre is None:
-        return (
-            f"Entry {_price(executor.entry_price)}, {stop}, target {', '.join(map(short, executor.targets))}"
-        )
-    lines = grid_lines(executor.terms, executor.grid_centre)
-    fills = f"{len(executor.entry_fills)} buys and {len(executor.exit_fills)} sells so far"
-    return (
-        f"Range {short(lines[0])} to {short(lines[-1])}, {stop}, budget {short(executor.cost)} USDT, {fills}"
-    )
-
-
 def _invested(position: Executor) -> Decimal:
     return round(position.held * (position.entry_price or ZERO), 2)
-
-
-def _price(price: Decimal | None) -> str:
-    return "none" if price is None else short(price)

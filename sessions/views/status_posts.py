@@ -1,7 +1,9 @@
 """The channels' part of a status, cut to the room that its reader has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from engine.clock import duration_text
 from engine.secrets import scrub
@@ -37,9 +39,12 @@ def estimated_tokens(text: str) -> int:
     return len(text.encode()) * 2 // 5 + 1
 
 
-def with_posts(head: str, batch: Batch, room: Room, now: datetime) -> tuple[Document, list[int]]:
+def with_posts(
+    head: str, batch: Batch, room: Room, now: datetime, before_edits: Mapping[PostKey, str] | None = None
+) -> tuple[Document, list[int]]:
     """The whole status, and the ids of the post versions in it."""
-    texts, pictures = _fit(batch, Room(room.tokens - estimated_tokens(head), room.images), now)
+    room = Room(room.tokens - estimated_tokens(head), room.images)
+    texts, pictures = _fit(batch, room, now, before_edits or {})
     text, images, shown = head, [], []
     for view in batch.views:
         text += f"\n\n{_channel_heading(view, now)}"
@@ -61,7 +66,7 @@ def with_posts(head: str, batch: Batch, room: Room, now: datetime) -> tuple[Docu
 
 
 def _fit(
-    batch: Batch, room: Room, now: datetime
+    batch: Batch, room: Room, now: datetime, before_edits: Mapping[PostKey, str]
 ) -> tuple[dict[PostKey, str], dict[PostKey, tuple[str, ...]]]:
     """New posts are served first, text before images, and then the rest from the newest down."""
     left, images_left = room.tokens - _TOKENS_PER_NOTICE * len(batch.views), room.images
@@ -71,9 +76,10 @@ def _fit(
         group = [(view, post) for view in batch.views for post in view.shown if (post in view.new) == new]
         group.sort(key=lambda pair: pair[1].posted_at, reverse=True)
         for position, (view, post) in enumerate(group):
-            text = _post(view, post, now, 10 * MAX_POST_CHARS)  # an album joins up to ten texts
+            write = partial(_post, view, post, before_edits.get(post.key), now)
+            text = write(10 * MAX_POST_CHARS)  # an album joins up to ten texts
             if new and estimated_tokens(text) > left - _TOKENS_PER_NOTICE * (len(group) - position - 1):
-                text = _post(view, post, now, max(100, left // 3 // (len(group) - position)))
+                text = write(max(100, left // 3 // (len(group) - position)))
             if new or estimated_tokens(text) <= left:
                 texts[post.key] = text
                 left -= estimated_tokens(text)
@@ -98,7 +104,7 @@ def _channel_heading(view: ChannelView, now: datetime) -> str:
     return "\n".join(lines)
 
 
-def _post(view: ChannelView, post: Post, now: datetime, max_chars: int) -> str:
+def _post(view: ChannelView, post: Post, before: str | None, now: datetime, max_chars: int) -> str:
     labels = ["NEW" if post in view.new else "not new"]
     if post.change == "deleted":
         labels.append("DELETED by the channel")
@@ -113,6 +119,8 @@ def _post(view: ChannelView, post: Post, now: datetime, max_chars: int) -> str:
         f"{post.posted_at:%Y-%m-%d %H:%M:%S} UTC, {duration_text(now - post.posted_at)} ago, <{post.link}>",
         fenced(clipped(post.text, max_chars)) if post.text else "No text.",
     ]
+    if before is not None:
+        lines += ["Before this edit it read:", fenced(clipped(before, min(_PARENT_CHARS, max_chars)))]
     if parent := view.parents.get(post.number):
         quoted = parent.number not in {shown.number for shown in view.window} or post in view.new
         lines.append(f"It replies to post {parent.number}" + (", which reads:" if quoted else "."))

@@ -11,6 +11,7 @@ from engine.candles.joining import Warn
 from engine.candles.series import CandleSeries
 from engine.clock import DAY_MS
 from sessions.agents.config import Defaults
+from sessions.toolbox.sources import coins_named
 from sessions.verdict.random_times import LATEST
 from sessions.verdict.trial import BENCHMARK, LATER_DELAYS, Case
 
@@ -44,9 +45,9 @@ def spans_needed(case: Case, defaults: Defaults, delay: timedelta, *, controls: 
     life += delay + _LAST_CANDLES + (LATEST + max(LATER_DELAYS) if controls else timedelta())
     starts = [(signal.call.symbol, signal.post.seen_at) for signal in case.signals]
     if config.uses_model and case.basis == "history":  # it may act on any post
-        starts += [
-            (name, post.seen_at) for name in config.symbols or defaults.whitelist for post in case.posts
-        ]
+        for post in case.posts:
+            names = coins_named(post.text, config.aliases) if config.symbols == "all" else config.symbols
+            starts += [(name, post.seen_at) for name in (defaults.whitelist if names is None else names)]
     wanted: Wanted = defaultdict(list)
     for symbol, at in starts:
         wanted[symbol].append((at - _DAY_BEFORE, at + life))

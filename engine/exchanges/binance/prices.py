@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -49,6 +50,7 @@ class BinancePrices:
         self._listeners: list[Callable[[Quote], None]] = []
         self._poll_now = asyncio.Event()
         self._resubscribe = asyncio.Event()
+        self._volumes_due: asyncio.Queue[str] = asyncio.Queue()
         self.problem: str | None = None  # why prices are down
 
     def listed(self) -> Collection[str] | None:
@@ -73,6 +75,9 @@ class BinancePrices:
         self._listeners.append(listener)
 
     def request(self, symbol: str) -> None:
+        """Asked for a price that it has already, it also fetches the volume, if that is missing."""
+        if self._lacks_volume(symbol):
+            self._volumes_due.put_nowait(symbol)
         self._requested.add(symbol)
         self._poll_now.set()
 
@@ -96,6 +101,7 @@ class BinancePrices:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._stream())
                 tasks.create_task(self._poll())
+                tasks.create_task(self._poll_volumes())
                 while True:
                     await asyncio.sleep(self.refresh_markets_after)
                     await self._load_with_retry()
@@ -253,9 +259,25 @@ class BinancePrices:
         for symbol in sorted(symbols & prices.keys()):
             # A streamed price that overtook this answer is the newer one.
             if self._heard.get(symbol, 0) <= started:
-                old = self._quotes.get(symbol)
+                old = None if self.stale(symbol) else self._quotes[symbol]
                 day = (old.volume_24h, old.change_24h_pct) if old else (None, None)
                 self._publish(Quote(symbol, prices[symbol], self.clock.now(), *day))
+
+    def _lacks_volume(self, symbol: str) -> bool:
+        return not self.stale(symbol) and self._quotes[symbol].volume_24h is None
+
+    async def _poll_volumes(self) -> None:
+        """A polled price has no volume, and a quiet coin's stream is slow to give one."""
+        while symbol := await self._volumes_due.get():
+            if not self._lacks_volume(symbol):
+                continue
+            try:
+                with _market_data():
+                    day = rows(await self._client.public("ticker/24hr", symbol=symbol))[0]
+                    volume = number(day["quoteVolume"])
+                self._quotes[symbol] = replace(self._quotes[symbol], volume_24h=volume)
+            except MarketDataError as error:
+                log.info("No volume for %s: %s", symbol, error)
 
     def _publish(self, quote: Quote) -> None:
         if quote.price <= 0:
