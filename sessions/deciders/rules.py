@@ -111,10 +111,10 @@ class RulesDecider:
             elif meant := meant or ([] if action.symbol else answered):
                 updates[meant[0].symbol] = updates.get(meant[0].symbol, {}) | _arguments(action)
         for trade in answered if post.edited else ():
-            if trade.source and trade.source.key == source_key(post):
-                versions = PostStore(self._ledger.db).versions(*post.key)
-                earlier = [one for one in versions if one.version < post.version]
-                if asks_anything(edited_levels(briefing.definition, earlier, post, trade)):
+            source = trade.source
+            if source and source.key == source_key(post) and source.version_id != post.version_id:
+                edit = edited_levels(briefing.definition, PostStore(self._ledger.db), post, trade)
+                if asks_anything(edit):
                     updates.setdefault(trade.symbol, {})
         return updates, doubtful
 

@@ -1,10 +1,13 @@
 """The posts and positions of a stored tick, as they stood then."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from decimal import Decimal
 from itertools import takewhile
+from typing import Any
 
+from engine.money import ZERO
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from feeds.channels import FeedHealth
@@ -24,16 +27,30 @@ class PastLedger(Ledger):
         self._forget()
         self._tick = tick
         self._today = workspace.engine.ledger
-        # Today's row gives only what never changes: symbol, side and source.
-        self._cache = {
-            shown["id"]: replace(
-                self._today.get(shown["id"]),
-                status=shown["status"],
-                closing="closed" if shown["close_note"] else None,
-            )
-            for shown in tick.facts["executors"]
-        }
+        self._cache = {shown["id"]: self._as_shown(shown) for shown in tick.facts["executors"]}
         self._queued: list[Executor] = []
+
+    def _as_shown(self, shown: Mapping[str, Any]) -> Executor:
+        """Today's row, less what has happened to it since."""
+        today, then = self._today.get(shown["id"]), self._tick.started_at
+        orders = (
+            replace(order, fills=tuple(fill for fill in order.fills if fill.at <= then))
+            for order in today.orders
+            if order.created_at <= then
+        )
+        revisions = (one for one in today.revisions if one.at and one.at < then)
+        return replace(
+            today,
+            status=shown["status"],
+            closing="closed" if shown["close_note"] else None,
+            waiting_for=self._tick.facts.get("waiting_for", {}).get(today.id),
+            stop_loss=Decimal(str(shown["stop_loss"])) if shown["stop_loss"] else None,
+            targets=tuple(Decimal(str(target)) for target in shown["targets"]),
+            orders=tuple(orders),
+            revisions=tuple(revisions),
+            trimmed=ZERO,
+            targets_done=0,
+        )
 
     def backed_by(self, agent: str, source_key: str) -> list[Executor]:
         earlier = (
@@ -44,6 +61,17 @@ class PastLedger(Ledger):
     def imagine_entry(self, entry: Executor) -> Executor:
         self._queued.append(entry)
         return self._keep(entry)
+
+    def imagine(self, changed: Executor) -> Executor:
+        return self._keep(changed)
+
+    def imagine_cancel(self, trade: Executor) -> Executor:
+        """What has filled stays."""
+        return (
+            self._keep(replace(trade, waiting_for=None))
+            if trade.status == "open"
+            else self.imagine_exit(trade)
+        )
 
     def imagine_exit(self, executor: Executor) -> Executor:
         if executor.status == "open":

@@ -1,11 +1,13 @@
 """Answers a rerun's tool calls from the record of its tick. The gate's checks judge new ones."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from engine.errors import Refusal
-from engine.risk import checks
+from engine.money import exact
+from engine.risk import checks, revisions
 from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Block, room_blocks, stale_block, symbol_blocks
 from engine.storage import to_json
@@ -25,6 +27,7 @@ from sessions.toolbox.market import (
     StopArguments,
 )
 from sessions.toolbox.numbers import with_numbers
+from sessions.toolbox.other_channels import check_opposite_call
 from sessions.toolbox.replies import reply_to
 from sessions.toolbox.specs import (
     CHANNEL_TOOLS,
@@ -38,6 +41,8 @@ from sessions.toolbox.specs import (
     find_tool,
 )
 from sessions.toolbox.updates import revision_asked
+
+_UPDATES = ("stop", "targets", "close_percent", "cancel_entries")
 
 
 class PastTools:
@@ -83,8 +88,7 @@ class PastTools:
         if isinstance(arguments, RoutineArguments):
             raise Refusal("This routine's result for that moment is not on record. Decide from the status")
         if same and same.trade_id:
-            if call.opens or call.closes:
-                self._repeat(same.trade_id, call.opens and not same.result.startswith(OPPOSITE_CALL))
+            self._repeat(same, same.trade_id, arguments)
             return replace(call, result=same.result, trade_id=same.trade_id)
         executor = self._judged(arguments)
         return replace(call, result=reply_to(call, executor), trade_id=executor.id)
@@ -103,12 +107,22 @@ class PastTools:
             None if strictly or opens or _done(then, _coin(call)) != _done(self.calls, _coin(call)) else same
         )
 
-    def _repeat(self, trade_id: str, opens: bool) -> None:
-        if opens:
+    def _repeat(self, same: ToolCall, trade_id: str, arguments: Arguments) -> None:
+        """Gives a recorded command its effect on what follows."""
+        if same.opens and not same.result.startswith(OPPOSITE_CALL):
             real = self._workspace.engine.ledger.get(trade_id)
+            for other in self._ledger.active(symbol=real.symbol):
+                if other.side != real.side and real.terms.opposite_call == "reverse":
+                    self._ledger.imagine_exit(other)
             self._ledger.imagine_entry(replace(real, status="queued", closing=None))
+        elif isinstance(arguments, UpdateArguments):
+            with suppress(Refusal):  # the record stands, though the price had moved since the status
+                self._updated(arguments)
         elif held := next((one for one in self._ledger.active() if one.id == trade_id), None):
-            self._ledger.imagine_exit(held)
+            is_cancel = (
+                isinstance(arguments, CloseArguments) and Exit.of(self._sources, arguments).only_unfilled
+            )
+            (self._ledger.imagine_cancel if is_cancel else self._ledger.imagine_exit)(held)
 
     def _judged(self, arguments: Arguments) -> Executor:
         active = self._ledger.active()
@@ -117,26 +131,40 @@ class PastTools:
                 return self._entry(arguments, "position")
             case CreateArguments(symbol=symbol, position=position, type=kind, note=note):
                 return self._entry(OpenArguments(symbol=symbol, position=position or "long", note=note), kind)
-            case UpdateArguments(symbol=symbol):
-                # The trade's levels of that moment are not on record, so only the post is judged.
-                exit = Exit.of(self._sources, arguments)
-                trade = passed(checks.trades_meant(active, symbol, exit.pick))[-1]
-                return replace(trade, revisions=(revision_asked(self._sources, exit, arguments, trade),))
+            case UpdateArguments():
+                return self._updated(arguments)
             case CloseArguments(symbol=symbol):
                 exit = Exit.of(self._sources, arguments)
                 found = passed(checks.trades_meant(active, symbol, exit.pick))
-                if (
-                    exit.only_unfilled
-                    and (found := passed(checks.with_entries_waiting(found)))[-1].status == "open"
-                ):
-                    return found[-1]
+                if exit.only_unfilled:
+                    return list(map(self._ledger.imagine_cancel, passed(checks.with_entries_waiting(found))))[
+                        -1
+                    ]
             case StopArguments(id=executor_id):
                 found = [passed(checks.trade_to_stop(active, executor_id))]
         return [self._ledger.imagine_exit(trade) for trade in found][-1]
 
+    def _updated(self, arguments: UpdateArguments) -> Executor:
+        exit, active = Exit.of(self._sources, arguments), self._ledger.active()
+        trade = passed(checks.trades_meant(active, arguments.symbol, exit.pick))[-1]
+        asked = revisions.unheard(trade, revision_asked(self._sources, exit, arguments, trade))
+        price = passed(checks.priced(trade, self._prices().get(trade.symbol)))
+        after = revisions.revised(trade, asked, price)
+        others = [one for one in active if one.symbol == trade.symbol and one.id != trade.id]
+        is_riskier = revisions.raises_risk(trade, after, others, price, self._workspace.engine.costs)
+        if is_riskier or checks.is_unchecked(trade, asked.source):
+            after, asked = trade, replace(asked, state="waiting")
+        after = self._ledger.imagine(replace(after, revisions=(*trade.revisions, asked)))
+        if asked.close_percent == 100:
+            return self._ledger.imagine_exit(after)
+        return self._ledger.imagine_cancel(after) if asked.cancel_entries or asked.close_percent else after
+
+    def _prices(self) -> dict[str, Decimal]:
+        market = self._tick.facts["market_data"]
+        return {name: Decimal(str(shown["price"])) for name, shown in market.items() if shown["price"]}
+
     def _entry(self, arguments: OpenArguments, kind: ExecutorType) -> Executor:
-        market, now = self._tick.facts["market_data"], self._tick.started_at
-        prices = {name: Decimal(str(shown["price"])) for name, shown in market.items() if shown["price"]}
+        market, now, prices = self._tick.facts["market_data"], self._tick.started_at, self._prices()
         equity, sources = Decimal(str(self._tick.facts["risk_state"]["equity"])), self._sources
         account = sources.definition.account()
         # A status leaves out what is excluded, and under `symbols: all` what nobody had named.
@@ -149,9 +177,9 @@ class PastTools:
         entry = checks.proposed(account, now, listed, arguments.position, kind)
 
         def find_backing(listed: str) -> Backing:
-            backing = with_numbers(
-                sources, sources.backing(listed, entry.side, arguments.post_id), listed, arguments
-            )
+            backing = sources.backing(listed, entry.side, arguments.post_id)
+            check_opposite_call(sources, backing, listed, entry.side)
+            backing = with_numbers(sources, backing, listed, arguments)
             # The price at the post's own time is not on record, so no drift can show.
             return replace(backing, price_then=prices.get(listed))
 
@@ -183,7 +211,18 @@ def _action(call: ToolCall) -> tuple[str | None, ...]:
     """What a command does, whatever its words."""
     args = call.args if isinstance(call.args, dict) else {}
     kind = "cancel" if args.get("only_unfilled") else args.get("type")
-    return call.tool, _coin(call), *map(str, (args.get("position"), kind, args.get("id")))
+    update = [_number(args.get(name) or None) for name in _UPDATES if call.tool == UPDATE_POSITION.name]
+    return call.tool, _coin(call), *map(str, (args.get("position"), kind, args.get("id"), *update))
+
+
+def _number(value: object) -> object:
+    """95, 95.0 and "95" are the same price."""
+    if isinstance(value, list):
+        return sorted(map(str, map(_number, value)))
+    try:
+        return exact(Decimal(str(value)))
+    except InvalidOperation:
+        return value
 
 
 def _coin(call: ToolCall) -> str | None:
@@ -194,7 +233,11 @@ def _coin(call: ToolCall) -> str | None:
 def _request(call: ToolCall) -> str:
     if not isinstance(call.args, dict) or _is_malformed(call):
         return ""
-    args = {name: value for name, value in call.args.items() if name != "note" and value is not None}
+    args = {
+        name: _number(value) if name in (*_UPDATES, "entries") else value
+        for name, value in call.args.items()
+        if name != "note" and value is not None
+    }
     post = str(args.get("post_id")).rpartition("/")[2]
     return to_json([call.tool, sorted((args | {"symbol": _coin(call), "post_id": post}).items())])
 

@@ -25,6 +25,7 @@ from sessions.toolbox.market import (
     StopArguments,
 )
 from sessions.toolbox.numbers import with_numbers
+from sessions.toolbox.other_channels import check_opposite_call
 from sessions.toolbox.replies import reply_to
 from sessions.toolbox.sources import Sources, is_post
 from sessions.toolbox.specs import (
@@ -180,6 +181,7 @@ class Toolbox:
 
         def find_backing(listed: str) -> Backing:
             backing = self._sources.backing(listed, side, post_id)
+            check_opposite_call(self._sources, backing, listed, side)
             if self._retry:
                 self._retry.check_entry(call, listed, side, None if post_id is None else backing.source)
             return with_numbers(

@@ -8,6 +8,7 @@ from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Side
 from feeds.posts import Post
 from feeds.reader import Action, Reading, calls_in, names_a_coin, read
+from sessions.toolbox.other_channels import check_own_channel_asks
 from sessions.toolbox.sources import Sources, is_post, source_key
 from sessions.toolbox.specs import CloseArguments, UpdateArguments
 
@@ -48,20 +49,18 @@ class Exit:
     only_unfilled: bool
     follow_up: "_FollowUp | None"
     is_cited: bool
-    speaking: Collection[int] = ()  # the channels whose posts a model is answering, if it answers only posts
+    sources: Sources
 
     @classmethod
     def of(cls, sources: Sources, arguments: CloseArguments | UpdateArguments) -> "Exit":
         """A post that only cancels sells nothing, whatever the decider made of it."""
         symbol = normalise(arguments.symbol)
-        is_led = sources.definition.config.uses_model and not sources.directives
-        speaking = {post.channel.id for post in sources.batch.new_posts if is_led}
         if isinstance(arguments, UpdateArguments):
             update = _FollowUp.of(sources, _post_named(sources, arguments.post_id), symbol, "A follow-up")
-            return cls(update.cancels and not update.trims, update, True, speaking)
+            return cls(update.cancels and not update.trims, update, True, sources)
         follow_up = _FollowUp.find(sources, symbol, arguments.post_id)
         cancels = bool(arguments.only_unfilled or (follow_up and follow_up.cancels))
-        return cls(cancels, follow_up, arguments.post_id is not None, speaking)
+        return cls(cancels, follow_up, arguments.post_id is not None, sources)
 
     @property
     def post(self) -> Post | None:
@@ -90,9 +89,7 @@ class Exit:
         """A trade that follows no post is the decider's own to close, unless it cites one."""
         if self.follow_up and (self.is_cited or trade.source):
             self.follow_up.check(trade)
-        channel = trade.source and trade.source.channel_id
-        if channel and self.speaking and channel not in self.speaking:
-            raise Refusal("The position follows another channel, which has posted nothing new")
+        check_own_channel_asks(self.sources, trade, self.post)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from engine.secrets import scrub
 from engine.trading.executors import Executor, Revision
 from feeds.posts import Post
 from feeds.reader import prices_for
+from feeds.store import PostStore
 from sessions.agents.config import Definition
 from sessions.toolbox.follow_ups import Exit
 from sessions.toolbox.numbers import vouched
@@ -31,21 +32,21 @@ def revision_asked(sources: Sources, exit: Exit, arguments: UpdateArguments, tra
     if trade.source and trade.source.key == source_key(post):
         if trade.source.version_id == post.version_id:
             raise Refusal("This post is the call itself. Cite the post that changes it")
-        before = sources.workspace.posts.versions(*post.key)
-        edit = edited_levels(
-            sources.definition, [one for one in before if one.version < post.version], post, trade
-        )
+        edit = edited_levels(sources.definition, sources.workspace.posts, post, trade)
         asked = replace(asked, stop=stop or edit.stop, targets=targets or edit.targets, entries=edit.entries)
     if not asks_anything(asked):
         raise Refusal("Nothing to update: give stop, targets, close_percent or cancel_entries", "unchanged")
     return asked
 
 
-def edited_levels(definition: Definition, earlier: list[Post], post: Post, trade: Executor) -> Revision:
-    """What an edit changed of a call's own levels. A level that it took away stays."""
+def edited_levels(definition: Definition, posts: PostStore, post: Post, trade: Executor) -> Revision:
+    """What edits have changed of a call's levels since the trade last followed it. One taken away stays."""
     config = definition.config
     now = prices_for(post.text, trade.symbol, config.aliases)
-    calls = (prices_for(one.text, trade.symbol, config.aliases) for one in reversed(earlier))
+    followed = (trade.source, *(one.source for one in trade.revisions))
+    earlier = [one.version_id for one in followed if one and one.version_id and one.key == source_key(post)]
+    texts = (posts.version(one).text for one in sorted(earlier, reverse=True) if one < post.version_id)
+    calls = (prices_for(text, trade.symbol, config.aliases) for text in texts)
     was = next(filter(None, calls), None)
     if now is None or now.side not in (None, trade.side):
         return Revision()

@@ -68,7 +68,7 @@ class MarketData:
             "klines": self._klines,
             "depth": self._depth,
             "ticker/price": self._per_symbol(lambda symbol: {"price": text(self.last(symbol))}),
-            "ticker/24hr": self._per_symbol(lambda symbol: {"lastPrice": text(self.last(symbol))}),
+            "ticker/24hr": self._per_symbol(self._day),
             "ticker/bookTicker": self._per_symbol(self._best),
         }
         if spot:
@@ -102,6 +102,9 @@ class MarketData:
 
     def _known(self):
         return [symbol for symbol in self.listings if symbol not in self.vanished]
+
+    def _day(self, symbol):
+        return {"lastPrice": text(self.last(symbol)), "quoteVolume": self.mini_ticker(symbol)["q"]}
 
     def _best(self, symbol):
         return {"bidPrice": text(self.touch(symbol, "SELL")), "askPrice": text(self.touch(symbol, "BUY"))}
