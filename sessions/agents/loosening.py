@@ -94,6 +94,11 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("heartbeat_minutes", "images", "effort", "max_rounds", "tick_timeout_seconds"), _never),
     **dict.fromkeys(("take_profit_pct", "target_shares", "costs"), _never),
     **dict.fromkeys(("leverage", "max_positions_per_symbol"), _higher),
+    **dict.fromkeys(("entries", "entry_shares", "entry_expiry_hours"), _changed),
+    "follow_updates": _higher,
+    "opposite_call": lambda before, after, key: (
+        _changed(before, after, key) and after.config.opposite_call != "skip"
+    ),
     "require_stop": _lower,
     "risk_per_trade": _more_risk,
     "stop_after_target": lambda before, after, _: (

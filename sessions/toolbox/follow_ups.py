@@ -9,7 +9,7 @@ from engine.trading.executors import Executor, Side
 from feeds.posts import Post
 from feeds.reader import Action, Reading, calls_in, names_a_coin, read
 from sessions.toolbox.other_channels import check_own_channel_asks
-from sessions.toolbox.sources import Sources, is_post, source_key
+from sessions.toolbox.sources import Sources, is_post, read_directive, source_key
 from sessions.toolbox.specs import CloseArguments, UpdateArguments
 
 UNTRADED_CALL = "This follows a call that is not being traded, so the position stays"
@@ -69,7 +69,7 @@ class Exit:
     def pick(self, trades: Sequence[Executor]) -> list[Executor]:
         """Of the trades in a symbol, those that it is for. A post is for one, unless it says "all"."""
         meant, doubtful, refusals = [], [], []
-        for trade in reversed(trades):
+        for trade in reversed(self._directed(trades) or trades):
             try:
                 self._check(trade)
                 meant.append(trade)
@@ -84,6 +84,15 @@ class Exit:
         if unclear := next((one for one in refusals if isinstance(one, Unclear)), None):
             unclear.trades = meant or doubtful
         raise unclear or refusals[0]
+
+    def _directed(self, trades: Sequence[Executor]) -> list[Executor]:
+        """The trades that the owner says to close. A directive can name one side of a hedge."""
+        orders = [
+            _order(read_directive(directive, self.sources.aliases, trades), trades[0].symbol, self.sources)
+            for directive in self.sources.directives
+            if self.follow_up is None
+        ]
+        return [one for one in trades if any(order and order.side in (None, one.side) for order in orders)]
 
     def _check(self, trade: Executor) -> None:
         """A trade that follows no post is the decider's own to close, unless it cites one."""

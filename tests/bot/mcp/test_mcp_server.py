@@ -16,6 +16,7 @@ from bot.mcp.server import build_server
 from feeds.posts import Channel, Message, marked_id
 from sessions.audit.verify import verify
 from sessions.toolbox.calls import tools_of
+from sessions.toolbox.numbers import NOT_IN_POST
 from tests.records import command, photo, priced, started_desk
 from tests.rigs import RunningDesk, home, signaldesk, stand_ins, write_agent
 
@@ -235,3 +236,19 @@ async def test_a_fake_claude_is_started_with_the_strategy_and_no_other_tool_or_k
     assert list(json.loads(after["--mcp-config"])["mcpServers"]) == ["signaldesk"]
     assert "Only BTC." in Path(after["--system-prompt-file"]).read_text()
     assert "hush" not in finished.out and environment["PATH"] == os.environ["PATH"]
+
+
+async def test_a_client_gets_the_tools_for_posted_levels_and_follow_ups(monkeypatch):
+    async with (
+        started_desk(monkeypatch, decider="external", levels="posted", follow_updates=True) as rig,
+        attached() as client,
+    ):
+        tools = {tool.name: tool.input_schema["properties"] for tool in (await client.list_tools()).tools}
+        assert "entries" in tools["open_position"] and "close_percent" in tools["update_position"]
+        rig.post("BTC long, stop 58k")
+        assert text(await client.call_tool("open_position", LONG | {"stop": 57000})) == NOT_IN_POST
+        await client.call_tool("open_position", LONG | {"stop": 58000})
+        await rig.trade("open")
+        rig.post("Stop 59k", reply_to=1)
+        update = {"symbol": "BTC", "note": "As posted.", "post_id": 2, "stop": 59000}
+        assert text(await client.call_tool("update_position", update)) == "BTCUSDT updated: stop to 59000"

@@ -167,3 +167,15 @@ async def test_keys_that_no_agent_uses_yet_are_tried_too(monkeypatch):
     assert [name for name in await found("ok") if "keys" in name] == ["live keys"]
     monkeypatch.setenv("BINANCE_API_KEY", "a-revoked-key")
     assert (await found("warn", "fail")).keys() == {"live keys"}
+
+
+async def test_a_live_agent_on_all_symbols_passes(monkeypatch):
+    write_agent(mode="live", market="futures", symbols="all", exclude_symbols=["BTC"])
+    for name, value in {
+        "BINANCE_API_KEY": KEY,
+        "BINANCE_API_SECRET": SECRET,
+        "SIGNALDESK_ALLOW_LIVE": "true",
+    }.items():
+        monkeypatch.setenv(name, value)
+    passed = await found("ok", "warn")
+    assert "Not listed" not in passed["exchange futures"] and "keys of alpha" in passed

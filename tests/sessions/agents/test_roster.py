@@ -105,6 +105,12 @@ TIGHT = {
     "trailing_stop_pct": 2,
     "model_input_price": 1,
     "model_output_price": 1,
+    "market": "futures",
+    "exclude_symbols": ["SOL"],
+    "min_daily_volume": "5m",
+    "require_stop": True,
+    "risk_per_trade": "1%",
+    "stop_after_target": "entry",
 }
 LOOSER = {
     "capital": 1001,
@@ -138,6 +144,21 @@ LOOSER = {
     "channels": ["@calls", "@more"],
     "symbols": ["BTC", "ETH"],
     "aliases": {"moon": "BTC"},
+    "exclude_symbols": [],
+    "min_daily_volume": "4m",
+    "require_stop": False,
+    "risk_per_trade": "2%",
+    "stop_after_target": "off",
+    "leverage": 2,
+    "follow_updates": True,
+    "opposite_call": "both",
+    "max_positions_per_symbol": 2,
+}
+# Either way, a change to one of these is a trade that the owner has not seen.
+EITHER_WAY = {
+    "entries": "ladder",
+    "entry_shares": [1, 2],
+    "entry_expiry_hours": 9,
 }
 HARMLESS = {
     "take_profit_pct": 11,
@@ -148,11 +169,13 @@ HARMLESS = {
     "tick_timeout_seconds": 121,
     "mode": "paper",
     "market": "futures",
+    "target_shares": (1, 2),
+    "costs": "exchange",
 }
 
 
 def test_every_key_is_classed_and_tested():
-    assert set(AgentConfig.model_fields) == set(RULES) == {*LOOSER, *HARMLESS}
+    assert set(AgentConfig.model_fields) == set(RULES) == {*LOOSER, *EITHER_WAY, *HARMLESS}
 
 
 def test_a_key_with_no_rule_counts_as_looser():
@@ -163,7 +186,9 @@ def test_a_key_with_no_rule_counts_as_looser():
     assert (loosened_keys(before, after), loosened_keys(before, before)) == (["leverage"], [])
 
 
-@pytest.mark.parametrize(("key", "value"), [*LOOSER.items(), ("channels", [])])
+@pytest.mark.parametrize(
+    ("key", "value"), [*LOOSER.items(), *EITHER_WAY.items(), ("channels", []), ("symbols", "all")]
+)
 async def test_a_live_agents_looser_limit_waits_for_confirm(office, key, value):
     office.write(**TIGHT)
     before = getattr(office.config, key)

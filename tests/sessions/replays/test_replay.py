@@ -223,3 +223,12 @@ async def test_a_call_is_skipped_when_no_candle_opens_within_one_interval():
     result = await replay(History(channel().channel, [early]), series)
     assert not result.trades
     assert result.skipped[1].startswith("Stale price")
+
+
+async def test_all_symbols_takes_every_coin_with_candles_less_the_excluded_and_the_thin():
+    prices = {"XRPUSDT": 100, "币安人生USDT": 100, "ADAUSDT": 100, "LTCUSDT": 1}
+    series = {symbol: hourly(symbol, [price] * 40)[symbol] for symbol, price in prices.items()}
+    history = channel(*((30, text) for text in ("XRP long", "币安人生 做多", "ADA long", "LTC long")))
+    result = await replay(history, series, symbols="all", exclude_symbols="ADA", min_daily_volume="1k")
+    assert [trade.symbol for trade in result.trades] == ["XRPUSDT", "币安人生USDT"]
+    assert "`exclude_symbols`" in result.skipped[3] and "`min_daily_volume`" in result.skipped[4]

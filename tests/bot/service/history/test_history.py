@@ -301,3 +301,15 @@ async def test_dollar_candles_give_trades_and_a_word_on_standard_error(files):
     result = await command("replay", *files, "--json")
     assert [trade["pnl"] for trade in json.loads(result.stdout)["trades"]] == ["9.79"]
     assert "Its prices are used for 1000PEPEUSDT" in result.stderr
+
+
+async def test_a_verdict_on_all_symbols_fetches_the_coins_that_posts_name(world, claude, tmp_path):
+    world.exchange.add_symbol("币安人生USDT", 2)
+    export = write_export(
+        tmp_path / "result.json", channel((2, "#币安人生 做多"), (3, "I like the look of $BNB"))
+    )
+    world.model.script(call("open_position", symbol="币安人生", position="long", note="Post 1.", post_id=1))
+    agent_file = claude("symbols: all\nmarket: futures\nheartbeat_minutes: 0")
+    judged = json.loads((await command("verdict", export, *agent_file, "--json", "--yes")).stdout)
+    fetched = {one.params["symbol"] for one in world.exchange.requests if one.path.endswith("klines")}
+    assert (judged["books"]["agent"]["trades"], fetched) == (1, {"币安人生USDT", "BNBUSDT", "BTCUSDT"})
