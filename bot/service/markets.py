@@ -60,13 +60,13 @@ class _OnCallEngine(Engine):
         in_play = {steady_coin, *called, *(one.symbol for one in self.ledger.active(account.agent))}
         return [symbol for symbol in listed if symbol in in_play]
 
-    async def look_up(self, account: Account, symbols: Sequence[str], *, relist: bool = True) -> None:
+    async def look_up(self, account: Account, symbols: Sequence[str], *, to_enter: bool = True) -> None:
         """It gives up in the end, and the gate then says what is missing."""
         prices = self._markets.prices(account.mode, account.market)
         names = [normalise(symbol, account.quote) for symbol in symbols]
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOK_UP_SECONDS):
-                if relist and any(_is_unlisted(account, prices, name) for name in names):
+                if to_enter and any(_is_unlisted(account, prices, name) for name in names):
                     await self._relist(prices)
                 listed = self.listed_symbols(account)
                 found = [one for name in names if (one := resolve(name, listed, account.quote))]
@@ -76,7 +76,7 @@ class _OnCallEngine(Engine):
                     await _ask_until(prices, wanted, lambda one: not prices.stale(one))
                 else:  # only a new listing has had no price
                     await _ask_until(prices, wanted, lambda one: prices.quote(one) is not None)
-                if account.min_daily_volume:
+                if to_enter and account.min_daily_volume:
                     await _ask_until(prices, wanted, partial(_has_volume, prices))
 
     async def _relist(self, prices: ExchangePrices) -> None:

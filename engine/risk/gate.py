@@ -61,8 +61,8 @@ class Engine:
             return account.symbols
         return resolve_all(tuple(account.whitelist(listed)), frozenset(listed), account.quote)
 
-    async def look_up(self, account: Account, symbols: Sequence[str], *, relist: bool = True) -> None:
-        """Comes before an entry, to have its coin priced. `relist` also looks for a new listing."""
+    async def look_up(self, account: Account, symbols: Sequence[str], *, to_enter: bool = True) -> None:
+        """Has these coins priced. For an entry, it also looks for a new listing, and for the volume."""
 
     async def look_back(self, account: Account, symbol: str, backing: Backing) -> Backing:
         """Adds the prices that the gate needs for an older post, since the gate itself never waits."""

@@ -198,8 +198,8 @@ class PastTools:
         blocks = [Block(**shown) for shown in facts["risk_state"]["blocks"]]
         blocks = [one for one in blocks if is_as_full or one.guard not in ("positions", "exposure")]
         account, shown = self._sources.definition.account(), facts["market_data"].get(entry.symbol, {})
-        volume = shown.get("volume_24h")
-        blocks += symbol_blocks(account, entry.symbol, None if volume is None else Decimal(str(volume)))
+        volume = shown.get("volume_24h") or account.min_daily_volume  # one that is not on record passes
+        blocks += symbol_blocks(account, entry.symbol, Decimal(str(volume)))
         if _done(self.calls):
             blocks += room_blocks(account, active, entry)
         if not shown.get("price"):

@@ -162,7 +162,7 @@ class Toolbox:
         definition, engine = self._sources.definition, self._engine
         account, routines = definition.account(), self._workspace.routines(definition)
         named = [value for value in args.values() if isinstance(value, str)]
-        await engine.look_up(account, named, relist=False)
+        await engine.look_up(account, named, to_enter=False)
         symbols = [one for one in engine.symbols(account) if not account.excludes(one)]
         return await routines.run(name, args, engine.prices(account), engine.clock, symbols)
 

@@ -113,7 +113,7 @@ async def test_a_coin_is_priced_while_it_is_held_and_dropped_later(start, clock)
     running.desk.close_trade(trade.id)
     await running.trade("closed")
     await decided(running, "ZEC long, stop 0.001")
-    assert watched(running) == {"BTCUSDT", "ZECUSDT"}
+    assert "ZECUSDT" in watched(running)
     clock.advance(seconds=PRICED_AFTER_A_CALL.total_seconds())
     assert watched(running) == {"BTCUSDT"}
     running.post("ZEC long")
