@@ -163,6 +163,8 @@ class TickRun:
     async def _compose_and_dump(
         self, directives: Sequence[Directive], notice: str = ""
     ) -> tuple[Status, Dump]:
+        named = self._writer().named(self._batch, directives)
+        await self._workspace.engine.look_up(self._agent.definition.account(), named, to_enter=False)
         status = self._writer().compose(self._batch, directives, self._room, notice)
         try:
             dump = await self._workspace.dumps.write(

@@ -45,6 +45,8 @@ def saved_text(turn: ChatTurn, name: str) -> str:
 
 def _value(turn: ChatTurn, name: str, key: str) -> str:
     definition = turn.desk.agent(name).definition
+    if key == "symbols" and definition.config.symbols == "all":
+        return "all"
     value = getattr(definition if key in ("symbols", "require_source") else definition.config, key)
     return setting_text(value)
 

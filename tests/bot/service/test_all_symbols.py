@@ -182,3 +182,16 @@ async def test_a_tick_on_all_symbols_is_rerun_and_verified(world, start):
     same, excluded, unlisted = (one["content"] for one in world.model.requests[-1]["messages"][-1]["content"])
     assert "long queued" in same and "exclude_symbols" in excluded and "not live-enabled" in unlisted
     assert (await verify(home())).ok
+
+
+async def test_a_model_is_shown_the_price_of_a_coin_at_its_first_call(world, start):
+    running = await start(decider="claude")
+    await decided(running, "BNB long")
+    assert "| BNBUSDT | 600 |" in world.model.requests[0]["messages"][0]["content"][0]["text"]
+
+
+async def test_a_live_agents_change_to_all_is_put_to_the_owner_as_all(start):
+    running = await start(mode="live", symbols=["SOL"])
+    write_agent(mode="live", market="futures", symbols="all")
+    running.desk.refresh()
+    assert running.desk.unconfirmed["alpha"].changes == {"symbols": (("SOLUSDT",), "all")}
