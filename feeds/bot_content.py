@@ -6,6 +6,7 @@ from typing import Any
 from aiogram.types import Document, Message, PhotoSize, RichBlockPhoto
 
 from feeds.photos import IMAGE_TYPES, MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
+from feeds.struck import strike, strike_spans
 
 UNREADABLE = "[This post is in a format that could not be read.]"
 # Telegram keeps adding kinds of service message, so it is the kinds of post that are listed.
@@ -21,7 +22,9 @@ def is_post(message: Message) -> bool:
 
 def text_of(message: Message) -> str:
     if message.rich_message is None:
-        return message.text or message.caption or ""
+        entities = message.entities or message.caption_entities or ()
+        spans = [(entity.offset, entity.length) for entity in entities if entity.type == "strikethrough"]
+        return strike_spans(message.text or message.caption or "", spans)
     lines = _lines(message.rich_message.model_dump(exclude_none=True)["blocks"])
     text = "\n".join(line for line in lines if line.strip())
     return text or ("" if picture_of(message) else UNREADABLE)
@@ -57,4 +60,5 @@ def _inline(node: str | list[Any] | dict[str, Any]) -> str:
         return node
     if isinstance(node, list):
         return "".join(_inline(part) for part in node)
-    return _inline(node.get("text") or node.get("alternative_text") or node.get("expression") or "")
+    text = _inline(node.get("text") or node.get("alternative_text") or node.get("expression") or "")
+    return strike(text) if node.get("type") == "strikethrough" else text

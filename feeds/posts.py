@@ -41,6 +41,7 @@ class Message:
     album: str | None = None
     reply_to: int | None = None
     edited_at: datetime | None = None  # only orders versions that arrive out of turn
+    edit_hidden: bool = False  # the edit time is not the author's: a reaction moves it too
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from feeds.channels import Channels
 from feeds.errors import FeedError
 from feeds.photos import prepare_photo
 from feeds.posts import MAX_POST_CHARS, WINDOW, Change, Message, Post, thread_of
+from feeds.struck import unmarked
 
 # "BTC long" can be a new call an hour later. The same prices, digit for digit, are the same call all day.
 _REPOST_WITHOUT_PRICES = timedelta(minutes=10)
@@ -172,8 +173,8 @@ class PostStore:
         text = _readable(message.text)
         picture = self._picture(channel_id, message, known)
         before = _Picture.of(known)
-        same_text = known is not None and known["text"] == text
-        if known and same_text and picture == before and _edit_order(message, known) == 0:
+        same_text = known is not None and (known["text"] == text or _only_gains_strokes(message, known))
+        if known and known["text"] == text and picture == before and _edit_order(message, known) == 0:
             return None
         number = known["post_number"] if known else self._post_number(channel_id, message)
         # Written even when the content is the same: the edit time keeps older copies out.
@@ -282,7 +283,13 @@ def _readable(text: str) -> str:
 
 
 def _has_prices(text: str) -> bool:
-    return len(_NUMBER.findall(text)) >= 2
+    return len(_NUMBER.findall(unmarked(text))) >= 2
+
+
+def _only_gains_strokes(message: Message, known: Row) -> bool:
+    """Older homes hold posts without their strike-through. To see it now is no edit by the author."""
+    is_unedited = message.edit_hidden or _edit_order(message, known) == 0
+    return is_unedited and unmarked(message.text) == known["text"]
 
 
 def _edit_order(message: Message, known: Row) -> int:

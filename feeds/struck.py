@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+STRIKE_TAGS = ("s", "del", "strike")  # in HTML
 _STROKE = "\u0336"
 _STRUCK = re.compile("(?:.?[\u0335\u0336])+")
 

@@ -9,6 +9,7 @@ from telethon import types
 
 from feeds.photos import IMAGE_TYPES, MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
 from feeds.posts import Channel, Message, marked_id
+from feeds.struck import strike, strike_spans
 
 Raw: TypeAlias = Any  # a Telethon message, service messages included
 
@@ -40,6 +41,7 @@ def to_message(raw: Raw, photo: bytes | None = None) -> Message:
         album=str(raw.grouped_id) if raw.grouped_id else None,
         reply_to=parent_number(raw),
         edited_at=raw.edit_date,
+        edit_hidden=bool(raw.edit_hide),
     )
 
 
@@ -93,7 +95,8 @@ def _image_file(document: Any) -> Picture | None:
 
 def _text(raw: Raw) -> str:
     if raw.message or not raw.rich_message:
-        return raw.message or ""
+        struck = (one for one in raw.entities or () if isinstance(one, types.MessageEntityStrike))
+        return strike_spans(raw.message or "", [(one.offset, one.length) for one in struck])
     text = _rich_text(raw.rich_message)
     return f"{text}\n[The rest of this post was not read.]" if raw.rich_message.part else text
 
@@ -106,4 +109,5 @@ def _rich_text(node: Any) -> str:
         value = getattr(node, name, None)
         pieces.extend(map(_rich_text, value if isinstance(value, list) else [value]))
     joints = {types.TextConcat: "", types.PageTableRow: " | "}
-    return joints.get(type(node), "\n").join(filter(None, pieces))
+    text = joints.get(type(node), "\n").join(filter(None, pieces))
+    return strike(text) if isinstance(node, types.TextStrike) else text

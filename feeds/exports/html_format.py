@@ -11,6 +11,7 @@ from feeds.errors import FeedError
 from feeds.exports.export import Entry, Export, assemble
 from feeds.exports.times import LocalTimes, parse_offset
 from feeds.posts import Channel, Message, marked_id
+from feeds.struck import STRIKE_TAGS, strike
 
 _MESSAGE_ID = re.compile(r"message(-?\d{1,18})")
 _REPLY_IN_THIS_CHAT = re.compile(r"(?:messages\d*\.html)?#go_to_message(\d{1,10})")
@@ -42,6 +43,7 @@ class Page(HTMLParser):
         self._divs: list[list[str]] = []  # the classes of each open div
         self._text: list[str] | None = None  # where characters go, inside a div.text
         self._text_depth = 0
+        self._strikes = 0  # how many elements that strike their text are open
         self.feed(text)
 
     @property
@@ -54,6 +56,7 @@ class Page(HTMLParser):
         if tag == "div":
             self._divs.append(classes)
         if self._text is not None:
+            self._strikes += tag in STRIKE_TAGS
             within_line = self._text and not self._text[-1].endswith("\n")
             if tag == "br" or (tag in _LINE_ELEMENTS and within_line):
                 self._text.append("\n")
@@ -63,9 +66,11 @@ class Page(HTMLParser):
             self._link(self._block, classes, values.get("href", ""))
 
     def handle_endtag(self, tag: str) -> None:
-        if tag == "div" and self._divs:
+        if tag in STRIKE_TAGS and self._strikes:
+            self._strikes -= 1
+        elif tag == "div" and self._divs:
             if len(self._divs) == self._text_depth:
-                self._text = None
+                self._text, self._strikes = None, 0
             classes = self._divs.pop()
             if "message" in classes:
                 self._block = None
@@ -78,7 +83,7 @@ class Page(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if self._text is not None and (written := _LAYOUT.sub(" ", data)):
-            self._text.append(written)
+            self._text.append(strike(written) if self._strikes else written)
 
     def _open_div(self, classes: list[str], values: dict[str, str]) -> None:
         block = self._block

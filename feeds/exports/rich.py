@@ -1,6 +1,8 @@
-"""Plain text from the formatted runs and rich blocks of a JSON export."""
+"""The text of the formatted runs and rich blocks of a JSON export."""
 
 from collections.abc import Iterator
+
+from feeds.struck import strike
 
 _TEXT_KEYS = ("title", "subtitle", "author", "text", "caption", "credit")
 _BLOCK_KEYS = ("block", "blocks", "items", "rows")
@@ -13,9 +15,9 @@ def inline_text(node: object) -> str:
         return "".join(map(inline_text, node))
     if not isinstance(node, dict):
         return ""
-    if "text" in node:
-        return inline_text(node["text"])
-    return "".join(inline_text(value) for value in node.values() if isinstance(value, list))
+    parts = node["text"] if "text" in node else [value for value in node.values() if isinstance(value, list)]
+    text = inline_text(parts)
+    return strike(text) if node.get("type") in ("strikethrough", "strike") else text
 
 
 def rich_text(rich_message: object) -> str:

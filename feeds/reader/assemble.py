@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from feeds.reader.actions import read_actions
 from feeds.reader.blocks import split_blocks, subject
 from feeds.reader.coins import coin_of
 from feeds.reader.entries import is_terse, read_entries
@@ -13,8 +14,9 @@ from feeds.reader.levels import collect_levels
 from feeds.reader.reading import Action, Call, Reading
 from feeds.reader.reports import is_update, reports_outcome
 from feeds.reader.reversals import find_reversal
-from feeds.reader.tokens import Token, has
+from feeds.reader.tokens import Token, has, says
 from feeds.reader.vocabulary import ANY_SIDES, Role, Side
+from feeds.struck import standing, unmarked
 
 _OPPOSITE: dict[Side, Side] = {"long": "short", "short": "long"}
 _LONGEST_SHARED_EXIT = 60  # tokens
@@ -33,18 +35,16 @@ def read(
     """
     sought = " ".join(coin_of(symbol).lower() for symbol in held)
     tokens = label(text, aliases, sought)
-    parent = None if reply_to_text is None else _trades_in(label(reply_to_text, aliases, sought))
-    reading = _read(tokens, parent, is_reply=bool(reply_to_text))
-    if reading.entries and may_hide_a_denial(tokens):
-        return Reading("noise")
-    named = {token.symbol for token in tokens}
-    cancels = [Action("cancel_entries", symbol if symbol in named else None) for symbol in reading.cancels]
-    return replace(reading, actions=tuple(cancels))
+    # A call that is struck out still tells which trade the rest is about.
+    earlier = text if reply_to_text is None and standing(text) != text else reply_to_text
+    parent = None if earlier is None else _trades_in(label(unmarked(earlier), aliases, sought))
+    reading = _read_whole(tokens, parent, is_reply=bool(reply_to_text))
+    return Reading("noise") if reading.entries and may_hide_a_denial(tokens) else reading
 
 
 def calls_in(text: str, aliases: Mapping[str, str] | None = None) -> tuple[Call, ...]:
     """The entries of a post, taking on trust the words in a language that the reader does not know."""
-    return _read(label(text, aliases), None, is_reply=False).entries
+    return _read_whole(label(text, aliases), None, is_reply=False).entries
 
 
 def prices_for(text: str, symbol: str, aliases: Mapping[str, str] | None = None) -> Call | None:
@@ -68,6 +68,57 @@ def prices_for(text: str, symbol: str, aliases: Mapping[str, str] | None = None)
 
 def names_a_coin(text: str, aliases: Mapping[str, str] | None = None) -> bool:
     return any(token.sign for token in label(text, aliases))
+
+
+def _read_whole(tokens: list[Token], parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
+    reading = _read(tokens, parent, is_reply=is_reply)
+    actions = read_actions(tokens, parent, is_call=bool(reading.entries))
+    if not reading.exits and all(_only_names_the_trade(call, actions, tokens) for call in reading.entries):
+        reading = Reading("update") if actions and reading.kind != "exit" else reading
+    # What is said of a trade that the post opens is advice, and of one that it closes is too late.
+    settled = {
+        coin_of(call.symbol)
+        for call in (*reading.calls, *reading.closes)
+        if call.symbol not in reading.cancels
+    }
+    leaves = (
+        reading.kind == "exit" and not reading.cancels and not reading.cancels_all and not _cancels(tokens)
+    )
+    standing_actions = [
+        one
+        for one in actions
+        if not reading.closes_all
+        and (coin_of(one.symbol) not in settled if one.symbol else not (settled or leaves))
+    ]
+    return replace(reading, actions=(*_cancel_actions(reading, tokens), *standing_actions))
+
+
+def _only_names_the_trade(call: Call, actions: list[Action], tokens: list[Token]) -> bool:
+    """As "BTC long" does in "BTC long, stop to entry"."""
+    own = [one for one in actions if one.symbol == call.symbol]
+    levels = {level for one in own for level in (one.stop, *one.targets)}
+    is_explained = levels >= {*filter(None, [call.stop]), *call.targets, *call.entry}
+    return bool(own) and is_explained and not says(tokens, "opening")
+
+
+def _cancels(tokens: list[Token]) -> bool:
+    """Whether the post withdraws an entry that it does not name, and closes nothing."""
+    exits = _orders(split_blocks(tokens), terse=False, is_reply=True)[1]
+    return bool(exits) and all(order.cancels for order in exits)
+
+
+def _cancel_actions(reading: Reading, tokens: list[Token]) -> list[Action]:
+    named = {token.symbol for token in tokens}
+    sides = {call.symbol: call.side for call in reading.exits if has(tokens, *ANY_SIDES)}
+    actions = [
+        Action("cancel_entries", one if one in named else None, sides.get(one)) for one in reading.cancels
+    ]
+    if reading.cancels_all:
+        actions.append(
+            Action("cancel_entries", side=reading.cancels_all[0] if len(reading.cancels_all) == 1 else None)
+        )
+    is_nameless = reading.kind == "exit" and not (actions or reading.calls or reading.closes_all)
+    return [Action("cancel_entries")] if is_nameless and _cancels(tokens) else actions
 
 
 def _read(tokens: list[Token], parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
@@ -190,7 +241,7 @@ def _is_recap(block: list[Token]) -> bool:
 def _trades_in(tokens: list[Token]) -> dict[str, Call]:
     """The trades that a replied-to post is about, by coin. It may itself be an update."""
     blocks = split_blocks(tokens)
-    calls = [Call(call.symbol, call.side) for call in _orders(blocks, terse=True, is_reply=False)[0]]
+    calls = _orders(blocks, terse=True, is_reply=False)[0]
     calls = calls or [Call(coin.symbol, None) for coin in map(subject, blocks) if coin and coin.sign]
     return {coin_of(call.symbol): call for call in calls}
 

@@ -9,7 +9,7 @@ from feeds.reader.reading import Call
 from feeds.reader.reports import reports_outcome
 from feeds.reader.timing import is_at_market, is_breakout
 from feeds.reader.tokens import Sign, Token, at, has, lines, says
-from feeds.reader.vocabulary import ANY_SIDES, CLOSES, LABELS, SIDES, Role, Side, word_set
+from feeds.reader.vocabulary import ANY_SIDES, CLOSES, LABELS, SIDES, Role, Side
 
 _NOT_IN_A_PLAIN_CALL = frozenset((*CLOSES, Role.MANAGE, Role.RESULT, Role.GAIN, Role.PAST, Role.NEGATION))
 _MOST_PROSE_AROUND_A_PLAIN_CALL = 25
@@ -24,7 +24,7 @@ def read_entries(block: list[Token], *, is_terse: bool) -> list[Call]:
         return []
     block = without_boasts(block, coin)
     levels = collect_levels(block, coin.symbol)
-    if reports_outcome(block, levels) or _is_analysis(block, levels):
+    if reports_outcome(block, levels) or _is_analysis(block, levels) or _says_stay_out(block):
         return []
     if levels.count >= 2 or len(levels.labelled) >= 2:
         side = None if _is_amendment(block, coin, levels) else _side_of_full_call(block, levels)
@@ -54,6 +54,18 @@ def _is_analysis(block: list[Token], levels: Levels) -> bool:
     return says(block, "review") or (is_bare_zone and _prose(block) > _MOST_PROSE_AROUND_A_BARE_ZONE)
 
 
+def _says_stay_out(block: list[Token]) -> bool:
+    """A bare "do not enter". With a price or a condition it only limits the call."""
+    bare = (Role.NEGATION, Role.FILLER, Role.MARK, Role.BREAK, Role.HOLDING, Role.LINK, Role.COIN, *ANY_SIDES)
+    warnings = [place for place, token in enumerate(block) if says([token], "staying_out")][:3]
+    return any(
+        block[place].clause.roles <= set(bare)
+        and not block[place].clause.doubted
+        and not any(says(block[place].clause.tokens, key) for key in ("market", "above", "below", "all"))
+        for place in warnings
+    )
+
+
 def _is_announced(block: list[Token]) -> bool:
     """For "in 5 minutes" or "at 18:00"."""
     return any(
@@ -66,6 +78,8 @@ def _is_withheld(block: list[Token], index: int, *, hedges_count: bool = True) -
     """Whether the word is denied, in the past, or hangs on a condition."""
     clause = block[index].clause
     if has(clause.within(block[max(index - 5, 0) : index]), Role.NEGATION, Role.PAST):
+        return True
+    if says(clause.within(block[index : index + 4]), "postposed"):
         return True
     return clause.doubted if hedges_count else clause.conditional
 
@@ -167,7 +181,7 @@ def _shows_a_target_met(block: list[Token], levels: Levels) -> bool:
 def _compares_with_now(block: list[Token], levels: Levels) -> bool:
     """As in "bought at 120, now 160"."""
     later = block[levels.start :] if levels.entry else []
-    return any(a.text.lower() in word_set("present") and b.role is Role.NUMBER for a, b in pairwise(later))
+    return any(says([a], "present") and b.role is Role.NUMBER for a, b in pairwise(later))
 
 
 def _is_about_a_share(word: Token, levels: Levels) -> bool:

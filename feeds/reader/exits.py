@@ -14,7 +14,7 @@ from feeds.reader.cancels import (
     says_leave,
 )
 from feeds.reader.tokens import Clause, Sign, Token, at, has, says
-from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, Role, Side, word_set
+from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, Role, Side
 
 _NOT_IN_AN_EXIT = frozenset(
     (Role.NEGATION, Role.PART, Role.TARGET, Role.STOP, Role.RECAP, Role.PROSE, Role.PROMO, Role.FOREIGN)
@@ -33,8 +33,7 @@ class Exit:
 
 
 def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
-    if any(_moves_the_stop(token.clause) for token in block):
-        return None  # so some of the trade runs on
+    runs_on = any(_moves_the_stop(token.clause) for token in block)  # so only a cancel can be meant
     lists_targets = has(block, Role.TARGET)
     was_stopped = any(token.role is Role.RESULT and Role.STOP in token.clause.roles for token in block)
     seen: Clause | None = None
@@ -43,6 +42,8 @@ def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
         if token.role not in CLOSES or clause is seen:
             continue
         seen = clause
+        if runs_on and not only_withdraws(block, index):
+            continue
         if lists_targets and token.role is Role.CLOSE and Role.NUMBER in clause.roles:
             continue
         if not (was_stopped and token.role is Role.CLOSED) and _is_exit(block, index, is_reply=is_reply):
@@ -115,12 +116,17 @@ def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
     obstacles = clause.roles & _NOT_IN_AN_EXIT
     if token.cancels and obstacles <= {Role.NEGATION} and is_for_the_unfilled(block, index):
         return True
+    denials = [word for word in words if word.role is Role.NEGATION]
+    if token.cancels and denials and all(says([word], "missed") for word in denials):
+        obstacles -= {Role.NEGATION}  # "it did not fill and is cancelled"
     if obstacles or _closes_a_share(block, index) or any(word.is_unread for word in words):
         return False
     if _is_put_off(block, index):  # in "cancel, if you are in close" the condition is the next verb's
         return token.cancels and not clause.doubted and is_for_holders(block, index)
     if token.is_han:
         return clause.prose <= 2.5
+    if token.role is Role.CLOSED and not token.cancels and _is_history(words):
+        return False
     before, after = at(block, index - 1), at(block, index + 1)
     # "4H close" and "Close: 64,200" describe a candle, as does "BTC closed the week higher".
     if before.role is Role.AMOUNT or (after.text == ":" and at(block, index + 2).role is not Role.COIN):
@@ -132,6 +138,12 @@ def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
     if has(clause.within(block[max(index - 3, 0) : index + 2]), Role.WORD):
         return clause.prose <= 1 and clause.has(Role.HOLDING, *ANY_SIDES)
     return clause.prose <= (2 if is_reply or clause.has(*_NAMES_A_TRADE) else 0)
+
+
+def _is_history(words: list[Token]) -> bool:
+    """As "closed the long yesterday" is, and "closed yesterday's long" is not."""
+    dates = (place for place, word in enumerate(words) if says([word], "bygone"))
+    return any(not (place and at(words, place + 1).role in _NAMES_A_TRADE) for place in dates)
 
 
 def _is_put_off(block: list[Token], index: int) -> bool:
@@ -152,7 +164,7 @@ def _closes_a_share(block: list[Token], index: int) -> bool:
     for place in range(index - 2, index + 5):
         token, before = at(block, place), at(block, place - 1)
         if token.role is Role.PERCENT and token.clause is block[index].clause and token.text != "100":
-            is_outcome = before.text in ("+", "-") or before.text.lower() in word_set("outcome")
+            is_outcome = before.text in ("+", "-") or says([before], "outcome")
             if not is_outcome:
                 return True
     return False

@@ -1,28 +1,34 @@
 """Gives each token its role."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cache, lru_cache
+from operator import itemgetter
 
 from feeds.reader.coins import find_coins, join_han_tickers, split_pair
-from feeds.reader.languages import mark_unread
+from feeds.reader.languages import language_of, mark_unread
+from feeds.reader.lexicon import Meaning, lexicon, phrases_in
 from feeds.reader.normalise import normalise
 from feeds.reader.numbers import label_numbers, spelled_at
 from feeds.reader.tokens import Sign, Token, at, group_clauses, has, says, tokenise
-from feeds.reader.vocabulary import LABELS, TRADE_WORDS, Phrases, Role, listed, word_file
+from feeds.reader.vocabulary import LABELS, TRADE_WORDS, Phrases, Role, coin_list, listed, word_file
+from feeds.struck import standing
+
+_NO_SENSES: frozenset[str] = frozenset()
+_COIN = Meaning(Role.COIN, _NO_SENSES)
 
 
 def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> list[Token]:
     """`sought` holds tickers, in lower case and between spaces, to look out for even if they are unknown."""
     tickers = sought.split()
     names = {ticker: ticker for ticker in tickers if not ticker.isascii()} | dict(aliases or {})
-    tokens = label_numbers(tokenise(normalise(text) + "\n"), _phrases("unit"), _phrases("month"))
-    tokens = _join_phrases(tokens, _aliases(tuple(names.items())))
+    tokens, language = _cut(text)
+    tokens = _join_phrases(tokens, language, _aliases(tuple(names.items())))
     for index, token in enumerate(tokens):
         if len(token.text) == 1 and not _holds_alone(tokens, index):
             token.role = Role.WORD
     tokens = find_coins(join_han_tickers(tokens), sought)
-    mark_unread(tokens, text)
+    mark_unread(tokens, standing(text), language)
     _read_additions(tokens)
     group_clauses(tokens)
     return tokens
@@ -30,8 +36,15 @@ def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> lis
 
 def numbers_in(text: str) -> frozenset[Decimal]:
     """Every number that stands in a post. Digits that can be read in two ways, as 2,450 can, give both."""
-    tokens = label_numbers(tokenise(normalise(text)), _phrases("unit"), _phrases("month"))
+    tokens, _ = _cut(text)
     return frozenset(number for index in range(len(tokens)) for number in spelled_at(tokens, index))
+
+
+def _cut(text: str) -> tuple[list[Token], str | None]:
+    plain = normalise(text)
+    language = language_of(text, plain)
+    tokens = tokenise(lexicon(language).respell(plain) + "\n")
+    return label_numbers(tokens, _measures("unit", language), _measures("month", language)), language
 
 
 def _read_additions(tokens: list[Token]) -> None:
@@ -56,20 +69,29 @@ def _holds_alone(tokens: list[Token], index: int) -> bool:
     return not any(near.role is Role.WORD and near.is_han and not gap for near, gap in pairs)
 
 
-def _join_phrases(tokens: list[Token], aliases: Phrases[str]) -> list[Token]:
+def _join_phrases(tokens: list[Token], language: str | None, aliases: Phrases[str]) -> list[Token]:
     words = [token.text.lower() for token in tokens]
-    roles, nicknames = _phrases(*Role, "cancel"), _nicknames()
+    shared, own = lexicon(None), lexicon(language)
+    roots = [own.root(word) for word in words] if language else words
     joined, index = [], 0
     while index < len(tokens):
         token, length = tokens[index], 1
         if token.role in (Role.WORD, Role.NUMBER):
-            length, role = roles.match(words, index)
-            for names in (nicknames, aliases):
+            length, meaning = shared.roles.match(words, index)
+            if language and not _is_plainly_a_ticker(tokens, index):
+                size, own_meaning = max(
+                    own.roles.match(words, index), own.roles.match(roots, index), key=itemgetter(0)
+                )
+                if size > length or (size and size == length and roots[index] in own.lone_words):
+                    length, meaning = size, own_meaning
+            for names in (_nicknames(), aliases):
                 size, symbol = names.match(words, index)
                 if symbol and size >= length:
-                    length, role, token.symbol, token.sign = size, Role.COIN, symbol, Sign.KNOWN
-            token.cancels = role == "cancel"
-            token.role = Role.CLOSED if token.cancels else Role(role or token.role)
+                    length, meaning, token.symbol, token.sign = size, _COIN, symbol, Sign.KNOWN
+            token.senses = shared.sets.get("".join(words[index : index + (length or 1)]), _NO_SENSES)
+            if meaning:
+                token.role, token.senses = meaning.role, token.senses | meaning.senses
+            token.cancels = "cancel" in token.senses
             if length > 1:
                 token.text = " ".join(part.text for part in tokens[index : index + length])
         joined.append(token)
@@ -77,29 +99,33 @@ def _join_phrases(tokens: list[Token], aliases: Phrases[str]) -> list[Token]:
     return joined
 
 
-def _learn(phrases: Phrases[str], comma_list: str, meaning: str) -> None:
-    for phrase in filter(None, map(str.strip, comma_list.split(","))):
-        if phrase.endswith("*"):
-            phrases.stems[phrase[:-1]] = meaning
-        else:
-            phrases.add([token.text for token in tokenise(phrase)], meaning)
+def _is_plainly_a_ticker(tokens: list[Token], index: int) -> bool:
+    """Then it is no word of the post's language, whatever it begins or ends with."""
+    token, word = tokens[index], tokens[index].text.lower()
+    is_paired = word.endswith("usdt") or (at(tokens, index + 1).text, at(tokens, index + 2).text) == (
+        "/",
+        "USDT",
+    )
+    return is_paired or word in coin_list("known") or (at(tokens, index - 1).text == "$" and not token.gap)
+
+
+def _phrases(comma_lists: Iterable[tuple[str, str]]) -> Phrases[str]:
+    phrases: Phrases[str] = Phrases()
+    for meaning, comma_list in comma_lists:
+        for words in phrases_in(comma_list):
+            phrases.add(words, meaning)
+    return phrases
 
 
 @cache
-def _phrases(*keys: str) -> Phrases[str]:
-    phrases: Phrases[str] = Phrases()
-    for key in keys:
-        for comma_list in listed(key):
-            _learn(phrases, comma_list, key)
-    return phrases
+def _measures(key: str, language: str | None) -> Phrases[str]:
+    own = word_file(language).get(key, "") if language else ""
+    return _phrases((key, comma_list) for comma_list in (*listed(key), own))
 
 
 @cache
 def _nicknames() -> Phrases[str]:
-    phrases: Phrases[str] = Phrases()
-    for ticker, comma_list in word_file("coins")["nicknames"].items():
-        _learn(phrases, comma_list, ticker + "USDT")
-    return phrases
+    return _phrases((ticker + "USDT", names) for ticker, names in word_file("coins")["nicknames"].items())
 
 
 @lru_cache(maxsize=64)

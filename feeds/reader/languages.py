@@ -1,31 +1,66 @@
-"""Finds the words of a language whose denials and reports the reader does not know."""
+"""Notices a post's language, and the words of one whose denials and reports the reader does not know."""
 
 import re
 import unicodedata
-from functools import cache, lru_cache
+from collections import Counter
+from functools import lru_cache
 
+from feeds.reader.lexicon import lexicon
 from feeds.reader.normalise import normalise
 from feeds.reader.tokens import Sign, Token, has, lines, tokenise
-from feeds.reader.vocabulary import ANY_SIDES, LABELS, Role, coin_list, word_file, word_set
+from feeds.reader.vocabulary import ANY_SIDES, READ_WHEN_NOTICED, Role, coin_list, word_set
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_SPELLED = re.compile(r"(?<![#$\w])(?:[a-z]{2,30}|[\u0621-\u06ff]{2,30})\b")
 _KNOWN_SCRIPTS = re.compile("[a-z0-9'а-я\u3400-\u9fff]+")
+_ARABIC_SCRIPT = re.compile("[\u0621-\u064aپچژگڤ]+")
 _TELLING_LETTER = re.compile(r"LATIN .* (?:WITH|DOTLESS|SHARP)|CYRILLIC .*(?:UKRAINIAN| YI$)")
 _VALUES = ({Role.COIN}, {Role.NUMBER, Role.AMOUNT}, set(ANY_SIDES))
+_BY_SCRIPT = {True: READ_WHEN_NOTICED[:3], False: READ_WHEN_NOTICED[3:]}  # by whether it is Latin
 
 
-def mark_unread(tokens: list[Token], text: str) -> None:
-    """Script, accents or a telling word give a line away. A label in such a language gives the post away."""
-    accented = " ".join(word for word in _WORD.findall(text) if any(map(_is_telling_letter, word)))
+def language_of(text: str, plain: str) -> str | None:
+    """The language that knows most of the post's words, unless English has as many. Letters break a tie."""
+    words = set(_SPELLED.findall(plain.lower()))
+    votes = Counter(language for word in words for language in _languages_with(word))
+    english = len(words & word_set("english"))
+    likely = [name for name in READ_WHEN_NOTICED if votes[name] > english * (name in _BY_SCRIPT[True])]
+    letters = set(text)
+    return max(likely, key=lambda name: (votes[name], len(letters & _letters(name))), default=None)
+
+
+@lru_cache(maxsize=8192)
+def _languages_with(word: str) -> tuple[str, ...]:
+    if word in lexicon(None).lone_words or any(
+        word in coin_list(name) for name in ("known", "wordlike", "common")
+    ):
+        return ()
+
+    def knows(language: str) -> bool:
+        own = lexicon(language)
+        return bool(own.root(word) in own.lone_words or own.roles.by_stem(word) or own.roles.by_ending(word))
+
+    return tuple(filter(knows, _BY_SCRIPT[word.isascii()]))
+
+
+def _letters(language: str | None) -> set[str]:
+    letters = lexicon(language).forms.get("letters", "")
+    return set(letters + letters.upper())
+
+
+def mark_unread(tokens: list[Token], text: str, language: str | None) -> None:
+    """Script, accents or a telling word give a line away, unless they are those of the post's language."""
+    strange = set(filter(_is_telling_letter, set(text))) - _letters(language)
+    accented = " ".join(word for word in _WORD.findall(text) if not strange.isdisjoint(word))
     telling = word_set("telling") | {token.text.lower() for token in tokenise(normalise(accented))}
-    is_labelled = any(token.role in LABELS and token.text.lower() in _foreign_labels() for token in tokens)
     for token in tokens:
         if token.role is Role.COIN and token.sign <= Sign.CAPITALS and token.text.lower() in telling:
             token.role, token.sign, token.symbol = Role.WORD, Sign.NONE, ""  # shouted, and no ticker
+    scripts = (_KNOWN_SCRIPTS, _ARABIC_SCRIPT) if language in _BY_SCRIPT[False] else (_KNOWN_SCRIPTS,)
     for line in lines(tokens):
         unknown = [token for token in line if _is_unknown(token)]
         words = [token.text.lower() for token in unknown]
-        if is_labelled or any(word in telling or not _KNOWN_SCRIPTS.fullmatch(word) for word in words):
+        if any(word in telling or not any(script.fullmatch(word) for script in scripts) for word in words):
             for token in unknown:
                 token.is_unread = True
 
@@ -51,8 +86,3 @@ def _is_unknown(token: Token) -> bool:
 @lru_cache(maxsize=4096)
 def _is_telling_letter(letter: str) -> bool:
     return bool(_TELLING_LETTER.match(unicodedata.name(letter, "")))
-
-
-@cache
-def _foreign_labels() -> frozenset[str]:
-    return frozenset(word.strip() for label in LABELS for word in word_file("other")[label].split(","))

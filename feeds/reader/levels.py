@@ -6,11 +6,12 @@ from statistics import median_low
 
 from feeds.reader.coins import coin_of
 from feeds.reader.numbers import Prices, readings, settle
-from feeds.reader.tokens import Token, at
+from feeds.reader.tokens import Token, at, says
 from feeds.reader.vocabulary import ANY_SIDES, LABELS, SIDES, Role, Side, word_file
 
 _USUAL_PRICE = 3
 _MOST_NUMBERS = 60
+_LONGEST_ROW = 20  # tokens
 _EXITS = (Role.TARGET, Role.STOP)
 _STRANGE = (
     Role.WORD,
@@ -201,8 +202,19 @@ def _label_behind(tokens: list[Token], index: int) -> Role | None:
     """As in "150 entry, 146 stop"."""
     label, beyond = at(tokens, index + 1), at(tokens, index + 2)
     ends_clause = beyond.role is Role.BREAK or beyond.text in (",", ".")
-    is_only_label = len(label.clause.roles.intersection(LABELS)) == 1
-    return label.role if label.role in LABELS and ends_clause and is_only_label else None
+    if label.role not in LABELS:
+        return None
+    if len(label.clause.roles.intersection(LABELS)) == 1:
+        return label.role if ends_clause or (says([beyond], "setting") and not beyond.is_han) else None
+    # With several labels in a row, each must follow a price and the last must have none of its own.
+    words = label.clause.tokens[:_LONGEST_ROW]
+    places = [place for place, word in enumerate(words) if word.role in LABELS]
+    trail = all(at(words, place - 1).role is Role.NUMBER for place in places)
+    is_last_bare = places and not any(
+        word.role is Role.NUMBER or word.text == ":" for word in words[places[-1] :]
+    )
+    is_whole = len(words) < _LONGEST_ROW and at(words, len(words) - 2).role in (*LABELS, Role.FILLER)
+    return label.role if trail and is_last_bare and is_whole and len(places) > 2 else None
 
 
 def _ticks_a_price(tokens: list[Token], index: int) -> bool:
@@ -221,11 +233,15 @@ def _with_thousands(prices: list[tuple[Role, Decimal]]) -> list[tuple[Role, Deci
     ]
 
 
+def rough_price(symbol: str) -> float:
+    magnitudes = word_file("coins")["magnitudes"] if symbol.endswith("USDT") else {}
+    return float(magnitudes.get(coin_of(symbol), _USUAL_PRICE))
+
+
 def collect_levels(tokens: list[Token], symbol: str) -> Levels:
     scanner = _Scanner(tokens)
     scanner.scan()
-    magnitudes = word_file("coins")["magnitudes"] if symbol.endswith("USDT") else {}
-    settled = settle([options for _, options in scanner.found], magnitudes.get(coin_of(symbol), _USUAL_PRICE))
+    settled = settle([options for _, options in scanner.found], rough_price(symbol))
     prices = [(label, price) for (label, _), run in zip(scanner.found, settled, strict=True) for price in run]
     prices = _with_thousands(prices)
     levels = scanner.levels

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from fractions import Fraction
 from functools import cache, lru_cache
 
 from feeds.reader.vocabulary import coin_list, word_file
@@ -21,22 +22,39 @@ _RUN_TOGETHER = re.compile(
     r"(?<=[A-Z]{3})(?=[A-Z][a-z]{3})|(?<=[0-9][xX])(?=[A-Z][A-Za-z])|(?:(?<=\bLONG)|(?<=\bSHORT))(?=LEV|ENTRY)"
 )
 _FRACTION = re.compile(r"(?<![\w./:])(?:1/[234]|2/3|3/4)(?![\w./])")
+_PERCENT_FIRST = re.compile(r"(?<![0-9])(?:(?<![0-9] )% |%)([0-9]+(?:[.,-][0-9]+)?)")  # Turkish writes %50
 _BARE_POINT = re.compile(r"(?<=[ :$@])\.(?=[0-9])")
 # Chinese punctuation is never a decimal point or a thousands separator.
 _SPACED = {"，": ", ", "、": ", ", "。": ". ", "\r": "\n", "\u2028": "\n", "\t": "  ", "🔟": " 10) "}
-_SPACED |= {"،": ", ", "؛": "; ", "؟": "?", "٪": "%", "٫": ".", "٬": ","}
+_SPACED |= {
+    "،": ", ",
+    "؛": "; ",
+    "؟": "?",
+    "٪": "%",
+    "٫": ".",
+    "٬": ",",
+    "ـ": "",
+    "½": " 1/2 ",
+    "⅓": " 1/3 ",
+    "¼": " 1/4 ",
+}
 
 
 def normalise(text: str) -> str:
     text = _KEYCAP.sub(r" \1) ", standing(text).replace("\r\n", "\n"))
     text = _TIMES.sub("x", text)
     text = _SUBSCRIPT_ZEROS.sub(lambda match: "0" * unicodedata.digit(match[1]), text)
-    text = _UNUSUAL.sub(lambda match: _plain(match[0]), text)
-    text = _MARKUP.sub("", _ADDRESS.sub(" ", text))
-    text = _FRACTION.sub("50%", text)  # only that it is a share matters, not how large
+    text = _MARKUP.sub("", _ADDRESS.sub(" ", fold(text)))
+    text = _FRACTION.sub(lambda match: f"{round(100 * Fraction(match[0]))}%", text)
+    text = _PERCENT_FIRST.sub(r"\1%", text)
     if not text.isascii():
         text = _LETTERS.sub(lambda match: _one_script(match[0]), text)
     return _RUN_TOGETHER.sub("\n", _BARE_POINT.sub("0.", text))
+
+
+def fold(text: str) -> str:
+    """Without accents, and with one form of each letter, digit and mark."""
+    return _UNUSUAL.sub(lambda match: _plain(match[0]), text)
 
 
 @cache
@@ -53,7 +71,7 @@ def _lookalikes() -> tuple[dict[int, int], dict[int, int]]:
 @lru_cache(maxsize=4096)
 def _plain(character: str) -> str:
     """One character at a time, because normalising a long run of accents at once takes quadratic time."""
-    if folded := _SPACED.get(character) or _pairs("folded").get(character):
+    if (folded := _SPACED.get(character, _pairs("folded").get(character))) is not None:
         return folded
     category = unicodedata.category(character)
     if category in ("Mn", "Me", "Cf"):
@@ -66,7 +84,7 @@ def _plain(character: str) -> str:
         return fancy[1]
     letters = "".join(c for c in unicodedata.normalize("NFKD", character) if not unicodedata.combining(c))
     if len(letters) == 1 or letters == "...":
-        return letters
+        return _pairs("folded").get(letters, letters)
     return character if category == "Lo" else " "  # a Korean syllable is several letters
 
 

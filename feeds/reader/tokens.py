@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import groupby
 
-from feeds.reader.vocabulary import Role, coin_list, word_set
+from feeds.reader.vocabulary import Role, coin_list
 
 _HAN = "\u3400-\u9fff"
 _PIECE = re.compile(
@@ -69,6 +69,7 @@ class Token:
     cancels: bool = False  # it withdraws an order, which is not to leave a position
     is_unread: bool = False  # a word of a language that the reader does not know
     clause: Clause = field(default_factory=lambda: _NO_CLAUSE, repr=False, compare=False)
+    senses: frozenset[str] = frozenset()  # the keys that the vocabulary lists it under
 
     @property
     def is_han(self) -> bool:
@@ -145,10 +146,7 @@ def has(tokens: Iterable[Token], *roles: Role) -> bool:
 
 def says(tokens: Iterable[Token], key: str) -> bool:
     """Whether any of the words is listed in the vocabulary under `key`."""
-    return any(
-        (token.text.replace(" ", "") if token.is_han else token.text.lower()) in word_set(key)
-        for token in tokens
-    )
+    return any(key in token.senses for token in tokens)
 
 
 def group_clauses(tokens: list[Token]) -> None:

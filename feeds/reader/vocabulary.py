@@ -10,7 +10,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 Side = Literal["long", "short"]
 Meaning = TypeVar("Meaning")
-_LONGEST_STEM = 12
+_LONGEST_STEM = 14
+ALWAYS_READ = ("zh", "ru", "en")
+# These share a script with another, so a post is read with one of them at most. The first wins a tie.
+READ_WHEN_NOTICED = ("es", "pt", "tr", "ar", "fa")
 
 
 class Role(StrEnum):
@@ -75,27 +78,46 @@ class Phrases(Generic[Meaning]):
     meaning: Meaning | None = None
     following: dict[str, "Phrases[Meaning]"] = field(default_factory=dict)
     stems: dict[str, Meaning] = field(default_factory=dict)
+    endings: dict[str, Meaning] = field(default_factory=dict)
 
     def add(self, words: Sequence[str], meaning: Meaning) -> None:
-        node = self
-        for word in words:
+        """The last word may be a stem, as "abc*", and a lone word may be an ending, as "*xyz"."""
+        if not words:
+            return
+        node, last = self, words[-1]
+        for word in words[:-1]:
             node = node.following.setdefault(word, Phrases())
-        node.meaning = meaning
+        if last.startswith("*"):
+            self.endings[last[1:]] = meaning
+        elif last.endswith("*"):
+            node.stems[last[:-1]] = meaning
+        else:
+            node.following.setdefault(last, Phrases()).meaning = meaning
 
     def match(self, words: Sequence[str], start: int) -> tuple[int, Meaning | None]:
-        """The length and meaning of the longest phrase at `start`."""
+        """The length and meaning of the longest phrase at `start`. An ending outweighs a stem."""
         node, length, meaning = self, 0, None
         for index in range(start, len(words)):
-            if (child := node.following.get(words[index])) is None:
+            child = node.following.get(word := words[index])
+            found = child.meaning if child else None
+            if found is None and (ending := self.by_ending(word)) is not None:
+                found = ending if node is self else None
+            elif found is None:
+                found = node.by_stem(word)
+            if found is not None:
+                length, meaning = index - start + 1, found
+            if child is None:
                 break
             node = child
-            if node.meaning is not None:
-                length, meaning = index - start + 1, node.meaning
-        if not length and not (word := words[start]).isascii():
-            for size in range(min(len(word), _LONGEST_STEM), 2, -1):
-                if word[:size] in self.stems:
-                    return 1, self.stems[word[:size]]
         return length, meaning
+
+    def by_stem(self, word: str) -> Meaning | None:
+        sizes = range(min(len(word), _LONGEST_STEM), 1, -1) if self.stems else ()
+        return next((self.stems[word[:size]] for size in sizes if word[:size] in self.stems), None)
+
+    def by_ending(self, word: str) -> Meaning | None:
+        sizes = range(min(len(word) - 2, _LONGEST_STEM), 2, -1) if self.endings else ()
+        return next((self.endings[word[-size:]] for size in sizes if word[-size:] in self.endings), None)
 
 
 @cache
@@ -110,7 +132,7 @@ def coin_list(name: str) -> frozenset[str]:
 
 def listed(key: str) -> Iterable[str]:
     """The comma lists that the languages hold under one key."""
-    return (word_file(language).get(key, "") for language in ("other", "zh", "ru", "en"))
+    return (word_file(language).get(key, "") for language in ("other", *ALWAYS_READ))
 
 
 @cache

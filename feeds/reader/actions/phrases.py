@@ -1,0 +1,157 @@
+"""Cuts a post into phrases of one order each, and keeps those that are meant here and now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from feeds.reader.tokens import Token, at, has, says
+from feeds.reader.vocabulary import CLOSES, LABELS, Role
+
+_LONGEST = 40  # tokens in a phrase
+_HOLDERS_REACH = 6  # tokens from "if" to "in" in "if you are still in"
+_UNMEANT = (Role.CONDITION, Role.HEDGE)
+
+
+@dataclass(slots=True)
+class Phrase:
+    start: int
+    words: list[Token] = field(default_factory=list)
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.words)
+
+    @property
+    def prose(self) -> float:
+        return sum(word.prose for word in self.words if word.role is Role.WORD and not word.senses)
+
+    def has(self, *roles: Role) -> bool:
+        return has(self.words, *roles)
+
+    def says(self, *keys: str) -> bool:
+        return any(says(self.words, key) for key in keys)
+
+
+def takes(token: Token) -> bool:
+    """Whether it is a verb that closes a part of a trade when it is given a share."""
+    is_exit = token.role in (*CLOSES, Role.SELL) and not token.cancels
+    return is_exit or says([token], "taking") or says([token], "trimming")
+
+
+def meant_phrases(tokens: list[Token]) -> Iterator[Phrase]:
+    """Those that no question, condition, denial or date takes back."""
+    for sentence in _sentences(tokens):
+        if any(phrase.has(Role.QUESTION, Role.PROMO) or phrase.says("habit") for phrase in sentence):
+            continue
+        last = sentence[-1].words[0].clause
+        closing = [phrase for phrase in sentence if phrase.words[0].clause is last]
+        # In "close half, if it drops" the condition has no order of its own.
+        hangs = _sets_a_term(tokens, closing[0].start) or any(
+            _sets_a_term(tokens, index) for phrase in closing for index in range(phrase.start, phrase.end)
+        )
+        is_dated, denied = False, None
+        for phrase in sentence:
+            clause = phrase.words[0].clause
+            if any(_doubts(tokens, index) for index in range(phrase.start, phrase.end)) or _awaits(phrase):
+                break
+            is_dated = is_dated or phrase.has(Role.PAST)
+            denied = clause if phrase.has(Role.NEGATION) else denied
+            is_history = phrase.has(Role.PAST) or (is_dated and is_done(phrase))
+            is_put_off = hangs and (clause is last or not _has_an_order(closing))
+            if not (
+                is_history or is_put_off or clause is denied or any(one.is_unread for one in phrase.words)
+            ):
+                yield phrase
+
+
+def is_done(phrase: Phrase) -> bool:
+    return phrase.has(Role.CLOSED) or phrase.says("done")
+
+
+def _has_an_order(phrases: list[Phrase]) -> bool:
+    return any(takes(word) or says([word], "moving") for phrase in phrases for word in phrase.words)
+
+
+def _sets_a_term(tokens: list[Token], index: int) -> bool:
+    is_term = tokens[index].role is Role.CONDITION or says([tokens[index]], "sequel")
+    return is_term and _doubts(tokens, index)
+
+
+def _doubts(tokens: list[Token], index: int) -> bool:
+    """Not "you should", nor "if you are in", which holds for whoever has the trade."""
+    token = tokens[index]
+    if token.role not in _UNMEANT or says([token], "advice"):
+        return False
+    if not says([token], "whoever"):
+        return True
+    for place in range(index + 1, min(index + _HOLDERS_REACH, len(tokens))):
+        word = tokens[place]
+        if says([word], "inside"):
+            terms = word.clause.within(tokens[place + 1 : place + 3])
+            return (
+                has(terms, Role.NUMBER, Role.GAIN, Role.WORD) or says(terms, "above") or says(terms, "below")
+            )
+        if word.role not in (Role.FILLER, Role.LINK, Role.MANAGE):
+            break
+    return True
+
+
+def _awaits(phrase: Phrase) -> bool:
+    """As "at TP1" and "close half at 160" do, and all that follows them."""
+    if phrase.has(Role.RESULT, Role.CHECK, Role.STOP) or is_done(phrase):
+        return False
+    if phrase.says("present", "market", "ongoing", "moving", "fresh"):
+        return False
+    words = phrase.words
+    return any(
+        says([word], "upon") and has(words[place + 1 : place + 3], Role.TARGET, Role.NUMBER)
+        for place, word in enumerate(words)
+    )
+
+
+def _sentences(tokens: list[Token]) -> Iterator[list[Phrase]]:
+    """A line that ends in a colon or a comma runs on, and so does the list below it."""
+    sentence: list[Phrase] = []
+    is_list = False
+    for index, token in enumerate(tokens):
+        before = at(tokens, index - 1)
+        if not sentence or _begins_a_phrase(sentence[-1], tokens, index):
+            sentence.append(Phrase(index))
+        sentence[-1].words.append(token)
+        if token.role is Role.BREAK:
+            is_list = before.text == ":" or (is_list and before.role is not Role.BREAK)
+            is_over = not is_list and before.text != ","
+        else:
+            is_over = token.text in (".", "!", "?") and not is_list
+        if is_over or index == len(tokens) - 1:
+            # A line break or a full stop alone is no phrase.
+            if spoken := [
+                one for one in sentence if any(w.role not in (Role.BREAK, Role.MARK) for w in one.words)
+            ]:
+                yield spoken
+            sentence = []
+
+
+def _begins_a_phrase(phrase: Phrase, tokens: list[Token], index: int) -> bool:
+    token, before, after = tokens[index], tokens[index - 1], at(tokens, index + 1)
+    if token.clause is not before.clause or len(phrase.words) >= _LONGEST:
+        return True
+    if token.role is Role.JOINER or token.text in ("&", ";"):
+        return after.role not in (Role.NUMBER, Role.COIN)
+    sets_a_stop = phrase.has(Role.STOP) and (phrase.has(Role.NUMBER, Role.ENTRY) or phrase.says("breakeven"))
+    sets_a_stop = sets_a_stop or phrase.says("protecting")
+    takes_a_part = phrase.says("trimming") or (
+        phrase.has(Role.PART, Role.PERCENT) and any(map(takes, phrase.words))
+    )
+    reports = phrase.has(Role.RESULT, Role.CHECK) and phrase.has(*LABELS, Role.NUMBER, Role.PERCENT)
+    # "To entry the stop" is the order of words in Turkish.
+    if token.role is Role.ENTRY or says([token], "breakeven"):
+        return takes_a_part and after.role is Role.STOP
+    has_price = phrase.has(Role.NUMBER) and not phrase.has(Role.STOP) and before.role is not Role.TARGET
+    if token.role is Role.STOP or any(says([token], key) for key in ("moving", "protecting")):
+        has_price = has_price and (token.role is Role.STOP and phrase.has(Role.TARGET, Role.ENTRY))
+        return (takes_a_part or reports or has_price) and not (sets_a_stop and not reports)
+    if takes(token) or token.role in (Role.PART, Role.PERCENT):
+        return sets_a_stop or reports
+    is_priced = has(tokens[index + 1 : index + 4], Role.NUMBER) and not says([before], "upon")
+    starts_targets = is_priced and (token.role is Role.TARGET or says([token], "fresh"))
+    return starts_targets and (sets_a_stop or reports)
