@@ -79,7 +79,11 @@ def _is_withheld(block: list[Token], index: int, *, hedges_count: bool = True) -
     clause = block[index].clause
     if has(clause.within(block[max(index - 5, 0) : index]), Role.NEGATION, Role.PAST):
         return True
-    if says(clause.within(block[index : index + 4]), "postposed"):
+    if any(
+        says([word], "verb_last")
+        for word in clause.within(block[index : index + 4])
+        if word.role is Role.NEGATION
+    ):
         return True
     return clause.doubted if hedges_count else clause.conditional
 
@@ -216,6 +220,7 @@ def _call(block: list[Token], symbol: str, side: Side, levels: Levels) -> Call:
     stops = [price for price in levels.stops if middle is None or sign * price < middle]
     targets = {price for price in levels.targets if middle is None or sign * price > middle}
     nearest_first = sorted(targets, key=lambda price: sign * price)
+    entries = [price for price in levels.entry if not stops or sign * price > sign * stops[0]]
     breakout = is_breakout(block, side, levels)
     return Call(
         symbol,
@@ -223,7 +228,7 @@ def _call(block: list[Token], symbol: str, side: Side, levels: Levels) -> Call:
         tuple(entry),
         stops[0] if stops else None,
         tuple(nearest_first),
-        entries=tuple(dict.fromkeys(levels.entry)),
+        entries=tuple(dict.fromkeys(entries)),
         at_market=not breakout and is_at_market(block, levels),
         breakout=breakout,
     )

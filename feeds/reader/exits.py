@@ -1,6 +1,7 @@
 """Decides whether a block closes or cancels a trade in full."""
 
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Literal
 
 from feeds.reader.blocks import is_heading
@@ -13,12 +14,14 @@ from feeds.reader.cancels import (
     only_withdraws,
     says_leave,
 )
+from feeds.reader.numbers import readings
 from feeds.reader.tokens import Clause, Sign, Token, at, has, says
 from feeds.reader.vocabulary import ANY_SIDES, CLOSES, GLUE, Role, Side
 
 _NOT_IN_AN_EXIT = frozenset(
     (Role.NEGATION, Role.PART, Role.TARGET, Role.STOP, Role.RECAP, Role.PROSE, Role.PROMO, Role.FOREIGN)
 )
+SMALLEST_SHARE = 5  # below it, a percentage is how far the price went
 _IN_A_LIST = (Role.COIN, Role.JOINER, Role.BREAK, Role.CHECK, *ANY_SIDES, *GLUE)
 _NAMES_A_TRADE = (Role.COIN, Role.HOLDING, *ANY_SIDES)
 
@@ -114,6 +117,9 @@ def _is_exit(block: list[Token], index: int, *, is_reply: bool) -> bool:
     clause = token.clause
     words = clause_around(block, index)
     obstacles = clause.roles & _NOT_IN_AN_EXIT
+    own = list(takewhile(lambda word: word.role is not Role.JOINER, words))
+    if token in own and says(words[len(own) :], "moving") and only_withdraws(block, index):
+        obstacles &= {Role.NEGATION, *(word.role for word in own)}  # "cancel entry 2 and move the stop"
     if token.cancels and obstacles <= {Role.NEGATION} and is_for_the_unfilled(block, index):
         return True
     denials = [word for word in words if word.role is Role.NEGATION]
@@ -161,11 +167,14 @@ def _is_put_off(block: list[Token], index: int) -> bool:
 
 
 def _closes_a_share(block: list[Token], index: int) -> bool:
-    for place in range(index - 2, index + 5):
-        token, before = at(block, place), at(block, place - 1)
+    for place in range(index - 6, index + 5):
+        token, before, after = at(block, place), at(block, place - 1), at(block, place + 1)
         if token.role is Role.PERCENT and token.clause is block[index].clause and token.text != "100":
-            is_outcome = before.text in ("+", "-") or says([before], "outcome")
-            if not is_outcome:
+            is_outcome = (
+                before.text in ("+", "-") or says([before], "outcome") or says([after], "outcome_behind")
+            )
+            is_slight = any(prices[0] < SMALLEST_SHARE for prices in readings(token.text))
+            if not (is_outcome or (is_slight and not token.clause.prose and block[index].role is Role.CLOSE)):
                 return True
     return False
 

@@ -39,7 +39,8 @@ class Lexicon:
                 self._learn(key.split(), comma_list)
 
     def _learn(self, names: list[str], comma_list: str) -> None:
-        name, senses = names[0], frozenset(names)
+        name = names[0]
+        senses = frozenset(names + ["verb_last"] * self.forms.get("verb_last", False))
         meaning = Meaning(Role.CLOSED if name == "cancel" else Role(name), senses) if name in _RANKS else None
         for words in phrases_in(comma_list):
             if meaning:

@@ -64,7 +64,7 @@ def _take_digits(token: Token, tokens: list[Token], index: int, *, may_group: bo
 
 def _take_unit(token: Token, tokens: list[Token], index: int, unit_length: int) -> int:
     after, beyond = at(tokens, index), at(tokens, index + 1)
-    if after.text == "%":
+    if after.text.lower().startswith(("%", "percent", "процент")):
         token.role = Role.PERCENT
         return 1
     if not unit_length:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
 
 from feeds.reader.tokens import Token, at, has, says
 from feeds.reader.vocabulary import CLOSES, LABELS, Role
 
 _LONGEST = 40  # tokens in a phrase
 _HOLDERS_REACH = 6  # tokens from "if" to "in" in "if you are still in"
+_OF_THE_STOP = ("protecting", "breakeven", "guarding", "new_stop")
 _UNMEANT = (Role.CONDITION, Role.HEDGE)
 
 
@@ -22,45 +24,64 @@ class Phrase:
 
     @property
     def prose(self) -> float:
-        return sum(word.prose for word in self.words if word.role is Role.WORD and not word.senses)
+        return sum(word.prose for word in self.words if _is_strange(word))
 
     def has(self, *roles: Role) -> bool:
         return has(self.words, *roles)
 
     def says(self, *keys: str) -> bool:
-        return any(says(self.words, key) for key in keys)
+        return any(not word.senses.isdisjoint(keys) for word in self.words)
 
 
 def takes(token: Token) -> bool:
     """Whether it is a verb that closes a part of a trade when it is given a share."""
     is_exit = token.role in (*CLOSES, Role.SELL) and not token.cancels
-    return is_exit or says([token], "taking") or says([token], "trimming")
+    return is_exit or not token.senses.isdisjoint(("taking", "trimming"))
+
+
+def may_order(token: Token) -> bool:
+    return token.role in (Role.STOP, Role.TARGET) or takes(token) or not token.senses.isdisjoint(_OF_THE_STOP)
 
 
 def meant_phrases(tokens: list[Token]) -> Iterator[Phrase]:
     """Those that no question, condition, denial or date takes back."""
     for sentence in _sentences(tokens):
-        if any(phrase.has(Role.QUESTION, Role.PROMO) or phrase.says("habit") for phrase in sentence):
+        if any(phrase.has(Role.QUESTION, Role.PROMO) or _is_a_lesson(phrase) for phrase in sentence):
             continue
         last = sentence[-1].words[0].clause
         closing = [phrase for phrase in sentence if phrase.words[0].clause is last]
+        has_term = any(_sets_a_term(tokens, index) for one in closing for index in range(one.start, one.end))
         # In "close half, if it drops" the condition has no order of its own.
-        hangs = _sets_a_term(tokens, closing[0].start) or any(
-            _sets_a_term(tokens, index) for phrase in closing for index in range(phrase.start, phrase.end)
-        )
-        is_dated, denied = False, None
+        covers_all = has_term and not _has_an_order(closing)
+        is_dated, taken_back = False, None
         for phrase in sentence:
             clause = phrase.words[0].clause
             if any(_doubts(tokens, index) for index in range(phrase.start, phrase.end)) or _awaits(phrase):
                 break
             is_dated = is_dated or phrase.has(Role.PAST)
-            denied = clause if phrase.has(Role.NEGATION) else denied
+            taken_back = clause if phrase.has(Role.NEGATION) or _is_reported(phrase) else taken_back
             is_history = phrase.has(Role.PAST) or (is_dated and is_done(phrase))
-            is_put_off = hangs and (clause is last or not _has_an_order(closing))
-            if not (
-                is_history or is_put_off or clause is denied or any(one.is_unread for one in phrase.words)
-            ):
+            is_put_off = covers_all or (has_term and clause is last)
+            is_unread = any(word.is_unread for word in phrase.words)
+            if not (is_history or is_put_off or is_unread or clause is taken_back):
                 yield phrase
+
+
+def _is_reported(phrase: Phrase) -> bool:
+    """A strange word where the main verb stands governs the order: "I forgot to move my stop"."""
+    words = phrase.words[::-1] if phrase.says("verb_last") else phrase.words
+    lead = list(takewhile(lambda word: not (may_order(word) or word.senses & {"moving", "setting"}), words))
+    return len(lead) < len(words) and any(map(_is_strange, lead))
+
+
+def _is_strange(word: Token) -> bool:
+    return word.role is Role.WORD and not word.senses
+
+
+def _is_a_lesson(phrase: Phrase) -> bool:
+    """As "always take partials" is, and "BE = move the stop to entry"."""
+    defines = any(a.text == "=" and (takes(b) or says([b], "moving")) for a, b in pairwise(phrase.words))
+    return defines or phrase.says("habit")
 
 
 def is_done(phrase: Phrase) -> bool:
@@ -99,11 +120,12 @@ def _awaits(phrase: Phrase) -> bool:
     """As "at TP1" and "close half at 160" do, and all that follows them."""
     if phrase.has(Role.RESULT, Role.CHECK, Role.STOP) or is_done(phrase):
         return False
-    if phrase.says("present", "market", "ongoing", "moving", "fresh"):
+    if phrase.says("present", "market", "moving", "fresh"):
         return False
+    levels = (Role.TARGET,) if phrase.says("ongoing") else (Role.TARGET, Role.NUMBER)
     words = phrase.words
     return any(
-        says([word], "upon") and has(words[place + 1 : place + 3], Role.TARGET, Role.NUMBER)
+        says([word], "upon") and has(words[place + 1 : place + 3], *levels)
         for place, word in enumerate(words)
     )
 
@@ -137,6 +159,9 @@ def _begins_a_phrase(phrase: Phrase, tokens: list[Token], index: int) -> bool:
         return True
     if token.role is Role.JOINER or token.text in ("&", ";"):
         return after.role not in (Role.NUMBER, Role.COIN)
+    is_set_off = token.gap.strip() not in ("", "-") or (before.text == "-" and before.gap and token.gap)
+    if is_set_off and phrase.prose and not any(map(may_order, phrase.words)):
+        return True  # a remark ends at a dash or an emoji
     sets_a_stop = phrase.has(Role.STOP) and (phrase.has(Role.NUMBER, Role.ENTRY) or phrase.says("breakeven"))
     sets_a_stop = sets_a_stop or phrase.says("protecting")
     takes_a_part = phrase.says("trimming") or (
