@@ -72,25 +72,30 @@ def names_a_coin(text: str, aliases: Mapping[str, str] | None = None) -> bool:
 
 def _read_whole(tokens: list[Token], parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
     reading = _read(tokens, parent, is_reply=is_reply)
-    actions = read_actions(tokens, parent, is_call=bool(reading.entries))
-    if not reading.exits and all(_only_names_the_trade(call, actions, tokens) for call in reading.entries):
-        reading = Reading("update") if actions and reading.kind != "exit" else reading
+    priced = {call.symbol for call in reading.entries if call.entry}
+    is_only_calls = priced and priced >= {token.symbol for token in tokens if token.sign}
+    actions = [] if is_only_calls else read_actions(tokens, parent, is_call=bool(reading.entries))
+    if (
+        actions
+        and reading.kind != "exit"
+        and all(_only_names_the_trade(call, actions, tokens) for call in reading.entries)
+    ):
+        actions = read_actions(tokens, parent, is_call=False) if reading.entries else actions
+        if not (reading.closes or reading.closes_all):
+            return Reading("update", actions=tuple(actions))
+        reading = replace(reading, kind="exit", calls=reading.closes, closes=())
+    cancels = _cancel_actions(reading, tokens)
     # What is said of a trade that the post opens is advice, and of one that it closes is too late.
     settled = {
         coin_of(call.symbol)
         for call in (*reading.calls, *reading.closes)
         if call.symbol not in reading.cancels
     }
-    leaves = (
-        reading.kind == "exit" and not reading.cancels and not reading.cancels_all and not _cancels(tokens)
-    )
-    standing_actions = [
-        one
-        for one in actions
-        if not reading.closes_all
-        and (coin_of(one.symbol) not in settled if one.symbol else not (settled or leaves))
-    ]
-    return replace(reading, actions=(*_cancel_actions(reading, tokens), *standing_actions))
+    if reading.closes_all:
+        actions = []
+    elif settled or not cancels:
+        actions = [one for one in actions if one.symbol and coin_of(one.symbol) not in settled]
+    return replace(reading, actions=(*cancels, *actions))
 
 
 def _only_names_the_trade(call: Call, actions: list[Action], tokens: list[Token]) -> bool:
@@ -98,7 +103,8 @@ def _only_names_the_trade(call: Call, actions: list[Action], tokens: list[Token]
     own = [one for one in actions if one.symbol == call.symbol]
     levels = {level for one in own for level in (one.stop, *one.targets)}
     is_explained = levels >= {*filter(None, [call.stop]), *call.targets, *call.entry}
-    return bool(own) and is_explained and not says(tokens, "opening")
+    is_implied = not call.entry and not has(tokens, *ANY_SIDES)  # only its stop and target make it a call
+    return bool(own) and (is_explained or is_implied) and not says(tokens, "opening")
 
 
 def _cancels(tokens: list[Token]) -> bool:
@@ -109,7 +115,7 @@ def _cancels(tokens: list[Token]) -> bool:
 
 def _cancel_actions(reading: Reading, tokens: list[Token]) -> list[Action]:
     named = {token.symbol for token in tokens}
-    sides = {call.symbol: call.side for call in reading.exits if has(tokens, *ANY_SIDES)}
+    sides = {call.symbol: call.side for call in reading.exits} if has(tokens, *ANY_SIDES) else {}
     actions = [
         Action("cancel_entries", one if one in named else None, sides.get(one)) for one in reading.cancels
     ]

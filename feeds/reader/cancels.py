@@ -18,20 +18,26 @@ def only_withdraws(block: list[Token], index: int) -> bool:
     verb = block[index]
     if verb.cancels or (at(block, index + 1).role, at(block, index + 2).role) == (Role.ENTRY, Role.NUMBER):
         return True
-    words = block[max(index - verb.is_han, 0) : index + REACH]
-    own = verb.clause.within(takewhile(lambda word: not word.cancels, words))
+    behind = REACH if says([verb], "verb_last") else verb.is_han
+    words = block[max(index - behind, 0) : index + REACH]
+    own = list(takewhile(lambda word: not word.cancels, verb.clause.within(words)))
     if says(own, "trades") or says(own, "held"):
         return False
-    if any(_is_one_entry(first, second) for first, second in pairwise(own)):
+    plain = [word for word in own if word.role not in (Role.COIN, Role.MARK) and not says([word], "unit")]
+    if any(_is_one_entry(first, second) for first, second in pairwise(plain)):
         return True
     is_limit = any(says([word], "limit") and noun.role is Role.HOLDING for word, noun in pairwise(own))
     return is_limit or says(own, "unfilled") or says(own, "orders")
 
 
 def _is_one_entry(first: Token, second: Token) -> bool:
-    """As "second entry" and "entry 2" are."""
+    """As "second entry", "2nd entry" and "entry 2" are."""
     numbered = first.role is Role.ENTRY and second.text in tuple("12345")
-    return numbered or (second.role is Role.ENTRY and says([first], "ordinal"))
+    counts = first.text in tuple("12345")
+    is_ranked = any(
+        a.role is Role.ENTRY and says([b], "ordinal") for a, b in ((first, second), (second, first))
+    )
+    return numbered or is_ranked or (counts and second.role is Role.ENTRY)
 
 
 def says_leave(block: list[Token], index: int) -> bool:

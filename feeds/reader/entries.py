@@ -148,6 +148,8 @@ def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
         return []
     word = min((block[index] for index in mentions), key=lambda token: token.clause.prose)
     allowance = 2 if levels.count and levels.labelled - {Role.ENTRY} else 0.5
+    if _is_framed(coin, word):
+        allowance = max(allowance, 1)
     for clause in (word.clause, coin.clause):
         if clause.prose > allowance or clause.doubted or clause.roles & _NOT_IN_A_PLAIN_CALL:
             return []
@@ -167,6 +169,13 @@ def _plain_calls(block: list[Token], coin: Token, levels: Levels) -> list[Call]:
         return []
     listed = [token.symbol for token in coin.clause.within(block) if token.sign >= Sign.KNOWN]
     return [_call(block, symbol, side, levels) for symbol in dict.fromkeys([*listed, coin.symbol])]
+
+
+def _is_framed(coin: Token, side: Token) -> bool:
+    """Where the verb comes last, a word between the coin and a closing "long" cannot deny it."""
+    words = side.clause.tokens
+    last = next(word for word in reversed(words) if word.role not in (Role.MARK, Role.BREAK))
+    return says([side], "verb_last") and coin.sign >= Sign.KNOWN and words[0] is coin and last is side
 
 
 def _calls_a_side(token: Token) -> bool:

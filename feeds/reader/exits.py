@@ -57,6 +57,8 @@ def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
                 order = replace(order, cancels=leaving is None)
                 token = token if leaving is None else block[leaving]
                 words = token.clause.within(block)
+            if order.cancels and not order.symbols and not is_reply and block[0].sign >= Sign.KNOWN:
+                return replace(order, symbols=(block[0].symbol,))  # "TIA ran without us, cancel"
             if order.symbols:
                 return order
             if order.cancels and _cancels_everything(block, words):

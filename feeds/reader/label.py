@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cache, lru_cache
+from itertools import pairwise
 from operator import itemgetter
 
 from feeds.reader.coins import find_coins, join_han_tickers, split_pair
@@ -30,6 +31,7 @@ def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> lis
     tokens = find_coins(join_han_tickers(tokens), sought)
     mark_unread(tokens, standing(text), language)
     _read_additions(tokens)
+    _read_quotes(tokens)
     group_clauses(tokens)
     return tokens
 
@@ -56,6 +58,17 @@ def _read_additions(tokens: list[Token]) -> None:
             named = index + 1 + (at(tokens, index + 1).role is Role.PART)
             if at(tokens, named).role is Role.COIN:
                 token.role = Role.FILLER
+
+
+def _read_quotes(tokens: list[Token]) -> None:
+    """Beside a line for the entry, "CMP: 152" on a line of its own only tells where the price is."""
+    heads = [
+        token for before, token in pairwise(tokens) if before.role is Role.BREAK and token.role is Role.ENTRY
+    ]
+    if any(head.text.lower().startswith("entry") for head in heads):
+        for head in heads:
+            if says([head], "market"):
+                head.role, head.senses = Role.ASIDE, _NO_SENSES
 
 
 def _holds_alone(tokens: list[Token], index: int) -> bool:

@@ -12,6 +12,8 @@ from feeds.reader.vocabulary import ANY_SIDES, READ_WHEN_NOTICED, Role, coin_lis
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _SPELLED = re.compile(r"(?<![#$\w])(?:[a-z]{2,30}|[\u0621-\u06ff]{2,30})\b")
+_ENGLISH_SIDE = re.compile(r"\b(?:long|short|buy|sell)", re.IGNORECASE)
+_MAY_BE_A_TICKER = re.compile(r"\b[A-Z]{2,4}\b")
 _KNOWN_SCRIPTS = re.compile("[a-z0-9'а-я\u3400-\u9fff]+")
 _ARABIC_SCRIPT = re.compile("[\u0621-\u064aپچژگڤ]+")
 _TELLING_LETTER = re.compile(r"LATIN .* (?:WITH|DOTLESS|SHARP)|CYRILLIC .*(?:UKRAINIAN| YI$)")
@@ -21,6 +23,8 @@ _BY_SCRIPT = {True: READ_WHEN_NOTICED[:3], False: READ_WHEN_NOTICED[3:]}  # by w
 
 def language_of(text: str, plain: str) -> str | None:
     """The language that knows most of the post's words, unless English has as many. Letters break a tie."""
+    if _ENGLISH_SIDE.search(plain):
+        plain = _MAY_BE_A_TICKER.sub(" ", plain)  # META and ERA are Spanish words too
     words = set(_SPELLED.findall(plain.lower()))
     votes = Counter(language for word in words for language in _languages_with(word))
     english = len(words & word_set("english"))

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from feeds.reader.normalise import fold
 from feeds.reader.tokens import tokenise
@@ -12,6 +12,7 @@ from feeds.reader.vocabulary import ALWAYS_READ, Phrases, Role, word_file
 
 _RANKS = {name: rank for rank, name in enumerate((*Role, "cancel"))}
 _PLAIN_WORDS = re.compile(r"[a-zа-я\u0621-\u06ff ]+")
+_HAN = re.compile("[\u3400-\u9fff]+")
 _SHORTEST_ROOT = 3
 
 
@@ -30,8 +31,8 @@ class Lexicon:
         self.words: set[str] = set()  # alone or in a phrase
         self.lone_words: set[str] = set()
         self.forms = word_file(language).get("forms", {}) if language else {}
-        self._prefixes = ("", *fold(self.forms.get("prefixes", "")).split())
-        self._suffixes = ("", *fold(self.forms.get("suffixes", "")).split())
+        self.prefixes = ("", *fold(self.forms.get("prefixes", "")).split())
+        self.suffixes = ("", *fold(self.forms.get("suffixes", "")).split())
         files = (language,) if language else ALWAYS_READ
         lists = [(key, words) for name in files for key, words in word_file(name).items()]
         for key, comma_list in sorted(lists, key=lambda pair: _RANKS.get(pair[0].split()[0], 0)):
@@ -59,10 +60,15 @@ class Lexicon:
         """The word without an article or a case ending, if that makes it a known one."""
         if word in self.lone_words or word in lexicon(None).lone_words:
             return word
-        starts = [word.removeprefix(prefix) for prefix in self._prefixes if word.startswith(prefix)]
-        roots = (start.removesuffix(end) for start in starts for end in self._suffixes if start.endswith(end))
-        known = [root for root in roots if len(root) >= _SHORTEST_ROOT and root in self.words]
-        return max(known, key=lambda root: (root in self.lone_words, root != word, len(root)), default=word)
+        return _root(self, word)
+
+
+@lru_cache(maxsize=8192)
+def _root(own: Lexicon, word: str) -> str:
+    starts = [word.removeprefix(prefix) for prefix in own.prefixes if word.startswith(prefix)]
+    roots = (start.removesuffix(end) for start in starts for end in own.suffixes if start.endswith(end))
+    known = [root for root in roots if len(root) >= _SHORTEST_ROOT and root in own.words]
+    return max(known, key=lambda root: (root in own.lone_words, root != word, len(root)), default=word)
 
 
 @cache
@@ -72,5 +78,7 @@ def lexicon(language: str | None) -> Lexicon:
 
 def phrases_in(comma_list: str) -> Iterator[list[str]]:
     for phrase in filter(None, map(str.strip, fold(comma_list).lower().split(","))):
-        is_plain = "*" in phrase or _PLAIN_WORDS.fullmatch(phrase)
-        yield phrase.split() if is_plain else [token.text for token in tokenise(phrase)]
+        if "*" in phrase or _PLAIN_WORDS.fullmatch(phrase):
+            yield phrase.split()
+        else:
+            yield list(phrase) if _HAN.fullmatch(phrase) else [token.text for token in tokenise(phrase)]

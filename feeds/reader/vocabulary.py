@@ -78,6 +78,7 @@ class Phrases(Generic[Meaning]):
     meaning: Meaning | None = None
     following: dict[str, "Phrases[Meaning]"] = field(default_factory=dict)
     stems: dict[str, Meaning] = field(default_factory=dict)
+    stem_starts: set[str] = field(default_factory=set)  # their first two letters, which rule out most words
     endings: dict[str, Meaning] = field(default_factory=dict)
 
     def add(self, words: Sequence[str], meaning: Meaning) -> None:
@@ -86,13 +87,19 @@ class Phrases(Generic[Meaning]):
             return
         node, last = self, words[-1]
         for word in words[:-1]:
-            node = node.following.setdefault(word, Phrases())
+            node = node._child(word)
         if last.startswith("*"):
             self.endings[last[1:]] = meaning
         elif last.endswith("*"):
             node.stems[last[:-1]] = meaning
+            node.stem_starts.add(last[:2])
         else:
-            node.following.setdefault(last, Phrases()).meaning = meaning
+            node._child(last).meaning = meaning
+
+    def _child(self, word: str) -> "Phrases[Meaning]":
+        if word not in self.following:
+            self.following[word] = Phrases()
+        return self.following[word]
 
     def match(self, words: Sequence[str], start: int) -> tuple[int, Meaning | None]:
         """The length and meaning of the longest phrase at `start`. An ending outweighs a stem."""
@@ -100,9 +107,9 @@ class Phrases(Generic[Meaning]):
         for index in range(start, len(words)):
             child = node.following.get(word := words[index])
             found = child.meaning if child else None
-            if found is None and (ending := self.by_ending(word)) is not None:
+            if found is None and self.endings and (ending := self.by_ending(word)) is not None:
                 found = ending if node is self else None
-            elif found is None:
+            elif found is None and word[:2] in node.stem_starts:
                 found = node.by_stem(word)
             if found is not None:
                 length, meaning = index - start + 1, found
@@ -112,7 +119,7 @@ class Phrases(Generic[Meaning]):
         return length, meaning
 
     def by_stem(self, word: str) -> Meaning | None:
-        sizes = range(min(len(word), _LONGEST_STEM), 1, -1) if self.stems else ()
+        sizes = range(min(len(word), _LONGEST_STEM), 1, -1)
         return next((self.stems[word[:size]] for size in sizes if word[:size] in self.stems), None)
 
     def by_ending(self, word: str) -> Meaning | None:

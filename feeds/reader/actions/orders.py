@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from feeds.reader.actions.phrases import Phrase, is_done, may_order, meant_phrases, takes
@@ -117,7 +117,8 @@ def _is_a_result(phrase: Phrase, place: int, verb: Token) -> bool:
 
 def _stop(post: _Post, phrase: Phrase, call: Call) -> Decimal | Literal["entry"] | None:
     words = phrase.words
-    is_moved = phrase.says("moving", "fresh")
+    is_sent = any(a.role is Role.STOP and says([b], "sending") for a, b in pairwise(words))  # "SL to 148"
+    is_moved = phrase.says("moving", "fresh") or (is_sent and not phrase.prose)
     to_entry = phrase.says("protecting") or any(_is_breakeven(words, place) for place in range(len(words)))
     # With no verb of its own, a strange word may be one: "the stop at entry saved us".
     if phrase.has(*CLOSES) or phrase.prose > (
@@ -253,5 +254,6 @@ def _is_only_levels(tokens: list[Token]) -> bool:
         Role.ASIDE,
         Role.ENTRY,
         Role.AMOUNT,
+        Role.MANAGE,
     )
     return not has(tokens, *strange) and not has(tokens[:first_label], Role.NUMBER)

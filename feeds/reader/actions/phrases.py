@@ -17,20 +17,26 @@ _UNMEANT = (Role.CONDITION, Role.HEDGE)
 class Phrase:
     start: int
     words: list[Token] = field(default_factory=list)
+    prose: float = 0  # how many of its words are strange
+    _roles: set[Role] = field(default_factory=set)
+    _senses: set[str] = field(default_factory=set)
 
     @property
     def end(self) -> int:
         return self.start + len(self.words)
 
-    @property
-    def prose(self) -> float:
-        return sum(word.prose for word in self.words if _is_strange(word))
+    def add(self, word: Token) -> None:
+        self.words.append(word)
+        self._roles.add(word.role)
+        self._senses |= word.senses
+        if _is_strange(word):
+            self.prose += word.prose
 
     def has(self, *roles: Role) -> bool:
-        return has(self.words, *roles)
+        return not self._roles.isdisjoint(roles)
 
     def says(self, *keys: str) -> bool:
-        return any(not word.senses.isdisjoint(keys) for word in self.words)
+        return not self._senses.isdisjoint(keys)
 
 
 def takes(token: Token) -> bool:
@@ -53,6 +59,7 @@ def meant_phrases(tokens: list[Token]) -> Iterator[Phrase]:
         has_term = any(_sets_a_term(tokens, index) for one in closing for index in range(one.start, one.end))
         # In "close half, if it drops" the condition has no order of its own.
         covers_all = has_term and not _has_an_order(closing)
+        awaiting = {id(one.words[0].clause) for one in sentence if one.has(Role.TARGET) and _awaits(one)}
         is_dated, taken_back = False, None
         for phrase in sentence:
             clause = phrase.words[0].clause
@@ -62,6 +69,8 @@ def meant_phrases(tokens: list[Token]) -> Iterator[Phrase]:
             taken_back = clause if phrase.has(Role.NEGATION) or _is_reported(phrase) else taken_back
             is_history = phrase.has(Role.PAST) or (is_dated and is_done(phrase))
             is_put_off = covers_all or (has_term and clause is last)
+            # "Stop to entry and close half at TP1" may put off both.
+            is_put_off = is_put_off or (id(clause) in awaiting and not phrase.says("market"))
             is_unread = any(word.is_unread for word in phrase.words)
             if not (is_history or is_put_off or is_unread or clause is taken_back):
                 yield phrase
@@ -138,7 +147,7 @@ def _sentences(tokens: list[Token]) -> Iterator[list[Phrase]]:
         before = at(tokens, index - 1)
         if not sentence or _begins_a_phrase(sentence[-1], tokens, index):
             sentence.append(Phrase(index))
-        sentence[-1].words.append(token)
+        sentence[-1].add(token)
         if token.role is Role.BREAK:
             is_list = before.text == ":" or (is_list and before.role is not Role.BREAK)
             is_over = not is_list and before.text != ","
@@ -154,29 +163,38 @@ def _sentences(tokens: list[Token]) -> Iterator[list[Phrase]]:
 
 
 def _begins_a_phrase(phrase: Phrase, tokens: list[Token], index: int) -> bool:
-    token, before, after = tokens[index], tokens[index - 1], at(tokens, index + 1)
+    token, before = tokens[index], tokens[index - 1]
     if token.clause is not before.clause or len(phrase.words) >= _LONGEST:
         return True
     if token.role is Role.JOINER or token.text in ("&", ";"):
-        return after.role not in (Role.NUMBER, Role.COIN)
+        return at(tokens, index + 1).role not in (Role.NUMBER, Role.COIN)
     is_set_off = token.gap.strip() not in ("", "-") or (before.text == "-" and before.gap and token.gap)
     if is_set_off and phrase.prose and not any(map(may_order, phrase.words)):
         return True  # a remark ends at a dash or an emoji
-    sets_a_stop = phrase.has(Role.STOP) and (phrase.has(Role.NUMBER, Role.ENTRY) or phrase.says("breakeven"))
-    sets_a_stop = sets_a_stop or phrase.says("protecting")
+    return bool(token.senses or token.role is Role.PERCENT) and _begins_another_order(phrase, tokens, index)
+
+
+def _begins_another_order(phrase: Phrase, tokens: list[Token], index: int) -> bool:
+    """Orders need no comma between them: "TP1 hit close half stop to entry"."""
+    token, before = tokens[index], tokens[index - 1]
+    has_a_place = phrase.has(Role.NUMBER, Role.ENTRY) or phrase.says("breakeven")
+    sets_a_stop = phrase.says("protecting") or (phrase.has(Role.STOP) and has_a_place)
     takes_a_part = phrase.says("trimming") or (
         phrase.has(Role.PART, Role.PERCENT) and any(map(takes, phrase.words))
     )
     reports = phrase.has(Role.RESULT, Role.CHECK) and phrase.has(*LABELS, Role.NUMBER, Role.PERCENT)
-    # "To entry the stop" is the order of words in Turkish.
-    if token.role is Role.ENTRY or says([token], "breakeven"):
-        return takes_a_part and after.role is Role.STOP
-    has_price = phrase.has(Role.NUMBER) and not phrase.has(Role.STOP) and before.role is not Role.TARGET
-    if token.role is Role.STOP or any(says([token], key) for key in ("moving", "protecting")):
-        has_price = has_price and (token.role is Role.STOP and phrase.has(Role.TARGET, Role.ENTRY))
-        return (takes_a_part or reports or has_price) and not (sets_a_stop and not reports)
-    if takes(token) or token.role in (Role.PART, Role.PERCENT):
-        return sets_a_stop or reports
-    is_priced = has(tokens[index + 1 : index + 4], Role.NUMBER) and not says([before], "upon")
-    starts_targets = is_priced and (token.role is Role.TARGET or says([token], "fresh"))
-    return starts_targets and (sets_a_stop or reports)
+    if token.role is Role.ENTRY or "breakeven" in token.senses:
+        return takes_a_part and at(tokens, index + 1).role is Role.STOP  # "to entry the stop", in Turkish
+    if token.role is Role.STOP or token.senses & {"moving", "protecting"}:
+        has_price = (
+            phrase.has(Role.TARGET, Role.ENTRY) and phrase.has(Role.NUMBER) and before.role is not Role.TARGET
+        )
+        return reports or (not sets_a_stop and (takes_a_part or (has_price and token.role is Role.STOP)))
+    if token.role is Role.TARGET and ("upon" in before.senses or before.text == "@"):
+        return False  # "stop to entry at TP1" is one thought
+    ahead = tokens[index + 1 : index + 4]
+    is_priced = any(word.role is Role.NUMBER and len(word.text) > 1 for word in ahead)
+    is_numbered = token.role is Role.TARGET and has(ahead[:1], Role.NUMBER)
+    starts_a_part = (takes(token) and not is_numbered) or token.role in (Role.PART, Role.PERCENT)
+    starts_targets = is_priced and (token.role is Role.TARGET or "fresh" in token.senses)
+    return (starts_a_part or starts_targets) and (sets_a_stop or reports)

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from feeds.reader import names_symbol, read
+from feeds.reader import names_symbol, numbers_in, read
 
 PIECES = (
     "BTC #SOL $W near NEAR xyz XYZ /USDT USDT 1000PEPE 大饼 биток long short buy sell 多 空 лонг "
-    "close cancel entry TP TP1 sl "
+    "close cancel entry TP TP1 sl move to half new from BE take 50% "
+    "kapatın girişe وقف ببندید objetivo \u0336 "
     "hit if not ? ( ) - , . : / % $ # + x k ✅ 0 0.0 1 2 150 146 155,5 98,000 1.234.567 63k 000 1️⃣ ½"
 )
 POSTS = st.lists(
@@ -24,6 +25,11 @@ def test_any_text_is_read_without_raising_and_an_entry_is_sound(text, parent, al
     reading = read(text, parent, aliases)
 
     assert reading.kind in ("entry", "exit") or not reading.calls
+    for action in reading.actions:
+        assert action.percent is None or 0 < action.percent < 100
+        assert action.stop in (None, "entry") or action.stop > 0
+        assert action.symbol is None or names_symbol(text, action.symbol, aliases)
+    assert all(number > 0 for number in numbers_in(text))
     if reading.kind == "entry":
         assert reading.calls
         for call in reading.calls:
@@ -53,6 +59,9 @@ def seconds_to_read(shape, length):
         "close BTC,ETH ",
         "SOL long ETH short ",
         "hit 50% ",
+        "ETH move sl to 5 ",
+        "new tp 5:\n",
+        "girmeyin kapatın ",
         "close all, open short\n",
     ],
 )

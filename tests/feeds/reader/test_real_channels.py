@@ -1,4 +1,4 @@
-from benchmarks.reader_accuracy import read_channel, score
+from benchmarks.reader_accuracy import read_channel, score, score_follow_ups
 
 
 def test_entries_in_the_labelled_posts_are_found_and_few_are_invented(real_data):
@@ -19,3 +19,11 @@ def test_a_channel_of_nothing_but_calls_is_read_with_every_level(real_data):
 def test_channels_of_news_open_nothing(real_data):
     for name in ("public-channel-2024", "finance-channel-html-2025"):
         assert {reading.kind for reading in read_channel(real_data / "exports" / name)} <= {"noise", "update"}
+
+
+def test_calls_and_follow_ups_in_the_labelled_sample_are_read_with_no_false_action(real_data):
+    counts, _ = score_follow_ups(real_data / "follow_ups.jsonl")
+
+    assert counts["all", "calls right"] >= 0.95 * counts["all", "calls"] > 0
+    assert counts["all", "follow-ups right"] >= 0.8 * counts["all", "follow-ups"] > 0
+    assert counts["all", "false"] == 0
