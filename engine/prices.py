@@ -1,10 +1,13 @@
 """What the engine needs to know about a market, from an exchange or from candle files."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
+
+if TYPE_CHECKING:
+    from engine.exchanges.venue import SymbolRules
 
 Market = Literal["spot", "futures"]
 STALE_PRICE_AFTER = timedelta(seconds=30)
@@ -44,6 +47,12 @@ class Candle:
         return cls(at, at, price, price, price, price, Decimal(0))
 
 
+@dataclass(frozen=True, slots=True)
+class FundingRate:
+    at: datetime
+    rate: Decimal  # of a position's value, paid by longs
+
+
 class Prices(Protocol):
     """Symbols are the market's own, written `BTCUSDT` or `1000PEPEUSDT`. Requests raise MarketDataError."""
 
@@ -74,6 +83,12 @@ class PriceStream(Prices, Protocol):
 
     async def funding_rate(self, symbol: str) -> Decimal | None:
         """None on spot."""
+
+    async def funding_rates(self, symbol: str, start: datetime, end: datetime) -> list[FundingRate]:
+        """Those that were paid from `start` to `end`, oldest first. None are on spot."""
+
+    async def symbol_rules(self) -> Mapping[str, "SymbolRules"]:
+        """The lot sizes and minimums of every symbol."""
 
     def request(self, symbol: str) -> None:
         """Asks for a fresh price now. It arrives through the listeners."""

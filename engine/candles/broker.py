@@ -3,6 +3,7 @@
 Each executor walks its series in steps: step 2i is the open of candle i, and step 2i + 1 is its range.
 """
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
@@ -12,6 +13,8 @@ from engine.candles.market import CandleMarket
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, SimulatedClock, from_millis, to_millis
 from engine.simulated.fills import Simulation
+from engine.simulated.funding import pay, pays_funding
+from engine.simulated.lots import Lots
 from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
 from engine.trading.costs import Costs
@@ -37,13 +40,16 @@ class CandleBroker:
         self._ledger = ledger
         self._clock = clock
         self._series = series
-        self._simulation = Simulation(ledger, costs, marks=marks)
+        self._lots = Lots(lambda symbol: series[symbol].rules)
+        self._simulation = Simulation(ledger, costs, marks=marks, lots=self._lots)
+        self._next_rate: dict[str, int] = {}  # by executor id, the place of its next funding time
         # Executor id: (time, phase, step). Older executors come first, so a close precedes its reversal.
         self._next: dict[str, tuple[int, int, int]] = {}
         ledger.db.subscribe(self._on_event)
 
     def check_entry(self, executor: Executor) -> None:
         """History takes both sides."""
+        self._lots.check_entry(executor, self.prices.quote(executor.symbol))
 
     def advance(self, until: datetime, *, pause_on_the_hour: bool = False) -> None:
         """Plays all that a decision at `until` could know of, and moves the clock there.
@@ -61,6 +67,8 @@ class CandleBroker:
                 known = time + 1 if phase > _DECISION else time
                 until = min(until, from_millis(known + -known % HOUR_MS))
         self._clock.move_to(until)
+        for executor_id in filter(self._next_rate.__contains__, self._next):
+            self._pay_funding(self._ledger.get(executor_id), to_millis(until))
 
     def finish(self) -> None:
         """Plays on until every executor has ended, at the latest with its data."""
@@ -80,8 +88,9 @@ class CandleBroker:
         self._schedule(executor, step)
 
     def _play(self, executor_id: str) -> Executor:
-        time, _, step = self._next[executor_id]
+        time, phase, step = self._next[executor_id]
         self._clock.move_to(from_millis(time))
+        self._pay_funding(self._ledger.get(executor_id), time if phase == _OPEN else time - 1)
         executor = self._ledger.get(executor_id)
         series, index = self._series[executor.symbol], step // 2
         if index == len(series):
@@ -92,6 +101,18 @@ class CandleBroker:
             executor = self._simulation.at_open(executor, series.candle(index).open, self._clock.now())
         self._schedule(executor, step + 1)
         return executor
+
+    def _pay_funding(self, executor: Executor, until: int) -> None:
+        """On what is held once the candle before the funding time has closed, at that close."""
+        series = self._series[executor.symbol]
+        if not (series.funding and pays_funding(executor)):
+            return
+        end = bisect_right(series.funding, from_millis(until), key=lambda rate: rate.at)
+        start = self._next_rate.get(executor.id, end)
+        for rate in series.funding[start:end] if executor.held else ():
+            price = series.candle(series.closed_by(to_millis(rate.at)) - 1).close
+            pay(self._ledger, executor, executor.held, rate, price)
+        self._next_rate[executor.id] = max(start, end)
 
     def _end_of_data(self, executor: Executor, series: CandleSeries) -> Executor:
         last = series.candle(len(series) - 1)

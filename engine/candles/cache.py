@@ -1,29 +1,36 @@
-"""Downloads the candles that a folder does not hold yet."""
+"""Downloads the candles, funding rates and lot sizes that a folder does not hold yet."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from engine.candles.series import CandleSeries
-from engine.clock import from_millis, to_millis
+from engine.clock import DAY_MS, from_millis, to_millis
 from engine.errors import UserError
 from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.venue import SymbolRules
 from engine.files import write_atomically
 from engine.home import Home
-from engine.prices import INTERVALS, Market, Prices
+from engine.prices import INTERVALS, FundingRate, Market, Prices, PriceStream
 
 CHUNK_CANDLES = 1000  # what the exchange gives in one request
 # Our clock may run ahead of the exchange's, so a chunk that has only just ended may still grow.
 _SETTLING = timedelta(minutes=10)
 _COLUMNS = 6
+_FUNDING_CHUNK_MS = 160 * DAY_MS
+_RULES: TypeAdapter[Mapping[str, SymbolRules]] = TypeAdapter(Mapping[str, SymbolRules])
 
-Chunk = NDArray[np.float64]  # a row for each candle: time, open, high, low, close, volume
+Chunk = NDArray[np.float64]  # rows of time, open, high, low, close and volume, or of time and rate
 
 
 class Pace:
@@ -66,27 +73,67 @@ async def fetch_series(
     if not symbol.isalnum():
         raise UserError(f"{symbol[:40]!r} is not a symbol. Write it as BTCUSDT.")
     step = INTERVALS[interval] // timedelta(milliseconds=1)
-    length = step * CHUNK_CANDLES
     last_open = to_millis(now) - step
-    paths = {
-        start: folder / symbol / interval / f"{start}.npy" for start in _starts(spans, length, last_open)
-    }
-    chunks = {start: chunk for start, path in paths.items() if (chunk := _load(path)) is not None}
-    missing = [start for start in paths if start not in chunks]
-    if progress and missing:
-        progress(0, len(missing))
-    for done, start in enumerate(missing, 1):
-        if pace:
-            await pace.wait()
-        end = from_millis(start + length)
-        chunks[start] = await _download(prices, symbol, interval, from_millis(start), min(end, now))
-        if end + _SETTLING <= now:
-            _save(paths[start], chunks[start])
-        if progress:
-            progress(done, len(missing))
-    rows = np.concatenate([np.empty((0, _COLUMNS)), *(chunks[start] for start in paths)])
+    store = _Store(folder / symbol / interval, step * CHUNK_CANDLES, _COLUMNS)
+    download = partial(_download, prices, symbol, interval)
+    rows = await store.rows(_starts(spans, store.length, last_open), download, now, progress, pace)
     times, *values = rows[rows[:, 0] <= last_open].T.copy()
     return CandleSeries(symbol, step, times.astype(np.int64), *values) if len(times) else None
+
+
+async def with_exchange_costs(
+    prices: PriceStream,
+    series: Mapping[str, CandleSeries],
+    folder: Path,
+    now: datetime,
+    pace: Pace | None = None,
+) -> dict[str, CandleSeries]:
+    """Adds the lot sizes, which are today's, and the funding rates of the candles' time."""
+    path = folder / f"rules-{now:%Y-%m}.json"
+    rules = _load_rules(path)
+    if not series.keys() <= rules.keys():
+        rules = await prices.symbol_rules()
+        _write(path, _RULES.dump_json(rules))
+    found = {}
+    for symbol, one in series.items():
+        store = _Store(folder / symbol / "funding", _FUNDING_CHUNK_MS, 2)
+        starts = np.unique(one.times - one.times % store.length).tolist()
+        rows = await store.rows(starts, partial(_download_funding, prices, symbol), now, None, pace)
+        funding = [FundingRate(from_millis(int(at)), Decimal(repr(rate))) for at, rate in rows.tolist()]
+        found[symbol] = replace(one, rules=rules.get(symbol), funding=funding)
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class _Store:
+    folder: Path
+    length: int  # of a chunk, in ms
+    columns: int
+
+    async def rows(
+        self,
+        starts: Sequence[int],
+        download: Callable[[datetime, datetime], Awaitable[Chunk]],
+        now: datetime,
+        progress: Callable[[int, int], None] | None,
+        pace: Pace | None,
+    ) -> Chunk:
+        paths = {start: self.folder / f"{start}.npy" for start in starts}
+        loaded = ((start, _load(path, self.columns)) for start, path in paths.items())
+        chunks = {start: chunk for start, chunk in loaded if chunk is not None}
+        missing = [start for start in paths if start not in chunks]
+        if progress and missing:
+            progress(0, len(missing))
+        for done, start in enumerate(missing, 1):
+            if pace:
+                await pace.wait()
+            end = from_millis(start + self.length)
+            chunks[start] = await download(from_millis(start), min(end, now))
+            if end + _SETTLING <= now:
+                _save(paths[start], chunks[start])
+            if progress:
+                progress(done, len(missing))
+        return np.concatenate([np.empty((0, self.columns)), *(chunks[start] for start in paths)])
 
 
 def _starts(spans: Sequence[tuple[datetime, datetime]], length: int, last_open: int) -> list[int]:
@@ -107,21 +154,40 @@ async def _download(prices: Prices, symbol: str, interval: str, start: datetime,
     return np.array(rows, dtype=np.float64).reshape(-1, _COLUMNS)
 
 
-def _load(path: Path) -> Chunk | None:
+async def _download_funding(prices: PriceStream, symbol: str, start: datetime, end: datetime) -> Chunk:
+    rates = await prices.funding_rates(symbol, start, end)
+    return np.array([(to_millis(one.at), one.rate) for one in rates if one.at < end], np.float64).reshape(
+        -1, 2
+    )
+
+
+def _load_rules(path: Path) -> Mapping[str, SymbolRules]:
+    """Those that are absent or damaged are downloaded again."""
+    try:
+        return _RULES.validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _load(path: Path, columns: int) -> Chunk | None:
     """A chunk that is absent or damaged is downloaded again."""
     try:
         with path.open("rb") as file:
             chunk: Chunk = np.lib.format.read_array(file)
     except (OSError, ValueError, EOFError):
         return None
-    return chunk if chunk.shape[1:] == (_COLUMNS,) else None
+    return chunk if chunk.shape[1:] == (columns,) else None
 
 
 def _save(path: Path, chunk: Chunk) -> None:
     content = BytesIO()
     np.save(content, chunk)
+    _write(path, content.getvalue())
+
+
+def _write(path: Path, content: bytes) -> None:
     try:
-        write_atomically(path, content.getvalue())
+        write_atomically(path, content)
     except OSError as error:
         raise UserError(
             f"Candles cannot be saved in {path.parent}: {error.strerror}. "

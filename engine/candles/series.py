@@ -1,5 +1,6 @@
 """One symbol's candles in arrays, so that replay can skip to the next one that matters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.clock import from_millis
-from engine.prices import Candle
+from engine.exchanges.venue import SymbolRules
+from engine.prices import Candle, FundingRate
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,6 +24,9 @@ class CandleSeries:
     low: NDArray[np.float64]
     close: NDArray[np.float64]
     volume: NDArray[np.float64]
+    # What `costs: exchange` needs. Candle files have neither.
+    rules: SymbolRules | None = None
+    funding: Sequence[FundingRate] = ()  # oldest first
 
     def __len__(self) -> int:
         return len(self.times)

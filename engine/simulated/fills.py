@@ -11,13 +11,21 @@ from engine.money import fraction, simulated_quantity
 from engine.prices import Candle
 from engine.risk.size import within_risk
 from engine.simulated.grid import GridSimulation
+from engine.simulated.lots import NO_LOTS, Lots
 from engine.trading.costs import Costs
 from engine.trading.entries import Entry, is_breakout, rests, waiting_entries
 from engine.trading.executors import CloseReason, Executor
 from engine.trading.ledger import Ledger, next_marks
-from engine.trading.levels import bracket, ending_levels, expiry_reason, next_stop_move, passed_level
+from engine.trading.levels import (
+    bracket,
+    ending_levels,
+    expiry_reason,
+    in_market_units,
+    next_stop_move,
+    passed_level,
+)
 from engine.trading.orders import Fill, Order, OrderRole, OrderType
-from engine.trading.plan import after_entry, extremes, open_targets, step, stop_after_targets, target_parts
+from engine.trading.plan import after_entry, extremes, open_targets, step, stop_after_targets
 
 _ORDER_TYPES: dict[OrderRole, OrderType] = {"stop": "stop", "target": "limit"}
 
@@ -32,7 +40,8 @@ class Triggers:
 
 
 class Simulation:
-    def __init__(self, ledger: Ledger, costs: Costs, *, marks: bool = True) -> None:
+    def __init__(self, ledger: Ledger, costs: Costs, *, marks: bool = True, lots: Lots = NO_LOTS) -> None:
+        self._lots = lots
         self._ledger = ledger
         self._costs = costs
         self._marks = marks
@@ -62,7 +71,9 @@ class Simulation:
     def over_range(self, executor: Executor, candle: Candle) -> Executor:
         if executor.status == "waiting" and executor.waiting_for == "zone":
             return self._wait_for_zone(executor, candle)
-        return self._guard(executor, candle) if executor.status == "open" else executor
+        if executor.status != "open":
+            return executor
+        return self._guard(executor, candle, _as_at_open(executor, candle))
 
     def triggers(self, executor: Executor) -> Triggers:
         if executor.type == "grid" and executor.status == "open":
@@ -123,22 +134,26 @@ class Simulation:
     def _enter(self, executor: Executor, entry: Entry | None, price: Decimal, at: datetime) -> Executor:
         costs = self._costs.of(executor, resting=entry is not None and rests(executor, entry))
         price = costs.slipped(price, executor.entry_side)
-        quantity = simulated_quantity(within_risk(executor, entry, price, self._costs) / price)
+        quantity = self._lots.to_enter(executor, within_risk(executor, entry, price, self._costs), price)
         if not quantity:
-            return self._ledger.withdraw(executor.id, "Too little was left to order")
+            return self._ledger.withdraw(executor.id, self._lots.too_little(executor))
         with self._ledger.db.transaction():
-            self.fill(executor, "entry", price, quantity, at, entry)
+            filled = self.fill(executor, "entry", price, quantity, at, entry)
             if executor.status == "open":
                 return self._ledger.entered(executor.id)
-            return self._ledger.open(executor.id, at, *bracket(executor, price))
+            stop, targets = bracket(executor, price)
+            return self._ledger.open(executor.id, at, stop, self._lots.targets(filled, stop, targets))
 
     def _wait_for_zone(self, executor: Executor, candle: Candle) -> Executor:
         if self._ledger.behind_a_close(executor):
             return executor
-        wanted, posted = step(executor, candle), executor.posted
+        earlier = _as_at_open(executor, candle)
+        wanted, posted = step(earlier, candle), executor.posted
         if wanted.dropped:
             return self._ledger.abandon(executor.id, "cancelled", wanted.dropped)
         if posted and executor.approach is None:
+            if problem := self._lots.problem(executor, candle.open):
+                return self._ledger.abandon(executor.id, "cancelled", problem)
             posted = replace(posted, then=posted.then or candle.open)
             executor = self._ledger.amend(
                 executor.id, "zone_awaited", approach=wanted.approach, posted=posted
@@ -147,10 +162,16 @@ class Simulation:
             return executor
         entry, price = wanted.entries[0]
         executor = self._enter(executor, entry, price, candle.closes_at)
-        return self._guard(executor, after_entry(executor, candle, price)) if executor.active else executor
+        if not executor.active:
+            return executor
+        earlier = replace(
+            _as_at_open(executor, candle), stop_loss=bracket(earlier, executor.entry_fills[0].price)[0]
+        )
+        return self._guard(executor, after_entry(earlier, candle, price), earlier)
 
-    def _guard(self, executor: Executor, candle: Candle) -> Executor:
-        wanted, (worst, best) = step(_as_at_open(executor, candle), candle), extremes(executor, candle)
+    def _guard(self, executor: Executor, candle: Candle, earlier: Executor) -> Executor:
+        """`earlier` has the levels that count in this candle."""
+        wanted, (worst, best) = step(earlier, candle), extremes(executor, candle)
         for entry, price in wanted.entries:
             executor = self._enter(executor, entry, price, candle.closes_at)
         if executor.type == "grid":
@@ -163,35 +184,49 @@ class Simulation:
             executor = self._ledger.withdraw(executor.id, wanted.dropped)
         if worst != best:
             executor = self._mark(executor, worst)
-        for index in wanted.targets:
-            executor = self._take_profit(executor, index, candle.closes_at) if executor.active else executor
+        if wanted.targets:
+            executor = self._take_profits(executor, wanted.targets, candle.closes_at)
         if not executor.active:
             return executor
         executor = self._mark(executor, best)
-        for stop in filter(None, (wanted.stop_to, stop_after_targets(executor) if wanted.targets else None)):
-            executor = self._ledger.move_stop(executor.id, stop)
-        return executor
+        return self._ledger.move_stop(executor.id, wanted.stop_to) if wanted.stop_to else executor
 
-    def _take_profit(self, executor: Executor, index: int, at: datetime) -> Executor:
-        price = executor.targets[index]
-        part = simulated_quantity(target_parts(executor, executor.quantity)[index])
-        is_last = index == len(executor.targets) - 1 or part >= executor.held
+    def _take_profits(self, executor: Executor, reached: tuple[int, ...], at: datetime) -> Executor:
+        parts, sold = self._lots.target_parts(executor), executor.sold
+        trim = executor.to_trim / executor.held
         with self._ledger.db.transaction():
-            self._mark(executor, price)
-            executor = self.fill(executor, "target", price, executor.held if is_last else part, at)
-            if is_last:
-                return self._ledger.close(executor.id, "take_profit", at)
-            self._ledger.reduced(executor.id)
+            for index in reached:
+                price, part = executor.targets[index], parts[index]
+                is_last = index == len(executor.targets) - 1 or part >= executor.held
+                if not (part or is_last):
+                    continue
+                self._mark(executor, price)
+                executor = self.fill(executor, "target", price, executor.held if is_last else part, at)
+                if is_last:
+                    return self._ledger.close(executor.id, "take_profit", at)
+                self._ledger.reduced(executor.id)
+            if executor.sold > sold and (stop := stop_after_targets(executor)):
+                executor = self._ledger.move_stop(executor.id, stop)
+            if trim:
+                # As in "TP1 hit, close half", posted during this candle: it is half of what the target left.
+                trimmed = executor.sold + simulated_quantity(executor.held * trim)
+                done = reached[-1] + 1
+                executor = self._ledger.amend(
+                    executor.id, "targets_fitted", trimmed=trimmed, targets_done=done
+                )
         return executor
 
     def _trim(self, executor: Executor, price: Decimal, at: datetime) -> Executor:
         if executor.to_trim == executor.held:
             return self.exit_at(executor, price, at, "closed")
         with self._ledger.db.transaction():
-            executor = self.fill(
-                executor, "exit", self._costs.slipped(price, executor.exit_side), executor.to_trim, at
-            )
-            self._ledger.reduced(executor.id)
+            if part := self._lots.to_trim(executor):
+                executor = self.fill(
+                    executor, "exit", self._costs.slipped(price, executor.exit_side), part, at
+                )
+                self._ledger.reduced(executor.id)
+            if executor.to_trim:
+                executor = self._ledger.amend(executor.id, "trim_ended", trimmed=executor.sold)
         return executor
 
     def _mark(self, executor: Executor, price: Decimal) -> Executor:
@@ -202,14 +237,19 @@ class Simulation:
 
 def _as_at_open(executor: Executor, candle: Candle) -> Executor:
     """Levels that a follow-up moved during a candle count from the next one."""
-    for one in reversed(executor.revisions):
-        if one.state == "obeyed" and one.at and one.at > candle.opens_at:
-            targets = executor.targets[: executor.targets_done] if one.targets else executor.targets
-            waiting_for = None if one.entries else executor.waiting_for
-            executor = replace(
-                executor,
-                stop_loss=one.stop_before or executor.stop_loss,
-                targets=targets,
-                waiting_for=waiting_for,
-            )
+    obeyed = [one for one in executor.revisions if one.state == "obeyed"]
+    while obeyed and (one := obeyed.pop()).at and one.at > candle.opens_at:
+        posted = executor.posted
+        if posted and executor.status != "open":
+            stops = (earlier.stop for earlier in reversed(obeyed) if isinstance(earlier.stop, Decimal))
+            if one.stop and (stop := next(stops, executor.initial_stop)):
+                posted = replace(posted, stop=in_market_units(stop, "stop", candle.open))
+            posted = replace(posted, targets=() if one.targets else posted.targets)
+        executor = replace(
+            executor,
+            posted=posted,
+            stop_loss=one.stop_before or executor.stop_loss,
+            targets=executor.targets[: executor.targets_done] if one.targets else executor.targets,
+            waiting_for=None if one.entries else executor.waiting_for,
+        )
     return executor

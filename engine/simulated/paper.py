@@ -6,9 +6,12 @@ from datetime import datetime, timedelta
 
 from engine.clock import steady
 from engine.errors import MarketDataError
+from engine.exchanges.venue import SymbolRules
 from engine.prices import STALE_PRICE_AFTER, Candle, Market, PriceStream, Quote
 from engine.secrets import describe
 from engine.simulated.fills import Simulation
+from engine.simulated.funding import READ_EVERY, PaperFunding
+from engine.simulated.lots import Lots, has_lots
 from engine.storage import Event, kinds
 from engine.trading.broker import COMMAND_EVENTS
 from engine.trading.costs import Costs
@@ -27,7 +30,11 @@ class PaperBroker:
         self._ledger = ledger
         self._db = ledger.db
         self._market = market
-        self._simulation = Simulation(ledger, costs)
+        self._rules: dict[str, SymbolRules | None] = {}  # read when the first trade needs them
+        self._lots = Lots(self._rules.get)
+        self._simulation = Simulation(ledger, costs, lots=self._lots)
+        self._funding = PaperFunding(ledger, prices)
+        self._funded_at: datetime | None = None
         self._key = f"paper_checked:{market}"
         stored = self._db.recall(self._key, {})
         self._checked = {symbol: datetime.fromisoformat(at) for symbol, at in stored.items()}
@@ -41,11 +48,14 @@ class PaperBroker:
 
     def check_entry(self, executor: Executor) -> None:
         """Paper takes both sides on both markets."""
+        self._lots.check_entry(executor, self.prices.quote(executor.symbol))
 
     async def run(self) -> None:
         self._settling.clear()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_house())
+            if self._market == "futures":
+                tasks.create_task(self._keep_funded())
             while True:
                 tasks.create_task(self._settle(await self._to_settle.get()))
 
@@ -60,11 +70,16 @@ class PaperBroker:
             executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
             if executor.active and executor.mode == "paper" and executor.market == self._market:
                 self.prices.request(executor.symbol)
+                if event.kind == "trade_queued":
+                    self._funding.follow(executor)
+                    if self._rules.get(executor.symbol) is None:
+                        self._rules.pop(executor.symbol, None)  # they may be readable by now
 
     def _on_quote(self, quote: Quote) -> None:
         symbol = quote.symbol
         executors = self._executors(symbol)
-        if executors and quote.at - self._checked.get(symbol, quote.at) > STALE_PRICE_AFTER:
+        is_late = quote.at - self._checked.get(symbol, quote.at) > STALE_PRICE_AFTER
+        if (executors and is_late) or self._lacking_rules(symbol):
             self._behind.add(symbol)
         if symbol in self._behind:
             if symbol not in self._settling:
@@ -85,6 +100,8 @@ class PaperBroker:
 
     async def _settle(self, symbol: str) -> None:
         """Plays the candles that were missed against the stops, targets and time limits."""
+        if lacking := self._lacking_rules(symbol):
+            await self._read_rules(lacking[0])
         positions = [executor for executor in self._executors(symbol) if executor.status != "queued"]
         if positions:
             oldest = min(executor.opened_at or executor.created_at for executor in positions)
@@ -98,7 +115,19 @@ class PaperBroker:
         self._save_progress()
         self._behind.discard(symbol)
         self._settling.discard(symbol)
+        self._funded_at = None
         self.prices.request(symbol)
+
+    def _lacking_rules(self, symbol: str) -> list[Executor]:
+        return [] if symbol in self._rules else list(filter(has_lots, self._executors(symbol)))
+
+    async def _read_rules(self, trade: Executor) -> None:
+        try:
+            self._rules.update(await self.prices.symbol_rules())
+        except MarketDataError as error:
+            reason = f"{trade.symbol} (paper) goes on without lot sizes. {describe(error)}"
+            self._db.announce(kinds.Trouble("alert", reason, trade_id=trade.id), trade.agent)
+        self._rules.setdefault(trade.symbol, None)
 
     async def _missed_candles(self, symbol: str, since: datetime, positions: list[Executor]) -> list[Candle]:
         for attempt in range(_CATCH_UP_ATTEMPTS):
@@ -128,7 +157,7 @@ class PaperBroker:
                     self._play_seen(executor, replace(candle, open=start, low=low, high=high))
             elif candle is candles[0]:
                 self._play_seen(executor, candle)
-            elif executor.closing:
+            elif executor.closing or executor.to_trim:
                 # It may have been asked for after this candle, so it waits for a current price.
                 self._simulation.over_range(executor, candle)
             else:
@@ -146,6 +175,14 @@ class PaperBroker:
             if steady(self._db.clock) - self._saved_at >= _SAVE_PROGRESS_EVERY and self._executors():
                 self._save_progress()
                 self._announce_delisted()
+
+    async def _keep_funded(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            now = steady(self._db.clock)
+            if self._funded_at is None or now - self._funded_at >= READ_EVERY:
+                self._funded_at = now
+                await self._funding.book(self._behind)
 
     def _announce_delisted(self) -> None:
         listed = self.prices.listed()
@@ -175,6 +212,8 @@ def _untouched_at_open(executor: Executor, candle: Candle) -> bool:
     stop, entry = executor.stop_loss, executor.entry_price
     if executor.type == "grid":
         return stop is not None and candle.low <= stop < candle.open  # only its stop is sure to be new
-    if stop is None or entry is None or stop != bracket(executor, entry)[0]:
+    if stop is None or entry is None:
+        return not executor.expires_at or candle.closes_at <= executor.expires_at  # it still waits
+    if stop != (executor.initial_stop or bracket(executor, entry)[0]):
         return False  # a moved stop may be newer than the candle's worst price
     return not executor.beyond(stop, candle.open) and not executor.beyond(candle.open, executor.targets[-1])

@@ -7,7 +7,7 @@ from decimal import Decimal
 from engine.errors import Refusal
 from engine.money import fraction, short
 from engine.symbols import unbundle
-from engine.trading.entries import all_entries
+from engine.trading.entries import all_entries, approach_of
 from engine.trading.executors import Executor, PostedLevels, Side
 
 MAX_TARGETS = 10
@@ -134,7 +134,9 @@ def bracket(executor: Executor, fill_price: Decimal) -> tuple[Decimal, tuple[Dec
     # A ladder's stop is measured from its average with every entry filled, so that it costs the same.
     average, ladder = fill_price, all_entries(executor)
     if len(ladder) > 1:
-        prices = (fill_price if executor.beyond(one.price, fill_price) else one.price for one in ladder)
+        # Those that the price has passed already fill with this one.
+        later = max if approach_of(executor) == "below" else min
+        prices = (later(one.price, fill_price) for one in ladder)
         average = executor.size / sum(one.amount / price for one, price in zip(ladder, prices, strict=True))
     stop = away(-terms.stop_loss_pct, average)
     if posted and posted.stop is not None:

@@ -42,7 +42,10 @@ def step(trade: Executor, candle: Candle) -> Step:
             return Step(stopped_at=candle.open, entries=() if entries and is_breakout(trade) else entries)
         return Step(stopped_at=stop, entries=entries)
     reached = tuple(index for index in open_targets(trade) if trade.beyond(best, trade.targets[index]))
-    if reached and entries and not is_breakout(trade):
+    if reached and entries and is_breakout(trade):
+        # On its way to the further entries, the price meets the target, which withdraws them.
+        entries = tuple(one for one in entries if not trade.beyond(one[1], trade.targets[reached[0]]))
+    elif reached:
         # Which came first is unknown, and to buy low and then sell high would flatter the result.
         entries = tuple(one for one in entries if one[1] == candle.open)
     dropped = FIRST_TARGET_CAME if reached and trade.waiting_for else None
@@ -69,11 +72,12 @@ def after_entry(trade: Executor, candle: Candle, price: Decimal) -> Candle:
     """What counts of the candle in which a trade opened at this price."""
     if price == candle.open:
         return candle
-    if is_breakout(trade) and trade.beyond(price, candle.open):
-        return replace(candle, open=price)
-    # Its best price may have come before the entry, so only its worst counts.
-    worst, _ = extremes(trade, candle)
-    return replace(candle, open=price, low=min(price, worst), high=max(price, worst))
+    worst, best = extremes(trade, candle)
+    if not (is_breakout(trade) and trade.beyond(price, candle.open)):
+        best = price  # its best price may have come before the entry
+    elif trade.stop_loss and trade.beyond(trade.stop_loss, candle.open):
+        worst = candle.close  # it began past the stop, so its worst says nothing of the time after the entry
+    return replace(candle, open=price, low=min(price, worst, best), high=max(price, worst, best))
 
 
 def extremes(trade: Executor, candle: Candle) -> tuple[Decimal, Decimal]:

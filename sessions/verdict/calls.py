@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from itertools import pairwise
 
 from engine.clock import SimulatedClock, from_millis
 from engine.storage import Database
 from engine.symbols import same_coin
-from engine.trading.executors import Side
+from engine.trading.executors import Revision, Side
 from feeds.posts import Post, PostKey, thread_of
 from feeds.reader import Call, Reading
 from feeds.reader.label import label
@@ -33,6 +34,7 @@ class Signal:
     edited: bool = False
     deleted: bool = False  # and not posted again
     cancel_at: datetime | None = None
+    follow_ups: tuple[Revision, ...] = ()
 
     def ticket(self, delay: timedelta, *, posted: bool = False, opposite: bool = False) -> Ticket:
         call = self.call
@@ -48,7 +50,16 @@ class Signal:
             quoted=quoted_in(self.post.text, call),
             entries=call.entries if posted else (),
             breakout=posted and call.breakout,
+            at_market=posted and call.at_market,
+            follow_ups=tuple(
+                replace(_without_prices(one) if opposite else one, at=one.at and one.at + delay)
+                for one in self.follow_ups
+            ),
         )
+
+
+def _without_prices(asked: Revision) -> Revision:
+    return replace(asked, stop="entry" if asked.stop == "entry" else None, targets=())
 
 
 def posts_of(history: History) -> list[Post]:
@@ -86,6 +97,7 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
         answered = next(filter(None, (by_original[_original(above)] for above in thread[1:])), [])
         earlier = by_channel[post.channel.id]
         _note_exits(post, reading, answered, earlier)
+        _note_follow_ups(post, reading, answered, earlier)
         if reading.kind == "entry":
             own += [Signal(call, post) for call in reading.calls]
             earlier += own
@@ -109,6 +121,24 @@ def _note_exits(post: Post, reading: Reading, answered: list[Signal], earlier: l
         signal.cancel_at = signal.cancel_at or post.seen_at
     for signal in ended:
         signal.exit_at = signal.exit_at or post.seen_at
+
+
+def _note_follow_ups(post: Post, reading: Reading, answered: list[Signal], earlier: list[Signal]) -> None:
+    """Each goes to the call that it answers, or else to the latest call on its coin."""
+    for action in reading.actions:
+        meant = answered if len(answered) == 1 else []
+        if action.symbol:
+            coin = Call(action.symbol, action.side)
+            meant = _calls_meant(coin, answered) or _calls_meant(coin, earlier)[-1:]
+        asked = Revision(
+            action.stop,
+            action.targets,
+            close_percent=(action.percent or Decimal(50)) if action.action == "close_part" else None,
+            cancel_entries=action.action == "cancel_entries",
+            at=post.seen_at,
+        )
+        for signal in meant:
+            signal.follow_ups += (asked,)
 
 
 def _calls_meant(order: Call, signals: list[Signal]) -> list[Signal]:

@@ -1,20 +1,24 @@
 """Runs one order at a time through the real gate, ledger and fills, each in an account of its own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
+from operator import itemgetter
 
 from engine.candles.broker import CandleBroker
 from engine.candles.series import CandleSeries
 from engine.clock import SimulatedClock, from_millis, to_millis
 from engine.errors import Refusal
+from engine.prices import Market
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine
 from engine.storage import Database
 from engine.symbols import resolve
 from engine.trading.costs import Costs
-from engine.trading.executors import Executor, Side
+from engine.trading.executors import Executor, Revision, Side
 from engine.trading.levels import Quoted, refuse_strange_prices
 from engine.trading.terms import Account, Terms
 from sessions.verdict.tracks import Track, track_of
@@ -38,6 +42,9 @@ class Ticket:
     quoted: Quoted | None = None
     entries: tuple[Decimal, ...] = ()
     breakout: bool = False
+    at_market: bool = False
+    follow_ups: tuple[Revision, ...] = ()  # each is asked for at its `at`
+    size: Decimal | None = None  # in place of what the terms would give it
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +65,11 @@ class _RewindingClock(SimulatedClock):
 class LoneTrades:
     """Orders cannot affect each other, so an order that was run before is not run again."""
 
-    def __init__(self, series: Mapping[str, CandleSeries], terms: Terms, costs: Costs) -> None:
+    def __init__(
+        self, series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, market: Market = "futures"
+    ) -> None:
         self.series = series
+        self._market = market
         self._terms = terms.model_copy(
             update={"levels": "posted", "approval": False, "capital": max(terms.capital, terms.position_cost)}
         )
@@ -104,9 +114,16 @@ class LoneTrades:
         if any(end and end <= ticket.at for end in (ticket.close_at, ticket.cancel_at)):
             return "Cancelled before it filled"
         self._clock.rewind(ticket.at)
-        account = Account(f"order {len(self._known)}", "paper", "futures", (symbol,), self._terms)
+        terms = self._terms
+        if size := ticket.size:
+            sizing = {"position_cost": size, "capital": size, "leverage": 1, "risk_per_trade": None}
+            terms = terms.model_copy(update=sizing)
+        account = Account(f"order {len(self._known)}", "paper", self._market, (symbol,), terms)
         backing = Backing(
-            None, ticket.entry, ticket.stop, ticket.targets, entries=ticket.entries, breakout=ticket.breakout
+            *(None, ticket.entry, ticket.stop, ticket.targets),
+            entries=ticket.entries,
+            at_market=ticket.at_market,
+            breakout=ticket.breakout,
         )
         try:
             entry = self._engine.open_position(
@@ -114,15 +131,27 @@ class LoneTrades:
             )
         except Refusal as refusal:
             return str(refusal)
-        if ticket.cancel_at and not (ticket.close_at and ticket.close_at <= ticket.cancel_at):
-            self._broker.advance(ticket.cancel_at)
-            self._engine.cancel_entries(account.agent, "")
-        if ticket.close_at:
-            self._broker.advance(ticket.close_at)
-            self._engine.request_close(entry.id, "")
+        engine = self._engine
+        later: list[tuple[datetime | None, Callable[[], object]]] = [
+            (ticket.close_at, partial(engine.request_close, entry.id, "")),
+            (ticket.cancel_at, partial(engine.cancel_entries, account.agent, "")),
+            *(
+                (one.at, partial(self._follow, entry, one))
+                for one in ticket.follow_ups
+                if terms.follow_updates
+            ),
+        ]
+        for at, command in sorted(((at, command) for at, command in later if at), key=itemgetter(0)):
+            if engine.ledger.get(entry.id).active:
+                self._broker.advance(max(at, ticket.at))
+                command()
         self._broker.finish()
         trade = self._engine.ledger.get(entry.id)
         self._db.execute("DELETE FROM events")  # nobody reads this log, and it would fill the memory
         if trade.status != "closed":
             return trade.detail or trade.status
         return Traded(trade, track_of(trade, self.series[symbol], self._clock.now()))
+
+    def _follow(self, trade: Executor, asked: Revision) -> None:
+        with suppress(Refusal):  # as for the agent, a follow-up that does not fit changes nothing
+            self._engine.update_position(trade.agent, trade.symbol, lambda _: asked)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import compress
@@ -11,9 +11,11 @@ from typing import Literal
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, from_millis, to_millis
-from engine.money import ZERO
+from engine.money import ZERO, fraction
+from engine.prices import Market
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
+from engine.trading.terms import Terms
 from engine.views.performance import Point
 from feeds.posts import Post
 from sessions.agents.config import AgentConfig
@@ -59,11 +61,12 @@ def judge(
     controls: dict[str, list[Traded | str]] = {"posted_levels": [], "opposite": []}
     copies: dict[timedelta, list[Traded | str]] = {each: [] for each in delays}
     steps = len(case.trades) + len(case.signals)
-    with closing(LoneTrades(series, case.config.terms(), costs)) as alone:
+    with closing(_in_any_size(series, case.config.terms(), costs, case.config.market)) as alone:
         for done, trade in enumerate(case.trades):
             track = track_of(trade, series.get(trade.symbol), case.now)
             matched.append(Matched(track, repeats_of(trade, alone, random_step)))
             progress(done / steps)
+    with closing(LoneTrades(series, case.config.terms(), costs, case.config.market)) as alone:
         for done, signal in enumerate(case.signals, len(matched)):
             controls["posted_levels"].append(alone.run(signal.ticket(delay, posted=True)))
             controls["opposite"].append(alone.run(signal.ticket(delay, opposite=True)))
@@ -93,7 +96,7 @@ def _verdict(
     conduct: Conduct,
     delays: list[DelayResult],
 ) -> Verdict:
-    cost, own = float(case.config.position_cost), [one.track for one in matched]
+    cost, own = float(_usual_size(case.config)), [one.track for one in matched]
     bill = [payment(at, -amount) for at, amount in case.bill]
     everything = [*own, *bill, *(repeat for one in matched for repeat in one.twins)]
     everything += [payment(since, ZERO), *(track for tracks in controls.values() for track in tracks)]
@@ -143,8 +146,26 @@ def _hold(
     terms = config.terms().model_copy(
         update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}
     )
-    with closing(LoneTrades(series, terms, costs)) as alone:
-        return tracks_of([alone.run(Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until))])
+    held = Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until, size=_usual_size(config))
+    # A coin that is simply held pays no funding.
+    with closing(
+        _in_any_size({BENCHMARK: replace(prices, funding=())}, terms, costs, config.market)
+    ) as alone:
+        return tracks_of([alone.run(held)])
+
+
+def _usual_size(config: AgentConfig) -> Decimal:
+    """That of a trade with the fixed stop. It is known before any result is, as the evidence requires."""
+    most = config.position_cost * (config.leverage if config.market == "futures" else 1)
+    risk = config.risk_allowed(lambda: config.capital)
+    return min(most, risk / fraction(config.stop_loss_pct)) if risk else most
+
+
+def _in_any_size(
+    series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, market: Market
+) -> LoneTrades:
+    """A size that is to match another's must not be cut to a lot."""
+    return LoneTrades({name: replace(one, rules=None) for name, one in series.items()}, terms, costs, market)
 
 
 def _conduct(case: Case, copied: Sequence[Traded | str], posted: Sequence[Traded | str]) -> Conduct:

@@ -70,11 +70,20 @@ def setup(config: AgentConfig, basis: str) -> str:
     parts = [
         f"{config.model if config.uses_model else config.decider} decider",
         "posted levels" if config.levels == "posted" else f"fixed levels ({levels})",
-        f"{short(config.position_cost)} USDT a trade",
+        _size(config),
     ]
     if basis == "record":
         return ", ".join([*parts, config.market, f"its {config.mode} trades"])
     return ", ".join([*parts, "spot (no shorts)" if config.market == "spot" else "futures", "no guards"])
+
+
+def _size(config: AgentConfig) -> str:
+    size = f"{short(config.position_cost)} USDT a trade"
+    if config.leverage > 1 and config.market == "futures":
+        size += f" at {config.leverage}x"
+    if risk := config.risk_allowed(lambda: config.capital):
+        return f"{short(risk)} USDT at risk with up to {size}"
+    return size
 
 
 def biases(
@@ -93,9 +102,10 @@ def biases(
         found.append("The model may remember this period from its training, and so seem to foresee it.")
     if NO_CANDLES in conduct.untradable:
         found.append("Calls with no candles, such as those on delisted coins, are in no book.")
+    is_funded = config.costs == "exchange" and any(one.funding for one in series.values())
     return [
         *found,
-        "Simulated fills pay no funding and a flat slippage, however thin the market.",
+        f"Simulated fills pay {'' if is_funded else 'no funding and '}a flat slippage, however thin the market.",
         "The 95% holds for one channel and one setup. Try twenty, and one may pass by luck.",
         "It judges the period seen. A channel can change.",
     ]
@@ -105,4 +115,6 @@ def kind_of_refusal(message: str) -> str:
     """Without its prices, so that like reasons can be counted together."""
     if "wrong side" in message:
         return "The posted stop is on the wrong side"
+    if "is too little for" in message:
+        return "The size is under the exchange's minimum"
     return re.sub(r"( at)? \d[\d.]*", "", message)

@@ -40,7 +40,8 @@ def read_candles(folder: Path, progress: Progress, warn: Warn = log.warning) -> 
 def spans_needed(case: Case, defaults: Defaults, delay: timedelta, *, controls: bool) -> Wanted:
     """Each span outlasts any trade begun in it. `controls` adds what the verdict's other books need."""
     config = case.config
-    life = timedelta(minutes=float(config.max_signal_age_minutes + 60 * config.max_hold_hours))
+    hours = config.max_hold_hours + (config.entry_expiry_hours or 0)
+    life = timedelta(minutes=float(config.max_signal_age_minutes + 60 * hours))
     life += delay + _LAST_CANDLES + (LATEST + max(LATER_DELAYS) if controls else timedelta())
     starts = [(signal.call.symbol, signal.post.seen_at) for signal in case.signals]
     if config.uses_model and case.basis == "history":  # it may act on any post

@@ -6,7 +6,7 @@ from datetime import datetime
 from bot.service.history import Progress
 from bot.service.history.candles import Wanted
 from bot.settings import Settings
-from engine.candles.cache import Pace, cache_folder, fetch_series
+from engine.candles.cache import Pace, cache_folder, fetch_series, with_exchange_costs
 from engine.candles.series import CandleSeries
 from engine.clock import SystemClock
 from engine.errors import MarketDataError
@@ -25,6 +25,8 @@ async def fetch_candles(
     now: datetime,
     progress: Progress,
     exchange: str = DEFAULT_EXCHANGE,
+    *,
+    with_costs: bool = False,
 ) -> dict[str, CandleSeries]:
     """Symbols get the market's own names, and those that it lacks are left out."""
     folder, series, pace = cache_folder(settings.home, exchange, market), {}, Pace()
@@ -45,6 +47,8 @@ async def fetch_candles(
                 prices, symbol, INTERVAL, listed[symbol], folder, now, heard, pace
             ):
                 series[symbol] = found
+        if with_costs:
+            series = await with_exchange_costs(prices, series, folder, now, pace)
     except MarketDataError as error:
         raise MarketDataError(
             f"Candles could not be fetched: {str(error).rstrip('.')}. "

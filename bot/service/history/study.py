@@ -58,7 +58,7 @@ class Study:
         self, definition: Definition, history: History | None, home: Home | None = None
     ) -> ReplayResult:
         if self.candles:
-            series = read_candles(self.candles, self.progress, self.warn)
+            series = self._from_files(self.candles, definition.config)
         elif history:
             series = await self._series(history_case(definition, history, self.clock.now()), controls=False)
         else:
@@ -100,13 +100,25 @@ class Study:
 
     async def _series(self, case: Case, *, controls: bool) -> dict[str, CandleSeries]:
         if self.candles:
-            return read_candles(self.candles, self.progress, self.warn)
+            return self._from_files(self.candles, case.config)
         wanted = spans_needed(case, self.settings.defaults, self.delay, controls=controls)
         if not wanted:
             return {}
         from bot.service.history.download import fetch_candles  # ccxt takes a second to load
 
-        return await fetch_candles(self.settings, case.config.market, wanted, case.now, self.progress)
+        market, with_costs = case.config.market, case.config.costs == "exchange"
+        return await fetch_candles(
+            self.settings, market, wanted, case.now, self.progress, with_costs=with_costs
+        )
+
+    def _from_files(self, folder: Path, config: AgentConfig) -> dict[str, CandleSeries]:
+        series = read_candles(folder, self.progress, self.warn)
+        if config.costs == "exchange":
+            self.warn(
+                "Lot sizes and funding were left out, since candle files hold neither. "
+                "The exchange's fees still count. Leave out --candles to fetch them."
+            )
+        return series
 
     def _decider(
         self, definition: Definition, history: History | None, series: Mapping[str, CandleSeries]

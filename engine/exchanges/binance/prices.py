@@ -15,8 +15,8 @@ from engine.clock.waiting import back_off, set_within
 from engine.errors import MarketDataError
 from engine.exchanges.binance.client import BinanceClient, Socket, number, readable, rows
 from engine.exchanges.binance.listings import load_rules
-from engine.exchanges.venue import Rejected, VenueError
-from engine.prices import INTERVALS, STALE_PRICE_AFTER, Candle, Market, Quote
+from engine.exchanges.venue import Rejected, SymbolRules, VenueError
+from engine.prices import INTERVALS, STALE_PRICE_AFTER, Candle, FundingRate, Market, Quote
 
 log = logging.getLogger(__name__)
 Levels = list[tuple[Decimal, Decimal]]
@@ -281,6 +281,27 @@ class BinancePrices:
         if self.problem is None:
             log.warning("No %s prices: %s", self.market, error)
         self.problem = str(error)
+
+    async def symbol_rules(self) -> dict[str, SymbolRules]:
+        with _market_data():
+            return await load_rules(self._client, self.market)
+
+    async def funding_rates(self, symbol: str, start: datetime, end: datetime) -> list[FundingRate]:
+        found: list[FundingRate] = []
+        while self.market == "futures" and start <= end:
+            with _market_data():
+                page = await self._client.public(
+                    "fundingRate", symbol=symbol, startTime=to_millis(start), limit=_CANDLES_PER_PAGE
+                )
+                # Binance stamps them a few milliseconds past the hour.
+                found += [
+                    FundingRate(_minute_of(from_millis(int(row["fundingTime"]))), number(row["fundingRate"]))
+                    for row in page
+                ]
+            if len(page) < _CANDLES_PER_PAGE:
+                break
+            start = found[-1].at + INTERVALS["1m"]
+        return [one for one in found if one.at <= end]
 
 
 @contextmanager

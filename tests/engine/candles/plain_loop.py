@@ -1,10 +1,11 @@
 """One call, followed candle by candle from the written rules. It shares no code with the engine.
 
 A short is worked as a long on negated prices, so "below" always means "against the trade".
+Where the rules are silent, a comment that begins with "Chosen" says what the desk does.
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 HOUR = 3_600_000
 
@@ -17,7 +18,8 @@ class Settings:
     stop_after_target: str = "off"
     expiry_hours: float = 4
     risk: float | None = None
-    most: float = 100  # position_cost x leverage
+    margin: float = 100
+    leverage: int = 1
     fee: float = 0.001
     slippage: float = 0.001
     stop_pct: float = 5
@@ -30,12 +32,12 @@ class Settings:
 @dataclass(frozen=True)
 class Call:
     way: int  # 1 for a long, -1 for a short
-    posted: int  # ms
-    decided: int
+    decided: int  # ms
     entries: tuple = ()
     stop: float | None = None
     targets: tuple = ()
     says_breakout: bool = False
+    at_market: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,161 +72,217 @@ def follow(rows, call, follow_ups, settings):
     first = bisect_left(rows, (call.decided,))
 
     def last_close(moment):
-        closed = bisect_left(rows, (moment - step + 1,))
-        return call.way * (rows[closed - 1][4] if closed else rows[0][1])
+        return call.way * rows[bisect_left(rows, (moment - step + 1,)) - 1][4]
 
-    trade = _Trade(call, settings, last_close(call.posted), last_close(call.decided))
+    trade = _Trade(call, settings, last_close(call.decided))
     news = sorted(follow_ups, key=lambda one: one.at)
+
+    def hear(until):
+        while news and news[0].at <= until and not trade.outcome.ended:
+            trade.hear(news[0], last_close(news.pop(0).at))
+
     for index in range(first, len(rows)):
         time, *prices = rows[index]
-        open_, high, low, close = (call.way * price for price in prices)
-        while news and news[0].at <= time:
-            trade.hear(news[0], last_close(news.pop(0).at))
-        trade.candle(time, step, open_, max(high, low), min(high, low))
+        open_, *ends, close = (call.way * price for price in prices)
+        hear(time)
+        if not trade.outcome.ended:
+            trade.begin(time, open_, is_first=index == first)
+        hear(time + step - 1)
+        if not trade.outcome.ended:
+            trade.candle(time + step, open_, max(ends), min(ends), close)
         if trade.outcome.ended:
             return trade.outcome
     if trade.held:
-        trade.sell(trade.held, trade.slipped(close, -1))
-    trade.outcome.ended = "end_of_data" if trade.outcome.fills else "unfilled"
-    return trade.outcome
+        trade.leave("end_of_data", close)
+    return replace(trade.outcome, ended=trade.outcome.ended or "unfilled")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    price: float | None  # None is at market
+    planned: float
+    share: float
 
 
 class _Trade:
-    def __init__(self, call, settings, then, now):
-        self.way, self.settings, self.outcome = call.way, settings, Outcome()
+    def __init__(self, call, settings, then):
+        self.way, self.settings, self.then, self.outcome = call.way, settings, then, Outcome()
+        self.posted_stop = call.stop and call.way * call.stop
         prices = sorted({call.way * price for price in call.entries})
-        self.breakout = bool(prices) and prices[0] > now
-        prices = (prices if self.breakout else prices[::-1])[: 5 if settings.ladder else 1] or [None]
-        shares = parts(settings.entry_shares, len(prices))
-        planned = [now if price is None else price for price in prices]
-        average = 1 / sum(share / price for share, price in zip(shares, planned, strict=True))
-        self.stop = max(
-            call.way * call.stop if call.stop else shifted(average, -settings.stop_pct),
-            shifted(average, -settings.widest_stop_pct),
+        if settings.ladder and call.at_market and prices and prices[-1] < shifted(then, -settings.drift_pct):
+            prices.append(then)  # "now, and more at 95"
+        self.breakout = bool(prices) and prices[0] > then
+        # Chosen: a target behind every entry is passed over, and so is an entry behind the stop.
+        self.targets = sorted(
+            {call.way * one for one in call.targets if call.way * one > min(prices or [then])}
         )
-        self.targets = sorted(call.way * price for price in call.targets)[:10] or [
-            shifted(average, settings.target_pct)
+        prices = [price for price in prices if not call.stop or price > self.posted_stop]
+        self.furthest = min(prices or [then])
+        prices = (prices if self.breakout else prices[::-1])[: 5 if settings.ladder else 1] or [None]
+        self.entries = [
+            _Entry(price, self.slipped(price if self.breakout else min(price or then, then), 1), share)
+            for price, share in zip(prices, parts(settings.entry_shares, len(prices)), strict=True)
         ]
-        size = settings.most
+        self.stop = self.stop_for(self.entries[0].planned)
+        self.size = settings.margin * settings.leverage
         if settings.risk:
-            each = (share * self.loss(1 / abs(self.slipped(price, 1)), self.slipped(price, 1), self.stop)
-                    for share, price in zip(shares, planned, strict=True))  # fmt: skip
-            size = min(size, settings.risk / sum(each))
-        self.waiting = [(price, share * size) for price, share in zip(prices, shares, strict=True)]
-        self.target_can_come_first = then < self.targets[0]
-        self.stop_can_come_first = not call.says_breakout
+            each = (
+                one.share * self.loss(one.planned) for one in self.entries if (one.price or then) > self.stop
+            )
+            self.size = min(self.size, settings.risk / sum(each))
+        self.risk = self.size * self.loss(self.entries[0].planned)
+        self.waiting, self.says_breakout = list(self.entries), call.says_breakout
         self.expires = call.decided + settings.expiry_hours * HOUR
         self.held = self.bought = self.paid = self.to_sell = 0.0
-        self.lots, self.last_target, self.deadline, self.closing = None, None, None, False
+        self.lots, self.taken, self.deadline, self.closing = None, [], None, False
+
+    def stop_for(self, first_fill):
+        """Chosen: a stop that is missing or too wide is measured from the ladder's planned average."""
+        average, later = first_fill, max if self.breakout else min
+        if len(self.entries) > 1:
+            average = 1 / sum(one.share / later(one.price, first_fill) for one in self.entries)
+        if self.posted_stop:
+            return max(self.posted_stop, shifted(average, -self.settings.widest_stop_pct))
+        return shifted(average, -self.settings.stop_pct)
 
     def slipped(self, price, sign):
         return shifted(price, sign * 100 * self.settings.slippage)
 
-    def loss(self, quantity, entry, stop):
-        out = self.slipped(stop, -1)
-        return quantity * (entry - out + self.settings.fee * (abs(entry) + abs(out)))
+    def loss(self, entry):
+        """At the stop, of each unit of money spent at this price."""
+        out = self.slipped(self.stop, -1)
+        return (entry - out + self.settings.fee * (abs(entry) + abs(out))) / abs(entry)
 
     def book(self, quantity, price):
         self.held += quantity
         self.outcome.fills.append((quantity, abs(price)))
         self.outcome.pnl -= quantity * price + self.settings.fee * abs(quantity * price)
 
-    def buy(self, cost, price):
-        price = self.slipped(price, 1)
+    def buy(self, entry, price):
+        """Chosen: flat costs slip every entry. Sized by risk, a worse price than planned buys less."""
+        price, cost = self.slipped(price, 1), entry.share * self.size
+        allowed = cost * self.loss(entry.planned) if entry.price else self.risk
+        if self.settings.risk:
+            cost = min(cost, allowed / self.loss(price))
+        self.waiting.remove(entry)
         self.book(cost / abs(price), price)
         self.bought += cost / abs(price)
         self.paid += cost / abs(price) * price
 
-    def sell(self, quantity, price):
-        self.book(-quantity, price)
-
     def leave(self, reason, price):
-        self.sell(self.held, self.slipped(price, -1))
+        self.book(-self.held, self.slipped(price, -1))
         self.outcome.ended = reason
 
-    def hear(self, news, price):
-        if news.cancel or news.close:
-            self.waiting = []
-        self.closing |= news.close
-        if news.stop == "entry" and self.held:
-            self.stop = max(self.stop, self.paid / self.bought)
-        elif news.stop and news.stop != "entry":
-            self.stop = max(self.stop, self.way * news.stop)  # a wider one waits for an owner
-        if news.targets:
-            self.targets, self.lots = sorted(self.way * one for one in news.targets), None
-        if news.percent and self.held:
-            self.to_sell += (self.held - self.to_sell) * news.percent / 100
-            self.waiting = []
-
-    def candle(self, time, step, open_, high, low):
-        if time >= self.expires:
-            self.waiting = []
+    def withdraw(self):
+        """Rule 4: what has filled stays."""
+        self.waiting = []
         if not self.held:
-            return self.first_fill(time, step, open_, high, low)
-        if self.closing:
-            return self.leave("closed", open_)
-        if time >= self.deadline:
-            return self.leave("time_limit", open_)
-        if self.to_sell:
-            left = 1 - self.to_sell / self.held
-            self.sell(self.to_sell, self.slipped(open_, -1))
-            self.to_sell, self.lots = 0.0, self.lots and [lot * left for lot in self.lots]
-        return self.manage(open_, high, low)
+            self.outcome.ended = "unfilled"
+
+    def hear(self, news, price):
+        """Chosen: a level that the price is past already is not followed, and entries go at once."""
+        targets = sorted(self.way * one for one in news.targets)
+        targets = [one for one in targets if one > (price if self.held else self.furthest)]
+        stop = (
+            self.held and self.paid / self.bought
+            if news.stop == "entry"
+            else news.stop and self.way * news.stop
+        )
+        # Rule 7: a wider stop waits for an owner, and a replay has none.
+        if stop and self.stop < stop < (
+            price if self.held else max(one.price or price for one in self.entries)
+        ):
+            self.stop = self.posted_stop = stop
+        if targets:
+            self.targets, self.lots, self.old_targets = targets, None, False
+        if news.percent:
+            self.to_sell += (1 - self.to_sell) * news.percent / 100
+        if news.cancel or news.close or news.percent:
+            self.withdraw()
+        self.closing |= news.close
+
+    def begin(self, time, open_, *, is_first):
+        """Market orders fill at the open, and from here on what was moved counts (rule 8)."""
+        self.old_stop, self.old_posted_stop, self.old_targets = self.stop, self.posted_stop, True
+        if time >= self.expires and self.waiting:
+            self.withdraw()
+        if not self.held:
+            if is_first and self.waiting:
+                self.candle(time, open_, open_, open_, open_)
+        elif self.closing or time >= self.deadline:
+            self.leave("closed" if self.closing else "time_limit", open_)
+        elif self.to_sell:
+            # Chosen: the open targets divide what is left.
+            self.book(-self.held * self.to_sell, self.slipped(open_, -1))
+            self.to_sell, self.lots = 0.0, None
 
     def reached(self, open_, high, low):
-        """The waiting entries that this candle fills, each with its price."""
-        found = []
-        for price, cost in self.waiting:
-            if price is None:
-                found.append((price, cost, open_))
-            elif self.breakout and high >= price:
-                found.append((price, cost, max(open_, price)))
-            elif not self.breakout and low <= price:
-                found.append((price, cost, min(open_, price)))
-        return found
+        """Rule 2. Chosen: a breakout that has gapped too far fills only if the price comes back."""
+        for one in list(self.waiting):
+            if one.price is None:
+                yield one, open_
+            elif self.held and one.price <= self.old_stop:
+                continue
+            elif not self.breakout and low <= one.price:
+                yield one, min(open_, one.price)
+            elif self.breakout and high >= one.price and low <= shifted(one.price, self.settings.drift_pct):
+                yield one, min(max(open_, one.price), shifted(one.price, self.settings.drift_pct))
 
-    def take(self, entries):
-        for price, cost, at in entries:
-            self.waiting.remove((price, cost))
-            self.buy(cost, at)
-
-    def first_fill(self, time, step, open_, high, low):
-        entries = self.reached(open_, high, low)
-        at_open = [one for one in entries if one[2] == open_]
-        stop_first = self.stop_can_come_first and (open_ if entries else low) <= self.stop
-        target_first = self.target_can_come_first and (open_ if entries else high) >= self.targets[0]
-        chased = self.breakout and at_open and open_ > shifted(at_open[0][0], self.settings.drift_pct)
-        if not self.waiting or stop_first or target_first or chased:
-            self.outcome.ended = "unfilled"
-        elif entries:
-            self.take(at_open or entries[:1])
-            self.deadline = time + (0 if at_open else step) + self.settings.hold_hours * HOUR
-            start = entries[0][2]
-            self.manage(start, high if at_open else start, low)
+    def candle(self, closes_at, open_, high, low, close):
+        if self.held:
+            return self.manage(open_, high, low)
+        entry, price = next(self.reached(open_, high, low), (None, None))
+        # Chosen: the stop or the first target ends a call that has not filled, but for rule 3.
+        worst, best = (open_, open_) if entry else (low, high)
+        if self.old_posted_stop and worst <= self.old_posted_stop and not self.says_breakout:
+            return self.withdraw()
+        if self.old_targets and self.targets and self.then < self.targets[0] <= best:
+            return self.withdraw()
+        if entry is None:
+            return None
+        fill = self.slipped(price, 1)
+        self.stop = self.stop_for(fill)
+        if self.posted_stop == self.old_posted_stop:
+            self.old_stop = self.stop
+        self.targets = [one for one in self.targets[:10] if one > fill] or [
+            shifted(fill, self.settings.target_pct)
+        ]
+        self.deadline = closes_at + self.settings.hold_hours * HOUR
+        self.buy(entry, price)
+        # Chosen: after a resting entry only the candle's worst price counts, unless it filled at the open.
+        if price < open_:
+            high = price
+        elif price > open_ and open_ <= self.old_stop:
+            low = min(close, price)  # rule 3: that it began past the stop does not count
+        return self.manage(price, high, low)
 
     def manage(self, open_, high, low):
-        stopped, hit = low <= self.stop, high >= self.targets[0]
-        if open_ <= self.stop:
-            return self.leave("stop_loss", open_)
-        entries = self.reached(open_, high, low)
-        if self.breakout:
-            self.take([one for one in entries if one[2] < self.targets[0]])
-        elif stopped or not hit:
-            self.take([one for one in entries if one[2] > self.stop])
+        stopped = low <= self.old_stop
+        hit = self.old_targets and high >= self.targets[0] and not stopped
+        for entry, price in self.reached(open_, high, low):
+            # Chosen: a candle that touches a later resting entry and the first target takes the target.
+            is_late = price >= self.targets[0] if self.breakout else price != open_
+            if not (hit and is_late) and not (self.breakout and open_ <= self.old_stop):
+                self.buy(entry, price)
         if stopped:
-            return self.leave("stop_loss", self.stop)
-        while self.targets and high >= self.targets[0]:
-            self.waiting = []
-            self.lots = self.lots or [
-                self.held * part for part in parts(self.settings.target_shares, len(self.targets))
+            return self.leave("stop_loss", min(open_, self.old_stop))
+        while hit and self.targets and high >= self.targets[0]:
+            self.take_profit()
+        return None
+
+    def take_profit(self):
+        """Rule 1."""
+        self.waiting, rule = [], self.settings.stop_after_target
+        if self.lots is None:
+            weights = parts(self.settings.target_shares, len(self.taken) + len(self.targets))[
+                len(self.taken) :
             ]
-            target = self.targets.pop(0)
-            self.sell(self.lots.pop(0), target)
-            if self.settings.stop_after_target != "off":
-                self.stop = max(self.stop, self.paid / self.bought)
-            if self.settings.stop_after_target == "previous_target" and self.last_target:
-                self.stop = max(self.stop, self.last_target)
-            self.last_target = target
+            self.lots = [self.held * weight / sum(weights) for weight in weights]
+        self.taken.append(self.targets.pop(0))
+        self.book(-self.lots.pop(0), self.taken[-1])
+        if rule != "off" and len(self.taken) == 1:
+            self.stop = max(self.stop, self.paid / self.bought)
+        elif rule == "previous_target":
+            self.stop = max(self.stop, self.taken[-2])
         if not self.targets:
             self.outcome.ended = "take_profit"
-        return None
