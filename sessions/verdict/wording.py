@@ -103,9 +103,10 @@ def biases(
     if NO_CANDLES in conduct.untradable:
         found.append("Calls with no candles, such as those on delisted coins, are in no book.")
     is_funded = config.costs == "exchange" and any(one.funding for one in series.values())
+    funding = "" if is_funded else "no funding and "
     return [
         *found,
-        f"Simulated fills pay {'' if is_funded else 'no funding and '}a flat slippage, however thin the market.",
+        f"Simulated fills pay {funding}a flat slippage, however thin the market.",
         "The 95% holds for one channel and one setup. Try twenty, and one may pass by luck.",
         "It judges the period seen. A channel can change.",
     ]

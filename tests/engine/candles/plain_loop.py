@@ -162,8 +162,8 @@ class _Trade:
         """Chosen: flat costs slip every entry. Sized by risk, a worse price than planned buys less."""
         price, cost = self.slipped(price, 1), entry.share * self.size
         allowed = cost * self.loss(entry.planned) if entry.price else self.risk
-        if self.settings.risk:
-            cost = min(cost, allowed / self.loss(price))
+        if self.settings.risk and cost * self.loss(price) > allowed:
+            cost = allowed / self.loss(price)
         self.waiting.remove(entry)
         self.book(cost / abs(price), price)
         self.bought += cost / abs(price)
