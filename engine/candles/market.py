@@ -47,8 +47,7 @@ class CandleMarket:
         span_ms = span // timedelta(milliseconds=1)
         last = min(series.closed_by(to_millis(now)), series.first_opening_from(to_millis(end + span)))
         joined = series.joined(series.first_opening_from(to_millis(start)), last, span_ms)
-        candles = map(joined.candle, range(len(joined)))
-        return [candle for candle in candles if start <= candle.opens_at < end and candle.closes_at <= now]
+        return [one for one in joined.candles() if start <= one.opens_at < end and one.closes_at <= now]
 
 
 def _quote(series: CandleSeries, closed: int) -> Quote:

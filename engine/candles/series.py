@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -36,6 +37,12 @@ class CandleSeries:
         # A float prints back as the digits that the file held.
         values = [Decimal(repr(float(column[index]))) for column in columns]
         return Candle(from_millis(int(self.times[index])), from_millis(self.closes_at(index)), *values)
+
+    def candles(self) -> list[Candle]:
+        columns = (self.open, self.high, self.low, self.close, self.volume)
+        values = (map(Decimal, map(repr, column.astype(float).tolist())) for column in columns)
+        opens, length = [*map(from_millis, self.times.tolist())], timedelta(milliseconds=self.interval_ms)
+        return [*map(Candle, opens, (at + length for at in opens), *values)]
 
     def joined(self, start: int, end: int, interval_ms: int) -> "CandleSeries":
         """The candles between two indices, joined into ones of an interval that is no shorter."""

@@ -7,7 +7,7 @@ from decimal import ROUND_DOWN, Decimal
 from engine.errors import Refusal
 from engine.money import ZERO, fraction, short
 from engine.trading.costs import Costs
-from engine.trading.entries import Entry, is_breakout, rests, waiting_entries
+from engine.trading.entries import Entry, is_breakout, rests, waiting_entries, worst_fill
 from engine.trading.executors import Executor
 from engine.trading.levels import bracket
 
@@ -71,6 +71,7 @@ def safe_leverage(trades: Sequence[Executor], price: Decimal, costs: Costs) -> i
     """The most at which every stop of one position lies well inside its liquidation price."""
     entries = [fill.price for trade in trades for fill in trade.entry_fills]
     entries += [fill for trade in trades for fill, _, _ in _unfilled(trade, price, costs)]
+    entries += [worst_fill(trade, one) for trade in trades for one in waiting_entries(trade)]
     stops = [(trade.direction, stop_of(trade, price, costs)) for trade in trades]
     widest = max((way * (1 - stop / entry) for way, stop in stops for entry in entries), default=ZERO)
     return max(1, int(1 / (max(widest, ZERO) * _LIQUIDATION_BEYOND_STOP + _MAINTENANCE_MARGIN)))

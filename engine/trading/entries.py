@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
-from engine.money import ONE, ZERO, exact
+from engine.money import ONE, ZERO, exact, fraction
 from engine.trading.executors import Executor
 from engine.trading.orders import Order, value_of
 
@@ -49,6 +49,14 @@ def rests(trade: Executor, entry: Entry) -> bool:
     """Whether it waits in the exchange's book, and so pays a maker's fee."""
     then = trade.posted and trade.posted.then
     return not is_breakout(trade) and not (then and trade.beyond(entry.price, then))
+
+
+def worst_fill(trade: Executor, entry: Entry) -> Decimal:
+    """A breakout that has gapped further than this past its range is not chased."""
+    if not (is_breakout(trade) and trade.posted and trade.posted.zone):
+        return entry.price
+    far_edge = trade.posted.zone[trade.side == "long"]
+    return far_edge * (1 + trade.direction * fraction(trade.terms.max_entry_drift_pct))
 
 
 def all_entries(trade: Executor) -> list[Entry]:

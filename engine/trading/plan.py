@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal
 
-from engine.money import ZERO, fraction
+from engine.money import ZERO
 from engine.prices import Candle
-from engine.trading.entries import Entry, approach_of, is_breakout, waiting_entries, weights
+from engine.trading.entries import Entry, approach_of, is_breakout, waiting_entries, weights, worst_fill
 from engine.trading.executors import Executor
 from engine.trading.levels import managed_stop, passed_level
 
@@ -115,11 +115,6 @@ def stop_after_targets(trade: Executor) -> Decimal | None:
     return trade.targets[hit - 2] if rule == "previous_target" and hit > 1 else trade.entry_price
 
 
-def _far_edge(trade: Executor) -> Decimal:
-    assert trade.posted and trade.posted.zone
-    return trade.posted.zone[trade.side == "long"]
-
-
 def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Decimal], ...]:
     (worst, best), reached = extremes(trade, candle), []
     for entry in waiting_entries(trade):
@@ -129,8 +124,7 @@ def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Deci
                     (entry, candle.open if trade.beyond(entry.price, candle.open) else entry.price)
                 )
             continue
-        # A breakout that has gapped further than this is not chased.
-        furthest = _far_edge(trade) * (1 + trade.direction * fraction(trade.terms.max_entry_drift_pct))
+        furthest = worst_fill(trade, entry)
         if trade.beyond(best, entry.price) and trade.beyond(furthest, worst):
             reached.append((entry, sorted((entry.price, candle.open, furthest))[1]))
     return tuple(reached)

@@ -21,6 +21,7 @@ import numpy as np
 from engine.candles.files import find_candles, load_series
 from engine.candles.series import CandleSeries
 from engine.clock import from_millis, to_millis
+from engine.symbols import unbundle
 from feeds.exports import read_export
 from feeds.posts import Channel, Message
 from feeds.reader import prices_for
@@ -66,11 +67,19 @@ class Compared:
     endings: Counter
     disagreements: list[str]
 
+    @property
+    def share_taken(self):
+        return self.accepted / (self.accepted + len(self.refusals))
 
-def real_channel(folder):
-    export = read_export(folder)
-    series = {name: load_series(name, paths) for name, paths in find_candles(folder / "candles").items()}
-    return History(export.channel, export.messages), series
+
+def real_channel(folder, posts=None):
+    export, files = read_export(folder), find_candles(folder / "candles")
+    messages = export.messages[:posts]
+    text = " ".join(one.text for one in messages).upper()
+    named = [
+        name for name in files if not posts or unbundle(name)[0].removesuffix("USDT") in text
+    ]  # the others take long to load
+    return History(export.channel, messages), {name: load_series(name, files[name]) for name in named}
 
 
 def made_up_channel(seed, count):
@@ -264,7 +273,7 @@ async def _main(folders):
     faults = 0
     for (name, (history, series, known)), (setup, keys) in product(channels.items(), AGENTS.items()):
         found = await compare(history, series, keys, known)
-        faults += len(found.disagreements)
+        faults += len(found.disagreements) + (found.share_taken < 0.95)
         print(
             f"{name}, {setup}: {found.accepted} of {found.accepted + len(found.refusals)} calls taken,",
             end=" ",

@@ -112,6 +112,7 @@ class _Trade:
         if settings.ladder and call.at_market and prices and prices[-1] < shifted(then, -settings.drift_pct):
             prices.append(then)  # "now, and more at 95"
         self.breakout = bool(prices) and prices[0] > then
+        self.chased_to = shifted(max(prices or [then]), settings.drift_pct)
         # Chosen: a target behind every entry is passed over, and so is an entry behind the stop.
         self.targets = sorted(
             {call.way * one for one in call.targets if call.way * one > min(prices or [then])}
@@ -225,8 +226,8 @@ class _Trade:
                 continue
             elif not self.breakout and low <= one.price:
                 yield one, min(open_, one.price)
-            elif self.breakout and high >= one.price and low <= shifted(one.price, self.settings.drift_pct):
-                yield one, min(max(open_, one.price), shifted(one.price, self.settings.drift_pct))
+            elif self.breakout and high >= one.price and low <= self.chased_to:
+                yield one, min(max(open_, one.price), self.chased_to)
 
     def candle(self, closes_at, open_, high, low, close):
         if self.held:
