@@ -128,9 +128,17 @@ class OnCandles(Desk):
 class _Prices(HandPrices):
     rules, funding = None, ()
 
+    async def candles_since(self, symbol, moment):
+        return [
+            one for one in await super().candles_since(symbol, moment) if one.closes_at <= self.clock.now()
+        ]
+
     async def symbol_rules(self):
         await self.candles_since(SOL, START)
         return {SOL: self.rules}
+
+    async def price_at(self, symbol, moment):
+        return next(one.close for one in self.history if one.closes_at == moment)
 
     async def funding_rates(self, symbol, start, end):
         return [rate for rate in self.funding if start <= rate.at <= end]
@@ -163,9 +171,7 @@ class OnPaper(Desk):
     async def boot(self, price):
         self.prices = _Prices(self.clock)
         self.prices.rules, self.prices.funding = self.rules, self.funding
-        self.prices.history = self.candles and [
-            one for one in self.candles if one.closes_at <= self.clock.now()
-        ]
+        self.prices.history = self.candles
         self.engine = Engine(self.db, lambda mode, market: self.broker, costs=self.costs)
         self.broker = PaperBroker(self.engine.ledger, "futures", self.prices, self.costs)
         self._running = asyncio.create_task(self.broker.run())
