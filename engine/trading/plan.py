@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal
 
-from engine.money import ZERO, fraction
+from engine.money import ZERO
 from engine.prices import Candle
-from engine.trading.entries import Entry, approach_of, is_breakout, waiting_entries, weights
+from engine.trading.entries import Entry, approach_of, is_breakout, waiting_entries, weights, worst_fill
 from engine.trading.executors import Executor
 from engine.trading.levels import managed_stop, passed_level
 
@@ -42,7 +42,10 @@ def step(trade: Executor, candle: Candle) -> Step:
             return Step(stopped_at=candle.open, entries=() if entries and is_breakout(trade) else entries)
         return Step(stopped_at=stop, entries=entries)
     reached = tuple(index for index in open_targets(trade) if trade.beyond(best, trade.targets[index]))
-    if reached and entries and not is_breakout(trade):
+    if reached and entries and is_breakout(trade):
+        # On its way to the further entries, the price meets the target, which withdraws them.
+        entries = tuple(one for one in entries if not trade.beyond(one[1], trade.targets[reached[0]]))
+    elif reached:
         # Which came first is unknown, and to buy low and then sell high would flatter the result.
         entries = tuple(one for one in entries if one[1] == candle.open)
     dropped = FIRST_TARGET_CAME if reached and trade.waiting_for else None
@@ -69,11 +72,12 @@ def after_entry(trade: Executor, candle: Candle, price: Decimal) -> Candle:
     """What counts of the candle in which a trade opened at this price."""
     if price == candle.open:
         return candle
-    if is_breakout(trade) and trade.beyond(price, candle.open):
-        return replace(candle, open=price)
-    # Its best price may have come before the entry, so only its worst counts.
-    worst, _ = extremes(trade, candle)
-    return replace(candle, open=price, low=min(price, worst), high=max(price, worst))
+    worst, best = extremes(trade, candle)
+    if not (is_breakout(trade) and trade.beyond(price, candle.open)):
+        best = price  # its best price may have come before the entry
+    elif trade.stop_loss and trade.beyond(trade.stop_loss, candle.open):
+        worst = candle.close  # it began past the stop, so its worst says nothing of the time after the entry
+    return replace(candle, open=price, low=min(price, worst, best), high=max(price, worst, best))
 
 
 def extremes(trade: Executor, candle: Candle) -> tuple[Decimal, Decimal]:
@@ -111,11 +115,6 @@ def stop_after_targets(trade: Executor) -> Decimal | None:
     return trade.targets[hit - 2] if rule == "previous_target" and hit > 1 else trade.entry_price
 
 
-def _far_edge(trade: Executor) -> Decimal:
-    assert trade.posted and trade.posted.zone
-    return trade.posted.zone[trade.side == "long"]
-
-
 def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Decimal], ...]:
     (worst, best), reached = extremes(trade, candle), []
     for entry in waiting_entries(trade):
@@ -125,8 +124,7 @@ def _entries_reached(trade: Executor, candle: Candle) -> tuple[tuple[Entry, Deci
                     (entry, candle.open if trade.beyond(entry.price, candle.open) else entry.price)
                 )
             continue
-        # A breakout that has gapped further than this is not chased.
-        furthest = _far_edge(trade) * (1 + trade.direction * fraction(trade.terms.max_entry_drift_pct))
+        furthest = worst_fill(trade, entry)
         if trade.beyond(best, entry.price) and trade.beyond(furthest, worst):
             reached.append((entry, sorted((entry.price, candle.open, furthest))[1]))
     return tuple(reached)
