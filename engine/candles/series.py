@@ -1,13 +1,16 @@
 """One symbol's candles in arrays, so that replay can skip to the next one that matters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.clock import from_millis
-from engine.prices import Candle
+from engine.exchanges.venue import SymbolRules
+from engine.prices import Candle, FundingRate
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,6 +25,9 @@ class CandleSeries:
     low: NDArray[np.float64]
     close: NDArray[np.float64]
     volume: NDArray[np.float64]
+    # What `costs: exchange` needs. Candle files have neither.
+    rules: SymbolRules | None = None
+    funding: Sequence[FundingRate] = ()  # oldest first
 
     def __len__(self) -> int:
         return len(self.times)
@@ -31,6 +37,12 @@ class CandleSeries:
         # A float prints back as the digits that the file held.
         values = [Decimal(repr(float(column[index]))) for column in columns]
         return Candle(from_millis(int(self.times[index])), from_millis(self.closes_at(index)), *values)
+
+    def candles(self) -> list[Candle]:
+        columns = (self.open, self.high, self.low, self.close, self.volume)
+        values = (map(Decimal, map(repr, column.astype(float).tolist())) for column in columns)
+        opens, length = [*map(from_millis, self.times.tolist())], timedelta(milliseconds=self.interval_ms)
+        return [*map(Candle, opens, (at + length for at in opens), *values)]
 
     def joined(self, start: int, end: int, interval_ms: int) -> "CandleSeries":
         """The candles between two indices, joined into ones of an interval that is no shorter."""

@@ -25,6 +25,7 @@ from sessions.toolbox.market import (
     StopArguments,
 )
 from sessions.toolbox.numbers import with_numbers
+from sessions.toolbox.other_channels import check_opposite_call
 from sessions.toolbox.replies import reply_to
 from sessions.toolbox.sources import Sources, is_post
 from sessions.toolbox.specs import (
@@ -82,6 +83,10 @@ class Toolbox:
         self._dump_status = dump_status
         self._retry = Retry.of(sources.workspace, tick)
         self._rehearsed: list[Command] = []
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        return self._sources.aliases
 
     async def call(self, name: str, args: object, about: Post | None = None) -> ToolResult:
         """`about` is the post being answered, where the decider knows it."""
@@ -156,7 +161,10 @@ class Toolbox:
     async def _routine(self, name: str, args: dict[str, object]) -> str:
         definition, engine = self._sources.definition, self._engine
         account, routines = definition.account(), self._workspace.routines(definition)
-        return await routines.run(name, args, engine.prices(account), engine.clock, engine.symbols(account))
+        named = [value for value in args.values() if isinstance(value, str)]
+        await engine.look_up(account, named, to_enter=False)
+        symbols = [one for one in engine.symbols(account) if not account.excludes(one)]
+        return await routines.run(name, args, engine.prices(account), engine.clock, symbols)
 
     async def _entry(
         self, call: ToolCall, arguments: OpenArguments, type: ExecutorType = "position"
@@ -164,6 +172,7 @@ class Toolbox:
         """Fetches what the gate cannot wait for, and returns the command that passes it."""
         symbol, side, post_id, earlier = arguments.symbol, arguments.position, arguments.post_id, Backing()
         account = self._sources.definition.account()
+        await self._engine.look_up(account, [symbol])
         if listed := resolve(normalise(symbol), self._engine.symbols(account)):
             with suppress(Refusal):  # the gate raises it again, in its turn among the refusals
                 earlier = await self._engine.look_back(
@@ -172,6 +181,7 @@ class Toolbox:
 
         def find_backing(listed: str) -> Backing:
             backing = self._sources.backing(listed, side, post_id)
+            check_opposite_call(self._sources, backing, listed, side)
             if self._retry:
                 self._retry.check_entry(call, listed, side, None if post_id is None else backing.source)
             return with_numbers(

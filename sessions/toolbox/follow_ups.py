@@ -8,7 +8,8 @@ from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Side
 from feeds.posts import Post
 from feeds.reader import Action, Reading, calls_in, names_a_coin, read
-from sessions.toolbox.sources import Sources, is_post, source_key
+from sessions.toolbox.other_channels import check_own_channel_asks
+from sessions.toolbox.sources import Sources, is_post, read_directive, source_key
 from sessions.toolbox.specs import CloseArguments, UpdateArguments
 
 UNTRADED_CALL = "This follows a call that is not being traded, so the position stays"
@@ -48,20 +49,18 @@ class Exit:
     only_unfilled: bool
     follow_up: "_FollowUp | None"
     is_cited: bool
-    speaking: Collection[int] = ()  # the channels whose posts a model is answering, if it answers only posts
+    sources: Sources
 
     @classmethod
     def of(cls, sources: Sources, arguments: CloseArguments | UpdateArguments) -> "Exit":
         """A post that only cancels sells nothing, whatever the decider made of it."""
         symbol = normalise(arguments.symbol)
-        is_led = sources.definition.config.uses_model and not sources.directives
-        speaking = {post.channel.id for post in sources.batch.new_posts if is_led}
         if isinstance(arguments, UpdateArguments):
             update = _FollowUp.of(sources, _post_named(sources, arguments.post_id), symbol, "A follow-up")
-            return cls(update.cancels and not update.trims, update, True, speaking)
+            return cls(update.cancels and not update.trims, update, True, sources)
         follow_up = _FollowUp.find(sources, symbol, arguments.post_id)
         cancels = bool(arguments.only_unfilled or (follow_up and follow_up.cancels))
-        return cls(cancels, follow_up, arguments.post_id is not None, speaking)
+        return cls(cancels, follow_up, arguments.post_id is not None, sources)
 
     @property
     def post(self) -> Post | None:
@@ -70,7 +69,7 @@ class Exit:
     def pick(self, trades: Sequence[Executor]) -> list[Executor]:
         """Of the trades in a symbol, those that it is for. A post is for one, unless it says "all"."""
         meant, doubtful, refusals = [], [], []
-        for trade in reversed(trades):
+        for trade in reversed(self._directed(trades) or trades):
             try:
                 self._check(trade)
                 meant.append(trade)
@@ -86,13 +85,20 @@ class Exit:
             unclear.trades = meant or doubtful
         raise unclear or refusals[0]
 
+    def _directed(self, trades: Sequence[Executor]) -> list[Executor]:
+        """The trades that the owner says to close. A directive can name one side of a hedge."""
+        orders = [
+            _order(read_directive(directive, self.sources.aliases, trades), trades[0].symbol, self.sources)
+            for directive in self.sources.directives
+            if self.follow_up is None
+        ]
+        return [one for one in trades if any(order and order.side in (None, one.side) for order in orders)]
+
     def _check(self, trade: Executor) -> None:
         """A trade that follows no post is the decider's own to close, unless it cites one."""
         if self.follow_up and (self.is_cited or trade.source):
             self.follow_up.check(trade)
-        channel = trade.source and trade.source.channel_id
-        if channel and self.speaking and channel not in self.speaking:
-            raise Refusal("The position follows another channel, which has posted nothing new")
+        check_own_channel_asks(self.sources, trade, self.post)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +134,7 @@ class _FollowUp:
     @classmethod
     def of(cls, sources: Sources, post: Post, symbol: str, noun: str = "An exit") -> "_FollowUp":
         thread = sources.thread(post)
-        reading = read_follow_up(thread, sources.definition.config.aliases, [symbol])
+        reading = read_follow_up(thread, sources.aliases, [symbol])
         order = None if post.change == "deleted" else _order(reading, symbol, sources)
         actions = [one for one in reading.actions if one.symbol is None or same_coin(one.symbol, symbol)]
         return cls(sources, thread, symbol, order, actions, noun)
@@ -180,7 +186,7 @@ class _FollowUp:
             tried = self.sources.tried(earlier, trade)
             if self._calls(earlier) or any(same_coin(symbol, self.symbol) for symbol in tried):
                 raise Refusal(UNTRADED_CALL)
-            if not is_named and (tried or calls_in(earlier.text, self.sources.definition.config.aliases)):
+            if not is_named and (tried or calls_in(earlier.text, self.sources.aliases)):
                 raise Refusal("This follows a call on another coin, so the position stays")
         unseen = self.thread[-1].reply_to
         is_about_it = is_named or any(self.sources.names(earlier.text, self.symbol) for earlier in above)
@@ -189,7 +195,7 @@ class _FollowUp:
 
     def _calls(self, post: Post) -> list[Side | None]:
         """The sides on which a post calls this coin."""
-        calls = calls_in(post.text, self.sources.definition.config.aliases)
+        calls = calls_in(post.text, self.sources.aliases)
         return [call.side for call in calls if same_coin(call.symbol, self.symbol)]
 
     def _answers(self, post: Post) -> bool:

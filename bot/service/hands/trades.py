@@ -125,6 +125,7 @@ class OwnersHands:
             earlier = self._engine.ledger.backed_by(definition.name, source_key(post))
             if any(one.active and one.symbol.endswith(call.symbol) for one in earlier):
                 raise Refusal("This call is being traded already", "duplicate")
+        await self._engine.look_up(definition.account(), [call.symbol])
         return self._queries.agent(opening.agent).definition.account(), call
 
 
