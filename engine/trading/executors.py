@@ -243,7 +243,8 @@ class Executor:
             "source": {"channel": source.channel, "post_id": source.post_id}
             if source and from_post
             else None,
-            "flagged": bool(source and source.flagged),
+            "flagged": bool(source and source.flagged)
+            or any(one.source and one.source.unchecked for one in self.revisions),
             "quantity": self.quantity or None,
             "entry_price": self.entry_price,
             "opened_at": self.opened_at,

@@ -15,6 +15,14 @@ def check_own_channel_asks(sources: Sources, trade: Executor, post: Post | None)
     """
     config, batch = sources.definition.config, sources.batch
     channel = trade.source and trade.source.channel_id
+    if (
+        trade.source
+        and trade.source.by_owner
+        and not channel
+        and config.uses_model
+        and not _is_directed(sources, trade)
+    ):
+        raise Refusal("The owner opened this position by hand, and only the owner ends it", "owners_trade")
     if not (channel and config.uses_model):
         return
     speaking = {one.channel.id for one in batch.new_posts}

@@ -1,6 +1,7 @@
 """Reads a call that the owner makes: typed, forwarded, or a post that an agent skipped."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 
@@ -13,7 +14,7 @@ from engine.trading.executors import Executor, Source
 from feeds.posts import Post
 from feeds.reader import Call, numbers_in, read
 from sessions.agents.config import Definition
-from sessions.toolbox.sources import known_symbols, quoted_in, source_of
+from sessions.toolbox.sources import quoted_in, source_of
 from sessions.views.markdown import clipped
 
 EXAMPLE = "SOL long 150 sl 146 tp 155 160"
@@ -22,10 +23,10 @@ _PRICE = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)*[kKxX%]?(?!\w)")
 
 
 def typed_call(
-    definition: Definition, text: str, cost: Decimal | None = None, *, quoted: bool = False
+    aliases: Mapping[str, str], text: str, cost: Decimal | None = None, *, quoted: bool = False
 ) -> OwnCall:
     """Every number that the owner types must count. A `quoted` text is a channel's, and may hold others."""
-    call = _only_call(definition, text)
+    call = _only_call(aliases, text)
     used = {*call.entry, *call.entries, *call.targets, call.stop}
     for word in () if quoted else _PRICE.findall(text):
         # A word can be a list, or the first part of "98 000".
@@ -41,18 +42,18 @@ def typed_call(
 
 
 def skipped_call(
-    definition: Definition, post: Post, cost: Decimal | None = None, symbol: str | None = None
+    aliases: Mapping[str, str], post: Post, cost: Decimal | None = None, symbol: str | None = None
 ) -> OwnCall:
     """It stays the post's trade, so that its follow-ups count. Its age is the owner's to judge."""
     source = replace(source_of(post), posted_at=None, by_owner=True)
     note = f"The owner chose to trade post {post.number} of {post.channel.label}."
-    return _own(_only_call(definition, post.text, symbol), source, post.text, note, cost)
+    return _own(_only_call(aliases, post.text, symbol), source, post.text, note, cost)
 
 
 def refuse_unusable_levels(definition: Definition, text: str, held: list[Executor]) -> None:
     """A directive would be followed without them, which is not what the owner ordered."""
     config = definition.config
-    reading = read(text, aliases=config.aliases, held=known_symbols(definition, held))
+    reading = read(text, aliases=config.aliases, held=[one.symbol for one in held])
     takes_levels = config.levels == "posted" and config.decider != "rules"
     if not takes_levels and any(call.entry or call.stop or call.targets for call in reading.entries):
         raise OwnLevels(
@@ -73,10 +74,10 @@ class OwnLevels(UserError):
     """The same words would do as the owner's own call."""
 
 
-def _only_call(definition: Definition, text: str, symbol: str | None = None) -> Call:
+def _only_call(aliases: Mapping[str, str], text: str, symbol: str | None = None) -> Call:
     if len(text) > MAX_CALL_CHARS:
         raise UserError(f"A call is at most {MAX_CALL_CHARS:,} characters.")
-    calls = read(text, aliases=definition.config.aliases, held=known_symbols(definition, [])).entries
+    calls = read(text, aliases=aliases).entries
     calls = tuple(one for one in calls if symbol is None or same_coin(one.symbol, symbol))
     if len(calls) != 1:
         found = "more than one call" if calls else "no call"

@@ -26,9 +26,13 @@ def plan_lines(trade: Executor) -> Iterator[str]:
         yield _levels(trade)
     if trade.source:
         picture = ", with numbers from its picture" if trade.source.unchecked else ""
-        yield f"Source: {_cited(trade.source)}{picture}"
+        by_hand = ", opened by the owner" if trade.source.by_owner and trade.source.post_id else ""
+        yield f"Source: {_cited(trade.source)}{picture}{by_hand}"
     for one in trade.revisions[-_FOLLOW_UPS_SHOWN:]:
-        yield f"Follow-up from {_cited(one.source)}, {_STATES[one.state]}: {revision_text(one)}"
+        if one.source and one.source.by_owner:
+            yield f"Changed by the owner: {revision_text(one)}"
+        else:
+            yield f"Follow-up from {_cited(one.source)}, {_STATES[one.state]}: {revision_text(one)}"
 
 
 def _entries(trade: Executor) -> Iterator[str]:
@@ -67,6 +71,8 @@ def _grid(trade: Executor, centre: Decimal) -> str:
 
 
 def _cited(source: Source | None) -> str:
+    if source and source.by_owner and source.post_id is None:
+        return "the owner, by hand"
     if source and source.post_id is not None:
         return f"post {source.channel}/{source.post_id}"
     return "a directive" if source and source.directive_id else "the owner"

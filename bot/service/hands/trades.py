@@ -17,7 +17,7 @@ from engine.risk.hands import Change, Hands, OwnCall
 from engine.trading.executors import Executor, Revision
 from engine.trading.terms import Account, Positive
 from sessions.toolbox.own_calls import skipped_call, typed_call
-from sessions.toolbox.sources import source_key
+from sessions.toolbox.sources import source_key, spellings
 
 _CLOSED = "Closed by the owner."
 _NUMBER: TypeAdapter[Decimal] = TypeAdapter(Positive)
@@ -115,13 +115,14 @@ class OwnersHands:
 
     async def _call(self, opening: Opening) -> tuple[Account, OwnCall]:
         definition = self._queries.agent(opening.agent).definition
+        aliases = spellings(self._engine, definition)
         cost = _number(opening.cost, "cost") if opening.cost is not None else None
         if opening.version_id is None:
-            call = typed_call(definition, opening.text, cost, quoted=opening.quoted)
+            call = typed_call(aliases, opening.text, cost, quoted=opening.quoted)
         else:
             posts = self._runtime.workspace.posts
             post = posts.versions(*posts.version(opening.version_id).key)[-1]
-            call = skipped_call(definition, post, cost, opening.symbol)
+            call = skipped_call(aliases, post, cost, opening.symbol)
             earlier = self._engine.ledger.backed_by(definition.name, source_key(post))
             if any(one.active and one.symbol.endswith(call.symbol) for one in earlier):
                 raise Refusal("This call is being traded already", "duplicate")

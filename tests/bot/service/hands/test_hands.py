@@ -143,6 +143,8 @@ async def test_a_skipped_call_is_traded_anyway_and_its_follow_ups_do_not_undo_th
         running.post("#SOL new targets: 155, 158")
         await eventually(lambda: running.desk.trade(trade.id).proposal)
         assert running.desk.trade(trade.id).targets == (180,)
+        status = await running.desk.call_tool("alpha", "get_status", {})
+        assert "Changed by the owner: stop to 147, targets 180" in status.text
         assert (await signaldesk("audit")).code == 0
 
 
