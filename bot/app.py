@@ -24,6 +24,7 @@ from engine.storage import Database, Event, kinds
 from engine.storage.disk import make_room_to_start
 from engine.storage.faults import is_damage
 from engine.storage.reading import keep_thread_turns_short
+from feeds.reader import read
 
 log = logging.getLogger(__name__)
 _LOGGED_EVENTS = (
@@ -92,6 +93,7 @@ async def run_desk(settings: Settings) -> None:
                 "TELEGRAM_BOT_TOKEN is not set, so there is no bot and no notice. See `signaldesk init`."
             )
         desk.supervisor.start("viewer", partial(_run_front_end, "bot.web.viewer", desk))
+        read("BTC long")  # the reader builds its vocabulary at first use, which a post must not wait for
         desk.supervisor.start("model client", partial(_warm_model_client, desk))
         desk.supervisor.start("record check", partial(report_damage, desk.home, desk.db))
         await stopping.wait()

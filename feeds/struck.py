@@ -22,9 +22,9 @@ def strike_spans(text: str, spans: Iterable[tuple[int, int]]) -> str:
     return "".join(pieces)
 
 
-def standing(text: str) -> str:
+def standing(text: str, gap: str = " ") -> str:
     """What the author has not withdrawn."""
-    return _STRUCK.sub(" ", text)
+    return _STRUCK.sub(gap, text)
 
 
 def unmarked(text: str) -> str:

@@ -24,6 +24,9 @@ def revision_asked(sources: Sources, exit: Exit, arguments: UpdateArguments, tra
         raise Refusal("The channel deleted this post")
     stop, targets = arguments.stop, tuple(arguments.targets or ())
     numbers = [*targets, *([stop] if isinstance(stop, Decimal) else [])]
+    # "Stop to TP1" points at a number of the call.
+    pointed_at = {action.stop for action in exit.follow_up.actions} if exit.follow_up else set()
+    numbers = [one for one in numbers if one not in pointed_at]
     source = vouched(sources, source_of(post), post, trade.symbol, numbers)
     # A post that only cancels sells nothing, whatever the decider made of it.
     percent = None if exit.only_unfilled else arguments.close_percent

@@ -9,6 +9,7 @@ from engine.clock import duration_text
 from engine.secrets import scrub
 from engine.views.dumps import Document, image_name
 from feeds.posts import MAX_POST_CHARS, Post, PostKey
+from feeds.struck import standing
 from sessions.ticks.inbox import Batch, ChannelView
 from sessions.views.markdown import clipped, fenced, inline
 
@@ -117,17 +118,21 @@ def _post(view: ChannelView, post: Post, before: str | None, now: datetime, max_
     lines = [
         f"### Post {post.number} ({'; '.join(labels)})",
         f"{post.posted_at:%Y-%m-%d %H:%M:%S} UTC, {duration_text(now - post.posted_at)} ago, <{post.link}>",
-        fenced(clipped(post.text, max_chars)) if post.text else "No text.",
+        _quoted(post.text, max_chars) if post.text else "No text.",
     ]
     if before is not None:
-        lines += ["Before this edit it read:", fenced(clipped(before, min(_PARENT_CHARS, max_chars)))]
+        lines += ["Before this edit it read:", _quoted(before, min(_PARENT_CHARS, max_chars))]
     if parent := view.parents.get(post.number):
         quoted = parent.number not in {shown.number for shown in view.window} or post in view.new
         lines.append(f"It replies to post {parent.number}" + (", which reads:" if quoted else "."))
-        lines += [fenced(clipped(parent.text, min(_PARENT_CHARS, max_chars)))] if quoted else []
+        lines += [_quoted(parent.text, min(_PARENT_CHARS, max_chars))] if quoted else []
         if len(above := view.above.get(post.number, [])) > 1:
             lines.append(f"That thread begins with post {above[-1].number}, which reads:")
-            lines.append(fenced(clipped(above[-1].text, min(_PARENT_CHARS, max_chars))))
+            lines.append(_quoted(above[-1].text, min(_PARENT_CHARS, max_chars)))
     elif post.reply_to is not None:
         lines.append(f"It replies to post {post.reply_to}, which is not available.")
     return scrub("\n\n".join(lines))
+
+
+def _quoted(text: str, max_chars: int) -> str:
+    return fenced(clipped(standing(text, "[struck out]"), max_chars))

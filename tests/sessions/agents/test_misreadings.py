@@ -19,7 +19,7 @@ def config(settings, strategy=""):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ("max_daily_loss: 3%", "max_daily_loss '3%': this key takes USDT, not a percentage"),
+        ("position_cost: 3%", "position_cost '3%': this key takes USDT, not a percentage"),
         ("position_cost: 2,5 %", "position_cost .*takes USDT"),
         ("daily_model_budget: 1%", "takes USD,"),
         ("cooldown_minutes: 5%", "takes minutes"),
@@ -150,10 +150,10 @@ async def test_a_desk_that_starts_on_a_refused_file_guards_its_position_and_open
         await phone.disconnect()
         await rig.__aexit__()
         # The database now holds what this line was once read as.
-        path.write_text(path.read_text().replace("max_daily_loss: 20", "max_daily_loss: 20%"))
+        path.write_text(path.read_text().replace("max_daily_loss: 20", "max_daily_loss: 20,000"))
         await rig.__aenter__()
         await phone.connect()
-        assert "max_daily_loss '20%'" in (await phone.owner.sees("cannot be used")).text
+        assert "max_daily_loss '20,000'" in (await phone.owner.sees("cannot be used")).text
         await phone.priced("ETHUSDT")
         phone.channel.post("#ETH LONG now")
         await phone.owner.sees("→ Its agent.md is not in force")

@@ -7,6 +7,7 @@ import pytest
 from engine.home import Home
 from engine.storage import Database
 from engine.views.reports import Reports
+from feeds.struck import strike
 from sessions.audit.verify import verify
 from tests.bench import FREE, SOL, AgentBench
 
@@ -193,3 +194,16 @@ async def test_a_call_with_no_stop_is_skipped_until_an_edit_gives_one(bench, lev
     assert not bench.trades and "`require_stop`" in bench.skips[1]
     await bench.say("SOL long, target 110, stop 96", number=1)
     assert bench.last.status == "open"
+
+
+async def test_a_stop_can_be_sent_to_a_target_of_the_call(bench):
+    await bench.follow(CALL)
+    await bench.price(SOL, 112)
+    await bench.say("Move stop to TP1", reply_to=1)
+    assert bench.trades[0].stop_loss == 110
+
+
+async def test_the_status_leaves_struck_text_out(bench):
+    await bench.follow(f"SOL long, stop {strike('90')} 95")
+    status = bench.status
+    assert ("stop [struck out] 95" in status, bench.trades[0].stop_loss) == (True, 95)

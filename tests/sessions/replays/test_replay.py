@@ -14,6 +14,7 @@ from engine.candles.files import find_candles, load_series
 from engine.clock import to_millis
 from engine.errors import UserError
 from engine.home import Home
+from engine.trading.entries import is_breakout
 from feeds.exports import read_export
 from sessions.replays.replay import History, Replay
 from tests.sessions.verdict.channels import HOUR, START, agent, channel, hourly
@@ -105,6 +106,8 @@ async def test_trades_on_made_up_candles_match_a_plain_loop(levels):
         rows = list(zip(one.times, one.open, one.high, one.low, one.close, strict=True))
         expected = by_hand(rows, message.posted_at, side, *(posted if levels == "posted" else ()))
         if message.number in trades:
+            if (own := trades[message.number]).posted and is_breakout(own):
+                continue  # tests/engine/candles/plain_loop.py has those
             assert agrees(trades[message.number], expected)
         elif not result.skipped[message.number].startswith(("Duplicate", "Pending", "Cooldown")):
             assert expected is None

@@ -69,7 +69,7 @@ async def test_the_owner_opens_trims_and_moves_a_live_trade_of_a_fixed_agent(exc
         assert (await signaldesk("close", trade.id)).code == 0
         await running.trade("closed")
         assert (books.position(SOL).amount, books.open_orders()) == (0, [])
-        assert (await signaldesk("audit")).code == 0
+        assert (await signaldesk("audit", "verify")).code == 0
 
 
 async def test_each_slip_gets_a_clear_answer_and_changes_nothing(exchange):
@@ -145,7 +145,7 @@ async def test_a_skipped_call_is_traded_anyway_and_its_follow_ups_do_not_undo_th
         assert running.desk.trade(trade.id).targets == (180,)
         status = await running.desk.call_tool("alpha", "get_status", {})
         assert "Changed by the owner: stop to 147, targets 180" in status.text
-        assert (await signaldesk("audit")).code == 0
+        assert (await signaldesk("audit", "verify")).code == 0
 
 
 async def test_a_directive_with_levels_that_would_be_ignored_sends_no_order(exchange):
