@@ -107,6 +107,7 @@ async def test_funding_is_paid_on_what_is_held_at_each_funding_time(desk, side, 
 async def test_a_running_desk_reads_lot_sizes_and_funding_from_the_exchange(monkeypatch, clock):
     write_agent(market="futures", costs="exchange")
     async with stand_ins(monkeypatch, clock) as world, RunningDesk(clock) as desk:
+        await desk.desk.start("alpha")
         await eventually(lambda: desk.desk.engine.brokers("paper", "futures").prices.quote(SOL))
         desk.post("long SOL")
         assert (await desk.trade("open")).quantity == D("0.66")  # 100 / 150.15, in lots of 0.01
