@@ -10,7 +10,6 @@ import pytest
 from engine.exchanges.venue import SymbolRules
 from engine.trading.executors import Revision
 from sessions.replays.replay import DEFAULT_DELAY
-from sessions.verdict.calls import find_signals, posts_of
 from sessions.verdict.cases import history_case, replayed
 from sessions.verdict.lone_trades import LoneTrades, Ticket
 from sessions.verdict.random_times import repeats_of
@@ -63,7 +62,10 @@ async def test_lot_sizes_cut_neither_a_repeat_nor_the_coin_that_is_held():
     assert (books["agent"].trades, books["hold_btc"].trades) == (1, 1)
 
 
-def test_a_cancel_that_answers_a_call_is_that_call_s_follow_up():
-    history = channel((2, CALL), (3, CALL.replace("98", "97")), (4, "Cancel the BTC order", 1))
-    first, second = find_signals(posts_of(history), {})
-    assert ([one.cancel_entries for one in first.follow_ups], second.follow_ups) == ([True], ())
+@pytest.mark.parametrize(("follows", "pnl"), [(True, 0.6060), (False, 0.8088)])
+async def test_the_book_of_posted_levels_obeys_follow_ups_as_the_agent_does(follows, pnl):
+    history = channel((2, CALL), (8, "Close half now", 1), (13, "close BTC"))
+    verdict = await verdict_on(history, hourly(BTC, DRIFTING), FREE, follow_updates=follows, **BY_RISK)
+    # Half of 80.52 leaves after five hours, with 0.5010%, and the rest after ten, with 1.0045%.
+    assert verdict.books["agent"].pnl == verdict.books["posted_levels"].pnl
+    assert float(verdict.books["agent"].pnl) == pytest.approx(pnl, abs=2e-4)
