@@ -13,7 +13,7 @@ from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Guards
 from engine.storage import Database
 from engine.symbols import normalise, resolve_all
-from engine.trading.broker import Brokers
+from engine.trading.broker import Brokers, CatchesUp
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import CloseReason, Executor, ExecutorType, Revision, Side
 from engine.trading.ledger import Ledger
@@ -238,7 +238,10 @@ class Engine:
         """Drops entries whose wait for a tap or a zone has run out, also while no price arrives."""
         for executor in self.ledger.active():
             if executor.waiting_for and executor.expires_at and executor.expires_at <= self.clock.now():
-                self.ledger.withdraw(executor.id, expiry_reason(executor))
+                broker = self.brokers(executor.mode, executor.market)
+                # It may have filled before it expired, while the desk was down.
+                if not (isinstance(broker, CatchesUp) and broker.is_behind(executor.symbol)):
+                    self.ledger.withdraw(executor.id, expiry_reason(executor))
 
     @contextmanager
     def _command(self, agent: str, command: str, symbol: str) -> Iterator[None]:

@@ -50,6 +50,9 @@ class PaperBroker:
         """Paper takes both sides on both markets."""
         self._lots.check_entry(executor, self.prices.quote(executor.symbol))
 
+    def is_behind(self, symbol: str) -> bool:
+        return symbol in self._behind and symbol in (self.prices.listed() or (symbol,))
+
     async def run(self) -> None:
         self._settling.clear()
         async with asyncio.TaskGroup() as tasks:

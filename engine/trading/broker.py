@@ -1,7 +1,7 @@
 """What the gate needs from whoever carries out its trades."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from engine.prices import Market, Prices
 from engine.trading.executors import Executor
@@ -19,6 +19,12 @@ class Broker(Protocol):
 
     def check_entry(self, executor: Executor) -> None:
         """Raises Refusal for an entry that this broker cannot take. It runs inside the gate's transaction."""
+
+
+@runtime_checkable
+class CatchesUp(Protocol):
+    def is_behind(self, symbol: str) -> bool:
+        """Whether prices that were missed have yet to be played against its trades."""
 
 
 Brokers = Callable[[Mode, Market], Broker]

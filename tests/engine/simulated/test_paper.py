@@ -4,6 +4,7 @@ from decimal import Decimal as D
 import pytest
 
 from engine.prices import Candle
+from engine.risk.checks import Backing
 from tests.bench import BTC, FREE, Bench
 from tests.waiting import eventually
 
@@ -188,3 +189,15 @@ async def test_in_the_minute_of_the_entry_only_the_close_is_sure_to_have_come_af
     free.prices.history = minutes(opened_at - timedelta(seconds=30), (100, 120, 80, close))
     await free.price(BTC, 100)
     assert free.last.status == status
+
+
+async def test_an_entry_that_filled_before_it_expired_in_a_downtime_is_kept(free):
+    free.set_terms(levels="posted", entry_expiry_hours=Decimal("0.1"))
+    await free.price(BTC, 100)
+    queued = free.queue(backing=Backing(entry=[Decimal(98)]))
+    await free.price(BTC, 100)
+    await free.restart(minutes=10)
+    free.engine.expire_entries()
+    free.prices.history = minutes(queued.created_at, (100, 100, 100, 100), (100, 100, 97, 99))
+    await free.price(BTC, 99)
+    assert (free.last.status, free.last.entry_price) == ("open", 98)

@@ -205,5 +205,5 @@ async def test_a_stop_can_be_sent_to_a_target_of_the_call(bench):
 
 async def test_the_status_leaves_struck_text_out(bench):
     await bench.follow(f"SOL long, stop {strike('90')} 95")
-    status = bench.status
+    status = bench.workspace.dumps.get(1).document.text
     assert ("stop [struck out] 95" in status, bench.trades[0].stop_loss) == (True, 95)
