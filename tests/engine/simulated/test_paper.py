@@ -192,9 +192,9 @@ async def test_in_the_minute_of_the_entry_only_the_close_is_sure_to_have_come_af
 
 
 async def test_an_entry_that_filled_before_it_expired_in_a_downtime_is_kept(free):
-    free.set_terms(levels="posted", entry_expiry_hours=Decimal("0.1"))
+    free.set_terms(levels="posted", entry_expiry_hours=D("0.1"))
     await free.price(BTC, 100)
-    queued = free.queue(backing=Backing(entry=[Decimal(98)]))
+    queued = free.queue(backing=Backing(entry=[D(98)]))
     await free.price(BTC, 100)
     await free.restart(minutes=10)
     free.engine.expire_entries()
