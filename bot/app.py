@@ -7,7 +7,7 @@ import logging
 import signal
 import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from types import ModuleType
 
@@ -16,6 +16,8 @@ from filelock import FileLock, Timeout
 from bot.bridge.server import serve_bridge
 from bot.locations import writing
 from bot.lost_record import damaged_record, refuse_lost_record, report_damage
+from bot.service.chat.notices import NoticeCursor
+from bot.service.chat.outbox import Outbox
 from bot.service.desk import Desk
 from bot.settings import Settings, revealed
 from engine.clock import Clock, SystemClock
@@ -24,8 +26,10 @@ from engine.storage import Database, Event, kinds
 from engine.storage.disk import make_room_to_start
 from engine.storage.faults import is_damage
 from engine.storage.reading import keep_thread_turns_short
+from engine.views.progress import rests_on_exchange
 
 log = logging.getLogger(__name__)
+_LAST_WORDS_SECONDS = 3
 _LOGGED_EVENTS = (
     "agent_problem",
     "alert",
@@ -95,8 +99,28 @@ async def run_desk(settings: Settings) -> None:
         desk.supervisor.start("model client", partial(_warm_model_client, desk))
         desk.supervisor.start("record check", partial(report_damage, desk.home, desk.db))
         await stopping.wait()
+        await warn_of_resting_entries(desk)
         desk.db.announce(kinds.Happened("desk_stopped"))
     log.info("The desk has stopped. Paper stops are settled when it starts again.")
+
+
+async def warn_of_resting_entries(desk: Desk) -> None:
+    """The bot gets a moment to send this. What it cannot send waits for the next start."""
+    resting = [trade for trade in desk.active_trades() if rests_on_exchange(trade)]
+    if not resting:
+        return
+    names = ", ".join(f"{trade.symbol} ({trade.mode}, {trade.id})" for trade in resting)
+    reason = (
+        f"The desk is stopping while entries rest on the exchange: {names}. A fill while it is down has no "
+        "stop until it is back. Start it again soon, or cancel those orders on the exchange."
+    )
+    log.warning(reason)
+    desk.db.announce(kinds.Trouble("alert", reason))
+    cursor, outbox = desk.store(NoticeCursor), desk.store(Outbox)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_WORDS_SECONDS):
+            while "bot" in desk.connections and (cursor.untold() or outbox.waiting()):
+                await asyncio.sleep(0.05)
 
 
 async def _imported(name: str) -> ModuleType:

@@ -15,6 +15,7 @@ from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
 from engine.views.performance import Point, drawdowns
+from engine.views.progress import chart_levels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -127,14 +128,15 @@ def _figure(heading: str, subheading: str, heights: list[int]) -> tuple["Figure"
 
 
 def _draw_levels(axes: Any, trade: Executor) -> None:
-    named = [("Stop", trade.stop_loss, _DOWN), ("Entry", trade.entry_price, _ENTRY)]
-    named += [("Target", target, _UP) for target in trade.targets]
+    colours = {"entry": _ENTRY, "stop": _DOWN, "target": _UP}
+    named = [(name, price, colours[role]) for name, price, role in chart_levels(trade)]
     if trade.grid_centre:
         lowest, *inner, highest = grid_lines(trade.terms, trade.grid_centre)
-        named[1:] = [("Low", lowest, _ENTRY), ("High", highest, _ENTRY)]
+        named = [one for one in named if one[0] == "Stop"]
+        named += [("Low", lowest, _ENTRY), ("High", highest, _ENTRY)]
         for price in inner:
             axes.axhline(float(price), color=_ENTRY, linewidth=0.6, alpha=0.5)
-    levels = sorted((price, name, colour) for name, price, colour in named if price)
+    levels = sorted((price, name, colour) for name, price, colour in named)
     for price, _, colour in levels:
         axes.axhline(float(price), color=colour, linewidth=1.2, linestyle=(0, (5, 3)))
     axes.autoscale_view()

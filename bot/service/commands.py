@@ -46,6 +46,12 @@ def awaits_approval(trade: Executor) -> bool:
     return trade.status == "waiting" and trade.waiting_for == "approval"
 
 
+def proposal_number(trade: Executor) -> int | None:
+    """Names the follow-up that waits. No later one of this trade gets the same number."""
+    waiting = trade.proposal
+    return next((number for number, one in enumerate(trade.revisions, 1) if one is waiting), None)
+
+
 class Commands(Queries):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
@@ -143,6 +149,12 @@ class Commands(Queries):
         """Only an entry that awaits approval, so that a late Skip never sells a position."""
         if waits := awaits_approval(self.trade(trade_id)):
             self.close_trade(trade_id, "Skipped by the owner.")
+        return waits
+
+    def answer_proposal(self, trade_id: str, number: int, *, approve: bool) -> bool:
+        """False unless that very follow-up still waits, so that an old button never answers a newer one."""
+        if waits := proposal_number(self.trade(trade_id)) == number:
+            self._engine.answer_proposal(trade_id, approve=approve)
         return waits
 
     def reset_drawdown(self, name: str) -> bool:

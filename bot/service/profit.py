@@ -5,8 +5,11 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from engine.clock import start_of_day
+from engine.errors import Refusal
 from engine.money import ZERO, fraction
 from engine.risk.gate import Engine
+from engine.risk.revisions import revised
+from engine.risk.size import loss_at_stop
 from engine.storage import Database
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
@@ -89,8 +92,22 @@ def result_at_stop(trade: Executor, costs: Costs) -> Decimal | None:
     """What an open trade would end with at its stop, after the exit's slippage and fee."""
     if trade.status != "open" or trade.stop_loss is None:
         return None
+    costs = costs.of(trade)
     price = costs.slipped(trade.stop_loss, trade.exit_side)
     return trade.pnl(price) - trade.held * price * fraction(costs.fee_pct)
+
+
+def risk_of(engine: Engine, trade: Executor, *, approved: bool = False) -> Decimal | None:
+    """The loss at its stop, as it stands or with the follow-up that waits. None where that is not known."""
+    last_known = trade.entry_price or trade.offered_price or (trade.posted.then if trade.posted else None)
+    price = engine.price(trade) or last_known
+    if not (price and trade.active and trade.type == "position"):
+        return None
+    try:
+        after = revised(trade, trade.proposal, price) if approved and trade.proposal else trade
+    except Refusal:
+        return None  # the price has moved past it, which an Approve is told
+    return loss_at_stop(after, price, engine.costs)
 
 
 def _model_charges(db: Database, mode: Mode, since: datetime | None) -> list[Point]:

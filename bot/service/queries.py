@@ -10,7 +10,7 @@ from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
 from bot.service.health import followed_channels, health
 from bot.service.offered_tools import offered_tools
-from bot.service.profit import DAY, ModeProfit, books, open_result
+from bot.service.profit import DAY, ModeProfit, books, open_result, risk_of
 from bot.service.runtime import Runtime
 from bot.service.store import Store
 from engine.candles.around_trades import keep_candles, kept_candles
@@ -67,6 +67,7 @@ class Queries:
 
         self.active_trades, self.find_trade = runtime.engine.ledger.active, runtime.engine.ledger.find
         self.price = runtime.engine.price
+        self.loss_at_stop = partial(risk_of, runtime.engine)
         self.open_result = partial(open_result, runtime.engine)
 
         self.session, self.sessions = workspace.sessions.get, workspace.sessions.of

@@ -9,11 +9,11 @@ from engine.storage import Event, kinds
 from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
-from engine.trading.levels import bracket
 from engine.trading.terms import MODES
 from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture, image_name
 from engine.views.performance import Point, drawdowns
+from engine.views.progress import Level, chart_levels, progress_of, rests_on_exchange, waits_for_breakout
 from feeds.photos import media_type
 from sessions.agents.agent import Agent
 from sessions.agents.config import AgentConfig, Definition, typed_channels
@@ -28,5 +28,6 @@ from sessions.rerun.changes import read_strategy
 from sessions.rerun.results import usd
 from sessions.ticks.log import Tick
 from sessions.ticks.rehearsal import Rehearsal
+from sessions.toolbox.replies import revision_text
 from sessions.views.journal import JOURNAL_LENGTH
 from sessions.views.snapshots import KEPT

@@ -21,6 +21,7 @@ Before you log in:
 - Telegram's API terms restrict passing its content to AI systems, which an agent with a model does.
 - This login has only been tested against a stand-in, never against Telegram itself.
 A channel in which your bot is an admin needs no login."""
+_FIRST_AGENT_DOES = "It follows calls as posted, on futures, and risks 1% of its paper capital on each."
 _API_KEYS = "The API id and hash are at https://my.telegram.org, under API development tools."
 
 
@@ -146,7 +147,7 @@ class Wizard:
         channels, decider = settings.defaults.channels, "claude" if settings.anthropic_api_key else "rules"
         path = create_agent(answers.home, settings.defaults, FIRST_AGENT, channels=channels, decider=decider)
         later = "" if channels else " It opens nothing until you give it a channel."
-        return self._tell(f"Wrote {path}, with the `{decider}` decider.{later}")
+        return self._tell(f"Wrote {path}, with the `{decider}` decider.{later}\n{_FIRST_AGENT_DOES}")
 
     async def _check_channels(self, settings: Settings) -> str:
         from bot.setup.bot_checks import check_channel

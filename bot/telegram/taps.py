@@ -58,5 +58,11 @@ def trade_button(label: str, do: str, trade_id: str) -> Button:
     return Button(label, TradeTap(do=do, trade=trade_id).pack(), _typed(do, trade_id))
 
 
+def proposal_button(do: str, trade_id: str, number: int) -> Button:
+    """It names the one follow-up that it answers."""
+    subject = f"{trade_id} {number}"
+    return Button(do.capitalize(), MenuTap(do=do, item=subject).pack(), f"/{do} {subject}")
+
+
 def _typed(do: str, subject: str) -> str | None:
     return f"/{do} {subject}" if do in _TYPED else None

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
-from bot.service.values import Candle, Executor, Point, grid_lines
+from bot.service.values import Candle, Executor, Point, chart_levels, grid_lines
 from bot.web.filters import brief_time, day
 from engine.money import exact, short
 
@@ -122,13 +122,15 @@ def price_chart(trade: Executor, candles: Sequence[Candle], now: Point | None = 
 
 def _levels(trade: Executor) -> list[tuple[Decimal, str, str]]:
     lines = grid_lines(trade.terms, trade.grid_centre) if trade.grid_centre else []
-    levels = [
+    tones = {"entry": "accent", "stop": "loss", "target": "gain"}
+    return [
         *((line, "", "muted") for line in lines),
-        (None if lines else trade.entry_price, "", "accent"),
-        (trade.stop_loss, "Stop", "loss"),
-        *((target, "Target", "gain") for target in trade.targets),
+        *(
+            (price, "" if name == "Entry" else name, tones[role])
+            for name, price, role in chart_levels(trade)
+            if not (lines and role == "entry")
+        ),
     ]
-    return [(price, name, tone) for price, name, tone in levels if price]
 
 
 def _add_level(chart: Chart, price: Decimal, name: str, tone: str) -> None:

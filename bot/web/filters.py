@@ -13,12 +13,12 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from bot.service.values import image_name
+from bot.service.values import image_name, progress_of
 from engine.clock import duration_text, minute_text
 from engine.money import ZERO, short, signed
 from engine.storage.encoding import to_json
 from sessions.verdict.text import span_text
-from sessions.views.story_text import SEQUEL_WORDS, outcome
+from sessions.views.story_text import SEQUEL_WORDS, follow_up_text, outcome
 
 _UNKNOWN = "–"
 _OWN_IMAGE = re.compile(r"\.\./images/([0-9a-f]{32}\.png)")
@@ -100,6 +100,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": lambda number, noun: f"{number} {noun}{'s' * (number != 1)}",
     "day": day,
     "duration": duration_text,
+    "follow_up": follow_up_text,
     "image_url": lambda image: f"/images/{image_name(image)}",
     "is_post_link": _POST_LINK.fullmatch,
     "json": partial(to_json, indent=2),
@@ -108,6 +109,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "minute": minute_text,
     "money": _amount("{:,.2f}".format),
     "outcome": outcome,
+    "progress": progress_of,
     "seconds": lambda number: timedelta(seconds=number),
     "segment": partial(quote, safe=""),
     "sequel": SEQUEL_WORDS.get,

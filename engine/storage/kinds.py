@@ -88,6 +88,12 @@ class SourceChanged(Facts):
     kind: str = "source_changed"
 
 
+class Refused(Facts):
+    code: str
+    symbol: str
+    reason: str
+
+
 class Skip(Facts):
     channel: str
     post_id: int
@@ -95,6 +101,7 @@ class Skip(Facts):
     tick_id: int
     reason: str
     kind: str = "skip"
+    refused: tuple[Refused, ...] = ()  # the entries that it called for
 
 
 class Answer(Facts):

@@ -9,6 +9,7 @@ from engine.secrets import describe
 from engine.storage import kinds
 from engine.symbols import normalise
 from engine.views.dumps import Dump
+from feeds.posts import Post
 from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
 from sessions.agents.session_log import Session
@@ -17,7 +18,7 @@ from sessions.prompts import system_prompt
 from sessions.ticks.inbox import Batch, Inbox
 from sessions.ticks.log import COMMAND_TOOLS, OPPOSITE_CALL, Tick, ToolCall
 from sessions.toolbox.calls import Toolbox
-from sessions.toolbox.sources import Sources
+from sessions.toolbox.sources import NO_SOURCE, Sources
 from sessions.views.markdown import clipped
 from sessions.views.status import Status, StatusWriter
 from sessions.views.status_posts import MODEL_ROOM, Room
@@ -141,20 +142,37 @@ class TickRun:
         }
         for post in self._batch.new_posts:
             if post.version_id not in followed:
-                refusals = "; ".join(call.result for call in calls if call.version_id == post.version_id)
+                answers = [call for call in calls if call.version_id == post.version_id]
+                refusals = "; ".join(call.result for call in answers)
                 reason = (
                     refusals
                     or outcome.skips.get(post.version_id)
                     or clipped(outcome.text, 500)
                     or "No action"
                 )
-                skip = kinds.Skip(post.channel.label, post.number, post.version_id, tick.id, reason)
+                refused = self._refused(post, answers)
+                skip = kinds.Skip(
+                    post.channel.label, post.number, post.version_id, tick.id, reason, refused=refused
+                )
                 workspace.db.announce(skip, tick.agent)
         acted = followed or any(call.tool in COMMAND_TOOLS for call in calls)
         by_model = self._agent.definition.config.uses_model
         if acted and by_model and tick.text and not self._directives:
             # A skip or a directive's answer carries the model's words. A trade's card has only its note.
             workspace.db.record("tick_remark", tick.agent, tick_id=tick.id)
+
+    def _refused(self, post: Post, answers: Sequence[ToolCall]) -> tuple[kinds.Refused, ...]:
+        """The gate has recorded each refusal with its code. It cannot tell why no post backs an entry."""
+        definition, db = self._agent.definition, self._workspace.db
+        asked = {(normalise(str(one.args.get("symbol"))), one.result) for one in answers if _is_entry(one)}
+        recorded = db.latest_events(definition.name, "refusal", len(self.toolbox.calls)) if asked else []
+        codes = {(one.data["symbol"], one.data["reason"]): one.data.get("code", "other") for one in recorded}
+        is_old = db.clock.now() - post.posted_at > definition.config.max_signal_age
+        return tuple(
+            kinds.Refused("too_old" if reason == NO_SOURCE and is_old else code, symbol, reason)
+            for (symbol, reason), code in reversed(codes.items())
+            if (symbol, reason) in asked
+        )
 
     async def _dump_again(self) -> Dump:
         """The get_status tool. Directives stand in the tick's first message only."""
@@ -178,6 +196,10 @@ class TickRun:
 
     def _writer(self) -> StatusWriter:
         return StatusWriter(self._workspace, self._agent.definition, self._agent.session, self._agent.state)
+
+
+def _is_entry(call: ToolCall) -> bool:
+    return call.opens and isinstance(call.args, dict)
 
 
 def decision(calls: Sequence[ToolCall]) -> str:

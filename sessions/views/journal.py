@@ -5,14 +5,17 @@ from decimal import Decimal
 from engine.clock import duration_text, minute_text
 from engine.money import ZERO, short, signed
 from engine.trading.executors import Executor
+from engine.views.progress import levels_text, progress_of
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
 from sessions.views.markdown import clipped, fenced, inline, table
+from sessions.views.story_text import follow_up_text
 from sessions.workspace import Workspace
 
 JOURNAL_LENGTH = 20
 _REASONING_CHARS = 4000
 _MARKET_SYMBOLS = 5
+_FOLLOW_UPS = 3
 
 
 def summary(workspace: Workspace, session: Session, state: str) -> str:
@@ -54,6 +57,7 @@ def render_journal(
         "## Executors",
         "### Active",
         table(["ID", "Type", "Pair", "Side", "Entry", "Current", "P&L"], active),
+        *filter(None, map(_progress, _active(workspace, session, state))),
         "### Completed This Session",
         table(["ID", "Type", "Close Type", "P&L", "Duration"], completed),
     ]
@@ -121,6 +125,21 @@ def _active_row(workspace: Workspace, executor: Executor) -> list[str]:
         short(price) if price else "unknown",
         signed(executor.pnl(price)) if price and executor.opened_at else "",
     ]
+
+
+def _progress(trade: Executor) -> str | None:
+    """What the table cannot hold of a trade that has several levels, or a follow-up."""
+    now = progress_of(trade)
+    if not (now.entries or len(now.targets) > 1 or trade.revisions):
+        return None
+    parts = (
+        now.entries and f"entries {levels_text(now.entries)}",
+        now.targets and f"targets {levels_text(now.targets)}",
+        now.stop and f"stop {short(now.stop)}",
+        now.banked is not None and f"{signed(now.banked)} banked",
+        *(follow_up_text(trade, one) for one in trade.revisions[-_FOLLOW_UPS:]),
+    )
+    return f"{trade.id}: {'; '.join(str(part) for part in parts if part)}."
 
 
 def _completed_row(executor: Executor) -> list[str]:

@@ -23,6 +23,7 @@ from sessions.views.hedging import hedges_in
 
 _STEPS = (
     *("trade_queued", "trade_approved", "zone_awaited", "zone_reached", "trade_opened", "stop_moved"),
+    *("trade_added", "entry_withdrawn", "trade_revised", "revision_declined", "targets_fitted", "trim_ended"),
     *("trade_reduced", "alert", "close_queued", "exit_due"),
     *("trade_closed", "trade_cancelled", "trade_failed"),
 )
@@ -99,8 +100,14 @@ class Story:
             name: getattr(self.tick, name)
             for name in ("id", "session", "number", "origin", "started_at", "decision", "text", "reasoning")
         }
+        trade = self.trade
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return parts | {"trade": self.trade.as_trade(), "orders": self.trade.orders, "tick": tick}
+        return parts | {
+            "trade": trade.as_trade(),
+            "orders": trade.orders,
+            "follow_ups": trade.revisions,
+            "tick": tick,
+        }
 
 
 def trade_story(db: Database, trade_id: str) -> Story:
@@ -186,7 +193,9 @@ def _portfolio(facts: dict[str, Any], symbol: str) -> Portfolio:
 
 def _cautions(trade: Executor, tick: Tick | None, post: Post | None, shown: list[Seen]) -> list[str]:
     found = []
-    if trade.source and trade.source.flagged:
+    if trade.source and trade.source.unchecked:
+        found.append("Its numbers were read from a picture, and could not be checked.")
+    elif trade.source and trade.source.flagged:
         found.append(f"The post's text does not name {trade.symbol}.")
     if post and (age := trade.created_at - post.posted_at) > DRIFT_APPLIES_AFTER:
         found.append(f"The post was {duration_text(age)} old.")

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from engine.clock import duration_text, minute_text
 from engine.money import short, signed
-from engine.trading.executors import Executor
+from engine.trading.executors import Executor, Revision
+from engine.views.progress import levels_text, progress_of
 from feeds.posts import Post
+from sessions.toolbox.replies import revision_text
 from sessions.views.markdown import clipped
 from sessions.views.quotations import without_quotations
 from sessions.views.story import Story
@@ -27,11 +29,23 @@ SEQUEL_WORDS = {"edited": "Edited", "deleted": "Deleted", "reply": "Reply", "rep
 
 def outcome(trade: Executor) -> str:
     """Where a trade stands, in two or three words."""
+    if trade.close_reason == "stop_loss" and trade.type == "position" and trade.pnl() > 0:
+        return "Stopped in profit"
     if trade.close_reason:
         return _ENDINGS.get(trade.close_reason, trade.close_reason)
     if trade.status == "waiting":
-        return "Waits for approval" if trade.waiting_for == "approval" else "Waits for the zone"
+        return {"approval": "Waits for approval", "zone": "Waits for the zone", None: "Being withdrawn"}[
+            trade.waiting_for
+        ]
     return "Closing" if trade.active and trade.closing else trade.status.capitalize()
+
+
+def follow_up_text(trade: Executor, revision: Revision) -> str:
+    """What it asked for, and what came of that."""
+    state = "obeyed" if revision.state == "obeyed" else "not followed"
+    state = "waits for Approve" if revision is trade.proposal else state
+    unchecked = " (read from a picture)" if revision.source and revision.source.unchecked else ""
+    return f"{revision_text(revision)}{unchecked}: {state}"
 
 
 def story_text(story: Story, *, quote_protected: bool = True) -> str:
@@ -83,7 +97,7 @@ def _block(text: str) -> str:
 
 
 def _heading(trade: Executor) -> list[str]:
-    result = f", net {signed(trade.pnl())} USDT" if trade.status == "closed" else ""
+    result = f", net {signed(trade.pnl())} {trade.quote}" if trade.status == "closed" else ""
     lines = [
         f"{trade.id}: {trade.label} {trade.symbol}, {trade.mode.upper()}, agent {trade.agent}",
         f"{outcome(trade)}{result}. Decided {minute_text(trade.created_at)}.",
@@ -91,7 +105,25 @@ def _heading(trade: Executor) -> list[str]:
     if trade.entry_price:
         left = f", exit {short(trade.exit_price)}" if trade.exit_price and not trade.active else ""
         lines.append(f"Entry {short(trade.entry_price)}{left}.")
-    return [*lines, trade.detail] if trade.detail else lines
+    return [*lines, *_plan(trade), *filter(None, [trade.detail])]
+
+
+def _plan(trade: Executor) -> list[str]:
+    if trade.type == "grid":
+        return []
+    now = progress_of(trade)
+    leverage = f" at {trade.leverage}x" if trade.market == "futures" else ""
+    risk = f", to lose {trade.risk:.2f} at its first stop" if trade.risk else ""
+    was = f", moved from {short(now.stop_was)}" if now.stop_was else ""
+    lines = [
+        f"Planned: {trade.size:.2f} {trade.quote}{leverage}{risk}. Filled: {now.spent:.2f}.",
+        now.entries and f"Entries: {levels_text(now.entries)}.",
+        now.targets and f"Targets: {levels_text(now.targets)}.",
+        now.stop and f"Stop: {short(now.stop)}{was}.",
+        now.banked is not None
+        and f"Holds {short(trade.held)} of {short(trade.quantity)}, with {signed(now.banked)} banked.",
+    ]
+    return [str(line) for line in lines if line]
 
 
 def _basis(story: Story, quoter: _Quoter) -> list[str]:
@@ -151,6 +183,9 @@ def _afterwards(story: Story, quoter: _Quoter) -> list[str]:
         + ("" if sequel.kind == "deleted" else f": {quoter.line(sequel.post)}")
         for sequel in story.sequels
     ]
+    for one in story.trade.revisions:
+        post = f" in post {one.source.post_id}" if one.source and one.source.post_id else ""
+        lines.append(f"- Follow-up{post}, {follow_up_text(story.trade, one)}")
     if story.trade.close_note:
         lines += ["The note on closing:", quoter.words(story.trade.close_note)]
     return ["What happened later?", *lines] if lines else []

@@ -33,11 +33,12 @@ class NoticeCursor(Store):
         return self._db.events_after(self._db.recall(_CURSOR, 0), _BATCH)
 
     @contextmanager
-    def telling_up_to(self, seq: int) -> Iterator[None]:
+    def telling_up_to(self, seq: int | None) -> Iterator[None]:
         """The cursor and the block's outbox rows are one transaction."""
         with self._db.transaction():
             yield
-            self._db.remember(_CURSOR, seq)
+            if seq:
+                self._db.remember(_CURSOR, seq)
 
     def end_of_history(self, kinds: Iterable[str]) -> int | None:
         """The last of the old untold events of these kinds, if they are too many to tell."""
@@ -49,11 +50,15 @@ class NoticeCursor(Store):
         )
         return last if count > (0 if cursor is None else _MOST_OLD_NOTICES) else None
 
-    def first_time(self, key: str) -> bool:
-        if self._db.recall(key):
-            return False
-        self._db.remember(key, True)
-        return True
+    @property
+    def stale_cards(self) -> list[str]:
+        """The trades whose latest move is not on their card yet."""
+        stale: list[str] = self._db.recall("stale_cards", [])
+        return stale
+
+    def leave_stale(self, trade_ids: list[str]) -> None:
+        if trade_ids != self.stale_cards:
+            self._db.remember("stale_cards", trade_ids)
 
 
 def loudness(db: Database, kind: str) -> Loudness:

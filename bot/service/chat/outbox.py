@@ -11,6 +11,8 @@ from engine.secrets import scrub
 from engine.storage import Database
 
 _SENDING_BOT = "outbox_bot_id"
+# Each is followed by a trade's id, and makes the key of its card or of a notice that replies to it.
+CARD, ABOUT_CARD = "card:", "about:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class Outgoing:
     buttons: ButtonRows
     silent: bool
     key: str | None
+    edits: int | None = None  # the id of the message that it takes the place of
+    replies_to: int | None = None
 
 
 class Outbox(Store):
@@ -63,23 +67,35 @@ class Outbox(Store):
         key: str | None = self._db.value(sql, chat_id, message_id)
         return key
 
+    def has_card(self, chat_id: int, trade_id: str) -> bool:
+        """Sent, or on its way."""
+        waits = self._db.row("SELECT 1 FROM outbox WHERE chat_id = ? AND key = ?", chat_id, CARD + trade_id)
+        return bool(waits or self._card_id(chat_id, trade_id))
+
     def waiting(self) -> dict[int, int]:
         """The number of unsent messages of each chat that has any."""
         rows = self._db.rows("SELECT chat_id, count(*) FROM outbox GROUP BY chat_id")
         return {row[0]: row[1] for row in rows}
 
     def next_for(self, chat_id: int) -> Outgoing | None:
+        """Of the versions of a card that wait, only the newest is sent, in the place of the first."""
         row = self._db.row("SELECT * FROM outbox WHERE chat_id = ? ORDER BY id LIMIT 1", chat_id)
         if row is None:
             return None
+        key, silent, edits, replies_to = row["key"], bool(row["silent"]), None, None
+        if key and key.startswith(CARD):
+            sql = "SELECT * FROM outbox WHERE chat_id = ? AND key = ? ORDER BY id DESC LIMIT 1"
+            row, edits = self._db.rows(sql, chat_id, key)[0], self._card_id(chat_id, key.removeprefix(CARD))
+        elif key and key.startswith(ABOUT_CARD):
+            replies_to = self._card_id(chat_id, key.removeprefix(ABOUT_CARD))
         buttons = [[Button(*button) for button in line] for line in json.loads(row["buttons"])]
         return Outgoing(
-            row["id"], chat_id, row["text"], bool(row["heading"]), buttons, bool(row["silent"]), row["key"]
+            row["id"], chat_id, row["text"], bool(row["heading"]), buttons, silent, key, edits, replies_to
         )
 
     def mark_sent(self, message: Outgoing, message_id: int) -> None:
         with self._db.transaction():
-            self._db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+            self._remove(message)
             if message.key is not None:
                 sql = "INSERT OR REPLACE INTO notice_keys (chat_id, message_id, key) VALUES (?, ?, ?)"
                 self._db.execute(sql, message.chat_id, message_id, message.key)
@@ -87,7 +103,7 @@ class Outbox(Store):
     def mark_refused(self, message: Outgoing, reason: str) -> None:
         """Moves a message that Telegram will never take to the event log."""
         with self._db.transaction():
-            self._db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+            self._remove(message)
             self._db.record("notice_refused", chat_id=message.chat_id, text=message.text, reason=reason)
 
     def note_delay(self, chat_id: int, reason: str) -> None:
@@ -99,3 +115,14 @@ class Outbox(Store):
             with self._db.transaction():
                 self._db.execute("DELETE FROM notice_keys")
                 self._db.remember(_SENDING_BOT, bot_id)
+
+    def _card_id(self, chat_id: int, trade_id: str) -> int | None:
+        sql = "SELECT max(message_id) FROM notice_keys WHERE chat_id = ? AND key = ?"
+        message_id: int | None = self._db.value(sql, chat_id, CARD + trade_id)
+        return message_id
+
+    def _remove(self, message: Outgoing) -> None:
+        self._db.execute("DELETE FROM outbox WHERE id = ?", message.id)
+        if message.key and message.key.startswith(CARD):
+            sql = "DELETE FROM outbox WHERE chat_id = ? AND key = ? AND id < ?"
+            self._db.execute(sql, message.chat_id, message.key, message.id)

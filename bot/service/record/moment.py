@@ -15,6 +15,7 @@ from engine.risk.gate import Engine
 from engine.storage import Database
 from engine.trading.broker import no_broker
 from engine.trading.executors import Executor
+from engine.views.progress import progress_of
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
 from sessions.verdict.results import Verdict
@@ -48,8 +49,7 @@ class Valued:
 
     @property
     def reached(self) -> list[Decimal]:
-        trade, exits = self.trade, self.trade.exit_fills
-        return [level for level in trade.targets if any(trade.beyond(fill.price, level) for fill in exits)]
+        return [one.price for one in progress_of(self.trade).targets if one.state == "filled"]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from bot.service.chat.buttons import Button
 from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
-from bot.service.values import QUOTE, Agent, RiskState
+from bot.service.values import QUOTE, Agent, AgentConfig, RiskState
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
@@ -65,7 +65,7 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
             agent_line(desk, name),
             f"Session {session.number}, tick {session.tick}" if session else "No session yet",
             f"Channels: {channel_names(desk, agent)}",
-            f"{config.decider} decides · {config.market} · {short(config.position_cost)} {quote} an entry",
+            f"{config.decider} decides · {config.market} · {_sizing(config, quote)}",
         ),
         risk_text(risk, quote),
         holdings(desk, name),
@@ -75,6 +75,13 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
     return Screen(
         text, [*_controls(turn, agent), *in_rows(_attention(desk, name, risk)), *_pages(turn, agent), back]
     )
+
+
+def _sizing(config: AgentConfig, quote: str) -> str:
+    leverage = f" at {config.leverage}x" if config.market == "futures" and config.leverage > 1 else ""
+    if risk := config.risk_per_trade:
+        return f"risks {risk if risk.endswith('%') else f'{risk} {quote}'} a trade{leverage}"
+    return f"{short(config.position_cost)} {quote} an entry{leverage}"
 
 
 def _deafness(desk: Service, agent: Agent) -> str | None:

@@ -2,7 +2,7 @@
 
 from bot.service.values import JOURNAL_LENGTH, KEPT, Session, Tick
 from bot.telegram.feature import Feature
-from bot.telegram.notices.desk import skip_text
+from bot.telegram.notices.skips import skip_text
 from bot.telegram.screens import (
     Screen,
     agent_pages,

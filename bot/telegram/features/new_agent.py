@@ -10,8 +10,9 @@ from bot.telegram.turn import ChatTurn
 
 feature = Feature("new agent")
 _PURPOSES = {
-    "channel_follower": "trades the calls of the channels that you pick.",
-    "cautious_follower": "does so with smaller positions, and asks you before each entry.",
+    "channel_follower": "follows your channels' calls as posted, on futures, and risks 1% on each.",
+    "cautious_follower": "does so with half the risk, and asks you before each entry.",
+    "fixed_follower": "takes only a call's coin and side, on spot, with your own size, stop and target.",
     "trend_follower": "reads no channel, and follows trends on futures with a trailing stop.",
     "range_grid": "reads no channel, and buys low and sells high inside a range.",
 }

@@ -7,7 +7,7 @@ from bot.service.chat.buttons import Button
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.commands import awaits_approval
 from bot.service.values import Executor, typed_price
-from bot.telegram.feature import Feature
+from bot.telegram.feature import Feature, TradeHandler
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
@@ -110,22 +110,35 @@ async def write_off(turn: ChatTurn, tap: MenuTap) -> Screen:
     return Screen(lines(title(trade), f"{trade.detail}."), [back_home()])
 
 
-@feature.menu("approve", "Approve a waiting entry: /approve T1")
+@feature.menu("approve", "Approve an entry or a follow-up: /approve T1")
 async def approve_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     # A self-hosted Bot API server answers polls while it is cut off, and hands over old messages later.
     if turn.typed_at and turn.desk.clock.now() - turn.typed_at > TAP_KEPT:
         turn.late = True
-    return await approve(turn, _named(turn, tap, _awaiting_approval(turn)))
+    return await _answer(turn, tap, approve)
 
 
+@feature.menu("decline", "")
 @feature.menu("reject", "")
 @feature.menu("skip", "Reject a waiting entry: /skip T1")
 async def skip_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
-    return await skip(turn, _named(turn, tap, _awaiting_approval(turn)))
+    return await _answer(turn, tap, skip)
 
 
-def _awaiting_approval(turn: ChatTurn) -> list[Executor]:
-    return [trade for trade in turn.desk.active_trades() if awaits_approval(trade)]
+async def _answer(turn: ChatTurn, tap: MenuTap, answer_entry: TradeHandler) -> Screen | None:
+    """`T1` answers an entry, and `T1 2` the follow-up of that number."""
+    name, _, number = tap.item.partition(" ")
+    waiting = [trade for trade in turn.desk.active_trades() if awaits_approval(trade) or trade.proposal]
+    trade, approves = _named(turn, tap.model_copy(update={"item": name}), waiting), answer_entry is approve
+    if not number and (awaits_approval(trade) or not trade.proposal):
+        return await answer_entry(turn, trade)
+    if approves:
+        turn.refuse_if_late()
+    if number.strip().isdecimal() and turn.desk.answer_proposal(trade.id, int(number), approve=approves):
+        await turn.acknowledge("Approved." if approves else "Declined. The trade stays as it is.")
+        return None
+    why = "that follow-up no longer waits" if number else "use the buttons, or add the follow-up's number"
+    return trade_card(turn.desk, trade).under(f"Nothing was done: {why}.")
 
 
 def _named(turn: ChatTurn, tap: MenuTap, choices: Sequence[Executor]) -> Executor:

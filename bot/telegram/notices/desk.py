@@ -105,7 +105,7 @@ def setting_text(value: object) -> str:
     if isinstance(value, Mapping):
         value = [f"{key}: {item}" for key, item in value.items()]
     if isinstance(value, list | tuple):
-        return ", ".join(value) or "none"
+        return ", ".join(map(str, value)) or "none"
     if isinstance(value, bool):
         return "on" if value else "off"
     return "none" if value is None else str(value)
@@ -162,23 +162,6 @@ def directive_answered(desk: Service, event: Event) -> Notice:
     offers = desk.store(ConfirmButtons)
     buttons = [] if directive.standing else [offers.button("Make it a rule", "rule", name, id=directive.id)]
     return Notice("directives", text, [buttons])
-
-
-def skip_text(desk: Service, event: Event) -> str:
-    skip = event.facts(kinds.Skip)
-    post = desk.post(skip.version_id)
-    words = None if post.channel.protected or not post.text else f"“{excerpt(post.text, 80)}”"
-    reason = excerpt(desk.unquoted(skip.tick_id, skip.reason), 240)
-    return lines(words, f"→ {reason}", post.link)
-
-
-@writers.of("skip")
-def skipped(desk: Service, event: Event) -> Notice | None:
-    post = desk.post(event.facts(kinds.Skip).version_id)
-    sources = (trade.source for trade in desk.active_trades(event.agent))
-    if any(one and (one.channel_id, one.post_id) == (post.channel.id, post.number) for one in sources):
-        return None  # an edit of a post that is being traded, which has a notice of its own
-    return Notice("skips", lines(f"Skipped by {event.agent}", skip_text(desk, event)))
 
 
 @writers.of("bot_gap")

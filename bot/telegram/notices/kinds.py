@@ -14,6 +14,7 @@ class Notice:
     kind: str
     text: str
     buttons: ButtonRows = ()
+    card: str | None = None  # the trade whose card shows this too. With no text, only the card tells it
 
 
 Writer = Callable[[Service, Event], Notice | None]

@@ -11,7 +11,8 @@ from bot.service.chat.outbox import Outbox
 from bot.service.desk import Service
 from bot.service.values import Event
 from bot.telegram.notices import desk as desk_notices
-from bot.telegram.notices import digest, trades
+from bot.telegram.notices import digest, skips, trades
+from bot.telegram.notices.cards import Cards
 from bot.telegram.notices.kinds import Notice
 from bot.telegram.screens import paragraphs
 from bot.telegram.transport.retrying import until_stored
@@ -19,7 +20,8 @@ from engine.clock import minute_text
 from engine.clock.waiting import set_within
 
 log = logging.getLogger(__name__)
-WRITERS = {**trades.writers, **desk_notices.writers, **digest.writers}
+WRITERS = {**trades.writers, **desk_notices.writers, **skips.writers, **digest.writers}
+_MOST_FIXES = 6
 _DATED_AFTER = timedelta(minutes=2)
 
 
@@ -28,6 +30,7 @@ class Notifier:
         self._desk = desk
         self._cursor = desk.store(NoticeCursor)
         self._outbox = outbox
+        self._cards = Cards(desk, outbox)
         self._look_seconds = look_seconds
         self._news = asyncio.Event()
 
@@ -41,11 +44,12 @@ class Notifier:
 
     async def catch_up(self) -> None:
         self._pass_over_history()
-        while events := self._cursor.untold():
-            with self._cursor.telling_up_to(events[-1].seq):
-                notices = [notice for event in events if (notice := self._written(event))]
-                for notice in _with_skips_joined(notices):
+        while (events := self._cursor.untold()) or self._cards.are_due():
+            with self._cursor.telling_up_to(events[-1].seq if events else None):
+                written = [(event, notice) for event in events if (notice := self._written(event))]
+                for notice in _with_skips_joined(self._cards.show(written)):
                     self._put(notice)
+            self._cards.committed()
             await asyncio.sleep(0)
 
     def _pass_over_history(self) -> None:
@@ -75,7 +79,7 @@ class Notifier:
             what = filter(None, ("⚠️", event.agent, event.kind.replace("_", " "), event.data.get("trade_id")))
             text = paragraphs(" ".join(what), "The details could not be shown. See /status.")
             notice = Notice("failures", text)
-        if notice and self._desk.clock.now() - event.at > _DATED_AFTER:
+        if notice and notice.text and self._desk.clock.now() - event.at > _DATED_AFTER:
             return replace(notice, text=paragraphs(notice.text, f"This was at {minute_text(event.at)}."))
         return notice
 
@@ -94,6 +98,9 @@ class Notifier:
 
 def _with_skips_joined(notices: list[Notice]) -> list[Notice]:
     """One list, last, since a chat takes a message a second and a fill must not queue behind chatter."""
-    skips = [notice.text for notice in notices if notice.kind == "skips"]
+    skipped = [notice for notice in notices if notice.kind == "skips"]
+    fixes = list(dict.fromkeys(tuple(row) for notice in skipped for row in notice.buttons))[:_MOST_FIXES]
     others = [notice for notice in notices if notice.kind != "skips"]
-    return [*others, Notice("skips", paragraphs(*skips))] if skips else others
+    return (
+        [*others, Notice("skips", paragraphs(*(one.text for one in skipped)), fixes)] if skipped else others
+    )

@@ -8,6 +8,7 @@ from functools import partial
 
 from aiogram import Bot
 from aiogram.exceptions import AiogramError, TelegramBadRequest, TelegramRetryAfter
+from aiogram.types import ReplyParameters
 
 from bot.service.chat.outbox import Outbox, Outgoing
 from bot.telegram.transport.client import bold_first_line, explain, keyboard
@@ -104,12 +105,32 @@ class Sender:
         gap = self._gap_seconds * (_GROUP_GAPS if message.chat_id < 0 else 1)
         await self._paces.setdefault(message.chat_id, _Pace(gap)).wait()
         await self._overall_pace.wait()
+        entities = bold_first_line(message.text) if message.heading else None
+        buttons = keyboard(message.buttons)
+        if message.edits:
+            try:
+                await self._bot.edit_message_text(
+                    message.text,
+                    chat_id=message.chat_id,
+                    message_id=message.edits,
+                    entities=entities,
+                    reply_markup=buttons,
+                )
+            except TelegramBadRequest as error:
+                if "not modified" not in error.message:
+                    log.info("A card could not be edited, so it is sent anew: %s", describe(error))
+                    return await self._send(replace(message, edits=None))
+            return message.edits
+        reply = message.replies_to
         sent = await self._bot.send_message(
             message.chat_id,
             message.text,
-            entities=bold_first_line(message.text) if message.heading else None,
-            reply_markup=keyboard(message.buttons),
+            entities=entities,
+            reply_markup=buttons,
             disable_notification=message.silent,
+            reply_parameters=ReplyParameters(message_id=reply, allow_sending_without_reply=True)
+            if reply
+            else None,
         )
         return sent.message_id
 

@@ -17,7 +17,7 @@ async def test_a_live_fill_is_told_as_live_and_close_leaves_no_order(live_keys, 
     await start_live(phone)
     phone.channel.post("#ETH LONG now")
     card = await phone.owner.sees("LIVE · long ETHUSDT opened")
-    assert "loss at stop -5." in card.text
+    assert "Loss at stop: -5." in card.text
     await phone.do("Close")
     assert "Note: Closed by the owner." in (await phone.owner.sees("LIVE · long ETHUSDT closed")).text
     assert not any(order.working for order in phone.rig.trades()[0].orders)

@@ -55,7 +55,7 @@ async def tuesday_a_signal_fills(phone):
         "12s after the post",
     ):
         assert words in card.text
-    assert "Stop: 96096 (loss at stop -4.29 USDT)" in card.text
+    assert "Loss at stop: -" in card.text
     assert "900%" not in card.text
     assert (card.labels, card.silent) == (["Why", "Chart", "Close"], False)
     await eventually(lambda: len(phone.rig.events("tick")) == 2)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from bot.telegram.features import command_menu
 from bot.telegram.setting_help import HELP
+from bot.telegram.taps import agent_button
 from bot.telegram.trade_cards import trade_card
 from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
@@ -179,3 +180,20 @@ async def test_cards_and_help_name_the_exchange_and_its_currency(phone, monkeypa
         (trade,) = phone.desk.active_trades()
         cards = trade_card(phone.desk, replace(trade, symbol="BTCUSDC")).text, phone.desk.quote("alpha")
     assert all("USDC" in text and "USDT" not in text for text in cards)
+
+
+async def test_the_keys_of_following_a_call_are_set_from_the_phone(phone):
+    typed = {
+        "risk_per_trade": "1,5%",
+        "leverage": "5x",
+        "entry_shares": "50/30/20",
+        "entry_expiry_hours": "48",
+    }
+    tapped = {"entries": "ladder", "stop_after_target": "off", "opposite_call": "both", "costs": "exchange"}
+    shown = {"risk_per_trade": "1.5%", "leverage": "5", "entry_shares": "50, 30, 20"}
+    menu = await phone.do("/agent alpha")
+    for key, value in (typed | tapped).items():
+        button = ShownButton(menu, agent_button(key, "setting", "alpha", key).data)
+        saved = await phone.do(button, Typed(value) if key in typed else value)
+        assert f"{key} is {shown.get(key, value)}." in saved.text
+    assert "risks 1.5% a trade" in (await phone.do("/agent alpha")).text

@@ -28,11 +28,11 @@ async def test_what_happened_while_the_bot_was_down_is_told_once_and_as_it_was(p
         await phone.connect()
         await phone.settled()
         await phone.disconnect()
-    fill, end, gap = phone.owner.messages
+    card, gap = phone.owner.messages
     assert "taps may have been lost" in gap.text
-    assert "loss at stop -5.29 USDT" in fill.text
-    assert "This was at 2026-03-02 12:01 UTC" in fill.text
-    assert "closed: stop loss\n-10.37 USDT" in end.text
+    assert "closed: stop loss\n-10.37 USDT" in card.text
+    assert "alpha · T1 · 02 Mar 12:01 UTC" in card.text
+    assert not card.silent
 
 
 @pytest.mark.parametrize("had_a_bot", [False, True])
@@ -47,18 +47,6 @@ async def test_a_bot_added_to_an_old_home_tells_of_today_and_not_of_its_history(
     await phone.connect()
     await phone.settled()
     assert [phone.count(words) for words in ("without the bot", "Long ago", "Just now")] == [1, 0, 1]
-
-
-async def test_a_managed_stop_is_explained_told_once_and_not_called_a_loss(phone):
-    write_agent(breakeven_after_pct=3, trailing_stop_pct=4, take_profit_pct=50)
-    _, card = await phone.fill()
-    assert "At +3% the stop moves to the entry, then trails 4% behind." in card.text
-    for moves, price in enumerate(("104000", "110000", "120000"), 1):
-        phone.exchange.set_price("BTCUSDT", price)
-        await eventually(lambda moves=moves: len(phone.rig.events("stop_moved")) >= moves)
-    phone.exchange.set_price("BTCUSDT", "115000")
-    await phone.owner.sees("✅ PAPER · long BTCUSDT closed: trailing stop")
-    assert phone.count("the stop now covers the entry") == 1
 
 
 async def test_each_trouble_is_told_with_its_reason_and_a_pause_is_not(phone):
@@ -100,27 +88,6 @@ async def test_each_trouble_is_told_with_its_reason_and_a_pause_is_not(phone):
     assert (phone.count("could not be shown"), phone.count("The agent is paused")) == (1, 0)
 
 
-async def test_partial_exits_are_each_told_with_their_own_price(phone):
-    write_agent(levels="posted")
-    await phone.fill("#BTC LONG\nTargets: 101000, 102000, 103000\nStop: 97000")
-    await phone.disconnect()
-    phone.exchange.set_price("BTCUSDT", "104000")
-    await phone.rig.trade("closed")
-    await phone.connect()
-    await phone.owner.sees("closed: take profit")
-    parts = [text for text in phone.owner.texts if "partly closed" in text]
-    assert ["at 101000" in parts[0], "at 102000" in parts[1], len(parts)] == [True, True, 2]
-
-
-async def test_an_entry_that_waits_for_its_zone_shows_what_it_would_risk(phone):
-    write_agent(levels="posted")
-    await phone.desk.start("alpha")
-    await phone.priced()
-    phone.channel.post("#BTC LONG\nEntry: 97000-98000\nTargets: 103000, 105000\nStop: 95060")
-    card = await phone.owner.sees("It waits for its entry zone")
-    assert "Zone: 97000 to 98000\nIf it fills at 98000:\nStop: 95060 (loss at stop -3.00 USDT" in card.text
-
-
 async def test_a_grid_tells_of_its_start_and_its_fills_and_has_a_chart(phone):
     write_agent(decider="external", channels=[])
     await phone.desk.start("alpha")
@@ -131,7 +98,7 @@ async def test_a_grid_tells_of_its_start_and_its_fills_and_has_a_chart(phone):
     card = await phone.owner.sees("grid BTCUSDT opened")
     assert "Budget: 200 USDT, in 10 levels\nRange: 95000 to 105000\nStop: 92150" in card.text
     phone.exchange.set_price("BTCUSDT", "98500")
-    assert (await phone.owner.sees("BTC at 99000")).silent
+    assert await phone.owner.sees("Buys: 1, sells: 0") is card
     assert (await phone.do("/positions", "BTCUSDT", "Chart")).photo
     await phone.do("Close")
     assert "Buys: 1, sells: 1" in (await phone.owner.sees("grid BTCUSDT closed")).text

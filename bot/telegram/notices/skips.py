@@ -1,0 +1,80 @@
+"""Why a post led to no trade, in the owner's words, and the setting that would change that."""
+
+from bot.service.chat.buttons import Button
+from bot.service.desk import Service
+from bot.service.ignored import Ignored
+from bot.service.values import Event, kinds
+from bot.telegram.notices.kinds import Notice, Writers
+from bot.telegram.screens import excerpt, lines
+from bot.telegram.taps import agent_button
+
+writers = Writers()
+_ANOTHER = "Allow more trades in a coin", "max_positions_per_symbol"
+# A refusal's code: the words, and the label and key of the setting that fixes it. {reason} is the gate's.
+_WHY: dict[str, tuple[str, tuple[str, str] | None]] = {
+    "too_old": (
+        "The {coin} call was too old when it was read.",
+        ("Allow older calls", "max_signal_age_minutes"),
+    ),
+    "symbol": (
+        "{coin} is not among this agent's coins, or its market lacks it.",
+        ("Choose coins", "symbols"),
+    ),
+    "excluded": ("You have excluded {coin}.", ("Change excluded coins", "exclude_symbols")),
+    "low_volume": ("Too little {coin} is traded in a day.", ("Allow thinner coins", "min_daily_volume")),
+    "opposite": ("It is opposite to your {coin} trade.", ("Act on opposite calls", "opposite_call")),
+    "other_channel": (
+        "It is opposite to a {coin} trade that did not come from this channel, and may not end it.",
+        ("Allow both sides", "opposite_call"),
+    ),
+    "duplicate": ("You hold {coin} already.", _ANOTHER),
+    "pending": ("An earlier {coin} entry still waits.", _ANOTHER),
+    "no_stop": ("The {coin} call gives no stop.", ("Allow calls with no stop", "require_stop")),
+    "drift": ("It is too late to enter {coin}. {reason}.", ("Allow more drift", "max_entry_drift_pct")),
+    "too_small": ("The {coin} trade would be too small. {reason}.", ("Risk more a trade", "risk_per_trade")),
+    "positions": (
+        "No room for {coin}: every place for a trade is taken.",
+        ("Allow more trades", "max_open_positions"),
+    ),
+    "exposure": ("No room for {coin}: the capital is tied up.", ("Raise the capital", "capital")),
+    "cooldown": ("{reason}.", ("Shorten the cooldown", "cooldown_minutes")),
+    "liquidation": ("{reason}.", ("Lower the leverage", "leverage")),
+    "call_over": ("The {coin} call is over. {reason}.", None),
+}
+_NOT_OBEYED = "A follow-up on your {coin} trade. This agent does not obey follow-ups."
+
+
+def skip_text(desk: Service, event: Event, why: str | None = None) -> str:
+    skip = event.facts(kinds.Skip)
+    post = desk.post(skip.version_id)
+    words = None if post.channel.protected or not post.text else f"“{excerpt(post.text, 80)}”"
+    reasons = [why] if why else [_worded(one) for one in skip.refused] or [skip.reason]
+    return lines(
+        words, *(f"→ {excerpt(desk.unquoted(skip.tick_id, one), 240)}" for one in reasons), post.link
+    )
+
+
+@writers.of("skip")
+def skipped(desk: Service, event: Event) -> Notice | None:
+    skip, name = event.facts(kinds.Skip), event.agent or ""
+    post, agent = desk.post(skip.version_id), desk.loaded_agents.get(name)
+    held, ignored = desk.active_trades(name), desk.store(Ignored)
+    sources = (trade.source for trade in held)
+    if any(one and (one.channel_id, one.post_id) == (post.channel.id, post.number) for one in sources):
+        return None  # an edit of a post that is being traded, which has a notice of its own
+    if agent and not skip.refused and (trade := ignored.note_follow_up(agent.definition, held, post)):
+        text = lines(f"Skipped by {name}", skip_text(desk, event, _NOT_OBEYED.format(coin=trade.symbol)))
+        return Notice("skips", text, [[_fix(name, "Obey follow-ups", "follow_updates")]], trade.id)
+    fixes = [fix for one in skip.refused if one.code in _WHY and (fix := _WHY[one.code][1])]
+    text = lines(f"Skipped by {name}", skip_text(desk, event))
+    return Notice("skips", text, [[_fix(name, *fix)] for fix in fixes])
+
+
+def _worded(refused: kinds.Refused) -> str:
+    words = _WHY[refused.code][0] if refused.code in _WHY else "{coin}: {reason}."
+    return words.format(coin=excerpt(refused.symbol, 24), reason=refused.reason.rstrip("."))
+
+
+def _fix(name: str, label: str, key: str) -> Button:
+    """It opens the setting, since a skip is often read when a button that sets it would have expired."""
+    return agent_button(f"{label} · {name}", "setting", name, key)
