@@ -1,17 +1,19 @@
 """What an agent's settings made it ignore of a call. Each is told once, on the first trade it affects."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 from bot.service.store import Store
 from engine.symbols import same_coin
 from engine.trading.executors import Executor
-from engine.views.progress import progress_of
 from feeds.posts import Post
 from feeds.reader import prices_for
 from feeds.store import PostStore
 from sessions.agents.config import Definition
 from sessions.toolbox.follow_ups import read_follow_up
 from sessions.toolbox.sources import source_key
+
+_ROUNDING = Decimal("0.002")  # a real stop is moved to the exchange's price step
 
 
 class Ignored(Store):
@@ -25,10 +27,10 @@ class Ignored(Store):
         call = prices_for(PostStore(self._db).version(trade.source.version_id).text, trade.symbol, aliases)
         if trade.terms.levels == "fixed" and call and (call.entry or call.stop or call.targets):
             self._note(trade, "levels")
-        if trade.posted and trade.terms.entries == "first" and len(set(trade.posted.entries)) > 1:
+        if trade.posted and trade.terms.entries == "first" and len(set(trade.posted.zone or ())) > 1:
             self._note(trade, "entries")
-        stop = progress_of(trade).stop if trade.active and not trade.revisions else None
-        if stop and trade.posted and trade.posted.stop and stop == trade.initial_stop != trade.posted.stop:
+        stop, posted = trade.initial_stop, trade.posted and trade.posted.stop
+        if stop and posted and not trade.revisions and trade.direction * (stop / posted - 1) > _ROUNDING:
             self._note(trade, "max_posted_stop_pct")
 
     def note_follow_up(self, definition: Definition, held: Sequence[Executor], post: Post) -> Executor | None:

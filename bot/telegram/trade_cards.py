@@ -61,10 +61,13 @@ def result(trade: Executor, price: Decimal | None = None) -> str:
 
 def ending(trade: Executor) -> str:
     reason, stop, entry = trade.close_reason or "", trade.stop_loss, trade.entry_price
-    if reason == "stop_loss" and trade.type == "position" and stop and entry and trade.beyond(stop, entry):
+    has_moved = trade.type == "position" and stop != trade.initial_stop
+    if reason == "stop_loss" and has_moved and stop and entry and trade.beyond(stop, entry):
         if trade.terms.trailing_stop_pct:
             return "trailing stop"
-        return "breakeven stop" if abs(stop / entry - 1) < _NEAR_ENTRY else "stop in profit"
+        return (
+            "stop in profit" if abs(stop / entry - 1) > _NEAR_ENTRY and trade.pnl() > 0 else "breakeven stop"
+        )
     return {"closed": "at market", "external": "outside the desk"}.get(reason, reason.replace("_", " "))
 
 

@@ -28,6 +28,7 @@ from bot.telegram.turn import ChatTurn
 feature = Feature("settings")
 _KEYS = [key for key in dict.fromkeys([*HELP, *AgentConfig.model_fields]) if key != "channels"]
 _PAGE = 10
+_SHORTCUTS = {"symbols": ["all"], "exclude_symbols": ["none"]}
 
 
 def save(turn: ChatTurn, name: str, change: Callable[[str], str]) -> str:
@@ -46,7 +47,7 @@ def saved_text(turn: ChatTurn, name: str) -> str:
 def _value(turn: ChatTurn, name: str, key: str) -> str:
     definition = turn.desk.agent(name).definition
     if key == "symbols" and definition.config.symbols == "all":
-        return "all"
+        return f"all of CC_SYMBOL_LIST: {setting_text(definition.symbols)}" if definition.symbols else "all"
     value = getattr(definition if key in ("symbols", "require_source") else definition.config, key)
     return setting_text(value)
 
@@ -93,6 +94,7 @@ async def open_setting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
         price_text(config) if "model" in key else None,
         "Choose one." if choices else "Send the new value.",
     )
+    choices = choices or _SHORTCUTS.get(key, [])
     buttons = [turn.offers.button(choice, "set", name, key=key, value=choice) for choice in choices]
     return Screen(text, [buttons, [agent_button("Back", "settings", name, page=_KEYS.index(key) // _PAGE)]])
 

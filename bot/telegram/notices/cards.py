@@ -15,7 +15,7 @@ from bot.telegram.screens import Screen, paragraphs
 from bot.telegram.trade_cards import signature, title, trade_buttons, trade_card
 
 log = logging.getLogger(__name__)
-TRAILING_EDIT_GAP = timedelta(seconds=30)
+TRAILING_EDIT_GAP = timedelta(seconds=20)
 
 
 class Cards:

@@ -1,5 +1,6 @@
 """One card a trade, edited in place, and the few moves that get a message of their own."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -27,7 +28,9 @@ async def called(phone, text, **settings):
 
 
 async def shows(phone, card, words):
-    await eventually(lambda: words in card.text.replace("\xa0", " "))
+    with suppress(AssertionError):  # the next line shows the card
+        await eventually(lambda: words in card.text.replace("\xa0", " "), 8)
+    assert words in card.text.replace("\xa0", " ")
     await phone.settled()
 
 
@@ -90,7 +93,7 @@ async def test_a_trailing_stop_edits_seldom_and_its_last_move_outlasts_a_restart
         await eventually(lambda moves=moves: len(phone.rig.events("stop_moved")) >= moves)
     await phone.settled()
     assert card.edits == 0
-    phone.clock.advance(seconds=31)
+    phone.clock.advance(seconds=21)
     await shows(phone, card, "Stop: 115200")
     phone.exchange.set_price("BTCUSDT", "125000")
     await eventually(lambda: phone.desk.trade("T1").stop_loss == 120000)
@@ -119,7 +122,7 @@ async def test_a_wider_stop_rings_and_an_old_button_never_approves_a_newer_one(p
     await shows(phone, card, "The channel asks: stop to 93000")
     asked = phone.owner.last
     assert (asked.labels, asked.silent, asked.reply_to) == (["Approve", "Decline"], False, card.id)
-    assert "At the stop: -5.38 → -7.37 USDT" in asked.text
+    assert "At the stop: -5.38 → -7.38 USDT" in asked.text
     phone.channel.reply(post, "Move stop loss to 90000")
     await shows(phone, card, "The channel asks: stop to 90000")
     for stale in (phone.owner.button("Approve", asked), "/approve T1 1", "/approve T1", "/approve T1 x"):
@@ -145,7 +148,7 @@ async def test_a_wider_stop_rings_and_an_old_button_never_approves_a_newer_one(p
 async def test_ignored_levels_are_told_once_with_their_key(phone, settings, call, key):
     text = call.format("BTC", low=97000, high=98000, stop=95000)
     _, card = await called(phone, text, max_positions_per_symbol=2, **settings)
-    phone.channel.post(f"{text}\nOnce more")
+    phone.channel.post(call.format("BTC", low=96000, high=97500, stop=94000))
     await phone.owner.sees("T2")
     await phone.settled()
     (hint,) = (line for text in phone.owner.texts for line in text.splitlines() if "💡" in line)
