@@ -47,6 +47,10 @@ _SCRIPT: tuple[tuple[float, str | None, str, int | None], ...] = (
     (150, "ETHUSDT", "#ETH/USDT SHORT\nEntry: {100}\nTargets: {96}, {92}\nStop: {104}", None),
     (200, None, "Quiet weekend. What is everyone watching?", None),
     (230, "SOLUSDT", "#SOL/USDT LONG\nEntry: {100}\nTargets: {105}, {110}\nStop: {95}", None),
+    (247, "ETHUSDT", "#ETH/USDT LONG\nEntries: {99}, {98}\nTargets: {102}, {110}\nStop: {95}", None),
+    (254, "BTCUSDT", "#BTC/USDT LONG\nLimit entry: {96}\nTargets: {104}\nStop: {93}", None),
+    (262, None, "The setup is gone. Cancel this order.", 16),
+    (270, "ETHUSDT", "First target done. Move the stop to {98}.", 15),
 )
 # Hours from the start, the post, and its new text. The channel widens a stop that has been hit.
 _EDITS = ((102, 2, "#BTC/USDT LONG\nEntry: {100}\nTargets: {104}, {108}\nStop: {88}"),)

@@ -19,6 +19,10 @@ def template_names() -> list[str]:
     )
 
 
+def template_text(template: str) -> str:
+    return files(__name__).joinpath(f"{template}.md").read_text(encoding="utf-8")
+
+
 def create_agent(
     home: Home,
     defaults: Defaults,
@@ -35,7 +39,7 @@ def create_agent(
         raise UserError(
             f"There is no template {template[:40]!r}. Choose from: {', '.join(template_names())}."
         )
-    text = files(__name__).joinpath(f"{template}.md").read_text(encoding="utf-8")
+    text = template_text(template)
     draft = parse_agent(text, name, defaults)
     if not draft.strategy:
         text = with_strategy(text, bundled("channel_follower"))

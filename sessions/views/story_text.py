@@ -105,15 +105,15 @@ def _heading(trade: Executor) -> list[str]:
     if trade.entry_price:
         left = f", exit {short(trade.exit_price)}" if trade.exit_price and not trade.active else ""
         lines.append(f"Entry {short(trade.entry_price)}{left}.")
-    return [*lines, *_plan(trade), *filter(None, [trade.detail])]
+    return [*lines, *plan_lines(trade), *filter(None, [trade.detail])]
 
 
-def _plan(trade: Executor) -> list[str]:
+def plan_lines(trade: Executor) -> list[str]:
     if trade.type == "grid":
         return []
     now = progress_of(trade)
     leverage = f" at {trade.leverage}x" if trade.market == "futures" else ""
-    risk = f", to lose {trade.risk:.2f} at its first stop" if trade.risk else ""
+    risk = f", risking {trade.risk:.2f}" if trade.risk else ""
     was = f", moved from {short(now.stop_was)}" if now.stop_was else ""
     lines = [
         f"Planned: {trade.size:.2f} {trade.quote}{leverage}{risk}. Filled: {now.spent:.2f}.",

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from bot.service.history.study import agent_to_replay
 from engine.clock import SystemClock
 from engine.home import Home
 from engine.trading.costs import DEFAULT_COSTS
-from sessions.agents.config import AgentConfig, Definition
+from sessions.agents.config import Defaults
+from sessions.agents.file import parse_agent
 from sessions.replays.demo import demo_history, demo_series
 from sessions.replays.replay import DEFAULT_DELAY, Replay, ReplayResult
+from sessions.templates import template_text
 from sessions.verdict.cases import history_case, replayed
 from sessions.verdict.results import Verdict
 from sessions.verdict.store import save_verdict
@@ -19,15 +20,16 @@ from sessions.verdict.trial import judge
 
 
 def run_demo(home: Home, name: str, progress: Callable[[float], None]) -> tuple[ReplayResult, Verdict]:
-    """Both are kept in `home`. The verdict is on the posts as first written, with the default agent."""
+    """With the agent that `init` writes, and kept in `home`. The verdict is on the posts as first written."""
     series = demo_series()
     history = demo_history(series)
-    with closing(
-        Replay(Definition(name, AgentConfig(decider="rules"), ""), series, history, home=home)
-    ) as run:
+    definition = parse_agent(template_text("channel_follower"), name, Defaults()).with_settings(
+        decider="rules"
+    )
+    with closing(Replay(definition, series, history, home=home)) as run:
         result = asyncio.run(run.run(progress))
     first_written = [replace(one, photo=None) for one in history.messages if not one.edited_at]
-    definition, history = agent_to_replay(None), replace(history, messages=first_written)
+    history = replace(history, messages=first_written)
     case = history_case(definition, history, SystemClock().now())
     case = asyncio.run(replayed(case, definition, history, series, DEFAULT_COSTS, DEFAULT_DELAY))
     verdict = judge(case, series, DEFAULT_COSTS, DEFAULT_DELAY)

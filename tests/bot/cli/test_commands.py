@@ -67,3 +67,10 @@ async def test_the_demo_trades_in_its_own_home_and_says_that_it_is_made_up(tmp_p
     assert not home().database.exists()
     assert (len(list_verdicts(Home(tmp_path / "shown"))), list_verdicts(home())) == (1, [])
     assert "TOO EARLY" in result.stdout
+    for shown in (
+        "Entries: 3686.8 filled, 3649.5 filled.",
+        "Targets: 3798.5 filled, 4096.4 not reached.",
+        "Follow-up, stop to 3764.5: obeyed.",
+        "Entries: 82443 withdrawn.",
+    ):
+        assert shown in result.stdout

@@ -6,8 +6,12 @@ from dataclasses import replace
 import pytest
 
 from bot.app import warn_of_resting_entries
+from bot.charts import trade_chart
+from bot.service.record.moment import Live
 from bot.telegram.trade_cards import trade_card
-from tests.rigs import write_agent
+from bot.web.pages import trades
+from tests.bot.web.scenes import page_of
+from tests.rigs import home, write_agent
 from tests.waiting import eventually
 
 AS_POSTED = {"levels": "posted", "entries": "ladder", "follow_updates": True, "stop_after_target": "entry"}
@@ -186,3 +190,29 @@ async def test_a_real_breakout_says_that_the_desk_sends_it(live_keys, phone):
     call = "#BTC LONG\nBuy above 102000\nTargets: 106000\nStop: 99000"
     _, card = await called(phone, call, mode="live", **BY_RISK)
     assert ("The desk sends a breakout's entry" in card.text, "rest on" in card.text) == (True, False)
+
+
+async def test_why_the_viewer_and_the_journal_tell_what_the_card_tells(phone):
+    post, card = await called(phone, LADDER, **BY_RISK)
+
+    async def views():
+        desk, trade = phone.desk, phone.desk.trade("T1")
+        page = page_of(home(), phone.clock, trades.trade, Live({"T1": desk.price(trade)}, [], {}), id="T1")
+        assert trade_chart(trade, await desk.candles(trade), "", "").startswith(b"\x89PNG")
+        return await desk.story(trade), desk.journal_file(desk.agent("alpha").session, "running"), page
+
+    phone.exchange.set_price("BTCUSDT", "97900")
+    await shows(phone, card, "opened")
+    why, journal, page = await views()
+    assert all("98000 filled, 97000 waiting" in text for text in (why, journal))
+    assert "Entry 2 waiting" in page
+    phone.channel.reply(post, "Close half")
+    await shows(phone, card, "(50% left)")
+    phone.channel.reply(post, "Move stop loss to 94000")
+    await shows(phone, card, "The channel asks")
+    why, journal, page = await views()
+    assert all("98000 filled, 97000 withdrawn" in text and "banked" in text for text in (why, journal))
+    for words in ("close 50%: obeyed", "stop to 94000: waits for Approve"):
+        assert all(words in text for text in (why, journal, page))
+    assert all(words in page for words in ("Withdrew the entries", "Took a part off", "Banked"))
+    assert "Target 1 hit" not in page
