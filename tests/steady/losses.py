@@ -9,9 +9,8 @@ from tests.steady.forks import Forked
 from tests.steady.kills import AGENTS
 from tests.steady.outside import rows
 
-_TRADE_NOTICE = re.compile(
-    r"[^\n]* (opened|closed|failed|cancelled)\b.*· (T\d+)(?:\n\nOr type .*)?", re.DOTALL
-)
+_TRADE_NOTICE = re.compile(r"[^\n]* (closed|failed)\b.*· (T\d+)(?:\n\nOr type .*)?", re.DOTALL)
+_CARD = re.compile(r"· (T\d+) · [^\n]* UTC(?:\n\nOr type .*)?$")
 _ANSWER_NOTICE = re.compile(r"💬 \S+ (answered) directive (\d+)")
 
 
@@ -54,7 +53,7 @@ def lost_fills(seen):
     """Paper fills an order whole, so each entry and each exit that was announced is one fill."""
     sql = "SELECT executor_id, count(*) FROM orders JOIN fills ON order_id = orders.id GROUP BY 1"
     fills = Counter(dict(rows(sql)))
-    told = Counter(trade for word, trade in notices(seen) if word in ("opened", "closed"))
+    told = Counter(trade for word, trade in on_cards(seen) if word in ("opened", "closed"))
     for trade in fills | told:
         if fills[trade] != told[trade]:
             yield f"{trade} has {fills[trade]} fills, and the owner was told of {told[trade]}"
@@ -91,7 +90,7 @@ def lost_notices(seen):
         "WHERE kind IN ('trade_opened', 'trade_closed', 'trade_failed', 'trade_cancelled') UNION "
         "SELECT 'answered', '' || (data ->> 'directive_id') FROM events WHERE kind = 'directive_answered'"
     )
-    sent = notices(seen)
+    sent = on_cards(seen) | {one for one in notices(seen) if one[0] == "answered"}
     yield from (f"no notice that {what} was {word}" for word, what in due if (word, what) not in sent)
     if sent_twice(seen) > seen.kills:
         yield f"{sent_twice(seen)} notices were sent again, and {seen.kills} kills explain one each"
@@ -107,7 +106,18 @@ def failed_tasks(seen):
 def notices(seen):
     """How often each trade's and each directive's notice arrived."""
     found = (_ANSWER_NOTICE.match(text) or _TRADE_NOTICE.fullmatch(text) for text in seen.chat)
-    return Counter(match.groups() for match in found if match)
+    cards = (("card", card[1]) for card in map(_CARD.search, seen.chat) if card)
+    return Counter(match.groups() for match in found if match) + Counter(cards)
+
+
+def on_cards(seen):
+    """What the cards say in the end. That of a closed trade tells of its opening too."""
+    told = set()
+    for text in seen.chat:
+        if card := _CARD.search(text):
+            words = re.findall(r"opened|closed|failed|cancelled", text.partition("\n")[0])
+            told |= {(word, card[1]) for word in words + ["opened"] * ("closed" in words)}
+    return told
 
 
 def sent_twice(seen):

@@ -29,6 +29,10 @@ async def test_a_new_owner_ends_with_private_settings_a_paper_agent_and_a_pairin
     assert revealed(settings.anthropic_api_key) == services.model.key
     assert (settings.telegram_admin_ids, settings.defaults.channels) == ((OWNER,), ())
     assert (agent.config.mode, agent.config.decider, agent.channels) == ("paper", "claude", ("@calls",))
+    config = agent.config
+    assert (config.levels, config.market, config.risk_per_trade) == ("posted", "futures", "1%")
+    assert (config.symbols, agent.symbols) == ("all", ())
+    assert "CC_SYMBOL_LIST" not in (home().root / ".env").read_text()
     assert (home().root / ".env").stat().st_mode & 0o777 == 0o600
     assert person.hidden == [services.bot.token, services.model.key]
     assert [request["max_tokens"] for request in services.model.requests] == [16]

@@ -64,3 +64,16 @@ async def test_a_delisted_pair_is_told_and_written_off(live_keys, phone, front_e
     closed = await phone.owner.sees("LIVE · long ETHUSDT closed")
     assert "Written off by the owner at 1500" in closed.text
     assert (await signaldesk("audit", "verify")).code == 0
+
+
+@pytest.mark.parametrize("stop", ["", "Stop: 92000"])
+async def test_a_new_agent_can_ladder_into_btc_futures(live_keys, phone, stop):
+    desk = phone.desk
+    desk.create_agent("new", "channel_follower")
+    for key, value in {"decider": "rules", "channels": "@calls", "mode": "live"}.items():
+        desk.set_setting("new", key, value)
+    await desk.start("new", confirmed=True)
+    await eventually(lambda: not desk.markets.prices("live", "futures").stale("BTCUSDT"))
+    phone.channel.post(f"#BTC LONG\nEntries: 99000, 98000, 97000\nTargets: 103000\n{stop}")
+    await phone.owner.sees("LIVE · long BTCUSDT")
+    await eventually(lambda: sum(order.status == "open" for order in phone.rig.trades()[0].orders) == 3)
