@@ -114,6 +114,7 @@ def position_text(desk: Service, trade: Executor) -> str:
         f"{'Average' if is_averaged else 'Filled at' if now.entries else 'Entry'}: {short(entry)}"
         if entry and trade.active
         else None,
+        f"If it fills now, at about {short(now.first_fill)}:" if now.first_fill else None,
         _levels_text("Target", "Targets", now.targets, _TARGET_MARKS),
         f"Stop: {short(now.stop)}{was}" if now.stop else None,
         f"Holds: {coins(trade, trade.held)}{share}" if trade.active and entry else None,

@@ -28,6 +28,7 @@ class TradeProgress:
     targets: tuple[Level, ...]
     stop: Decimal | None
     stop_was: Decimal | None  # where it began, if it has moved
+    first_fill: Decimal | None  # the price of the moment, for an entry that waits but will fill at market
     spent: Decimal  # what has filled of its size
     banked: Decimal | None  # on the parts of an open position that were sold, after their fees
 
@@ -37,8 +38,9 @@ class TradeProgress:
 
 
 def progress_of(trade: Executor) -> TradeProgress:
-    stop, targets = trade.stop_loss, trade.targets
-    if not trade.opened_at and trade.type == "position" and (price := _first_price(trade)):
+    stop, targets, entries = trade.stop_loss, trade.targets, {one.price for one in all_entries(trade)}
+    price = _first_price(trade) if trade.type == "position" and not trade.opened_at else None
+    if price:
         stop, targets = bracket(trade, price)
     hit = len(targets) if trade.close_reason == "take_profit" else targets_hit(trade)
     ahead: LevelState = "waiting" if trade.active else "not reached"
@@ -47,6 +49,7 @@ def progress_of(trade: Executor) -> TradeProgress:
         targets=tuple(Level(one, "filled" if index < hit else ahead) for index, one in enumerate(targets)),
         stop=stop,
         stop_was=trade.initial_stop if trade.opened_at and trade.initial_stop != stop else None,
+        first_fill=price if trade.active and price not in entries else None,
         spent=value_of(trade.entry_fills),
         banked=_banked(trade),
     )

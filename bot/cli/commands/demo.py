@@ -7,7 +7,6 @@ import typer
 from bot.cli.commands.view import PortOption, serve_home
 from bot.cli.output import progress_bar, say
 from bot.cli.replaying import OutOption, own_home, print_result
-from engine.clock import SystemClock
 from engine.money import signed
 
 app = typer.Typer()
@@ -20,8 +19,7 @@ def demo(
     port: PortOption = None,
 ) -> None:
     """See the whole flow on a made-up channel, with no keys and no network."""
-    from bot.service.history.demo import run_demo
-    from bot.service.record.moment import open_record
+    from bot.service.history.demo import followed_calls, run_demo
     from sessions.verdict.text import headline
     from sessions.views.story_text import follow_up_text, outcome, plan_lines
 
@@ -30,9 +28,7 @@ def demo(
     with progress_bar("Replaying") as progress:
         result, verdict = run_demo(home, "demo", progress)
     print_result(result, home, "demo")
-    with open_record(home, SystemClock(), None) as record:
-        trades = record.ledger.everything()
-    for trade in (one for one in trades if one.revisions or one.status == "cancelled"):
+    for trade in followed_calls(home):
         say(f"\n{trade.id}, {trade.label} {trade.symbol}, from its first post to its last:")
         steps = [f"Follow-up, {follow_up_text(trade, one)}." for one in trade.revisions]
         end = trade.detail or f"{outcome(trade)}: {signed(trade.pnl())} {trade.quote}"

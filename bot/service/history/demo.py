@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from bot.service.record.moment import open_record
 from engine.clock import SystemClock
 from engine.home import Home
 from engine.trading.costs import DEFAULT_COSTS
+from engine.trading.executors import Executor
 from sessions.agents.config import Defaults
 from sessions.agents.file import parse_agent
 from sessions.replays.demo import demo_history, demo_series
@@ -35,3 +37,9 @@ def run_demo(home: Home, name: str, progress: Callable[[float], None]) -> tuple[
     verdict = judge(case, series, DEFAULT_COSTS, DEFAULT_DELAY)
     save_verdict(home, verdict)
     return result, verdict
+
+
+def followed_calls(home: Home) -> list[Executor]:
+    """The trades that a later post changed or cancelled."""
+    with open_record(home, SystemClock(), None) as record:
+        return [one for one in record.ledger.everything() if one.revisions or one.status == "cancelled"]

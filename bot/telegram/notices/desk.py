@@ -94,8 +94,6 @@ def symbols_dropped(desk: Service, event: Event) -> Notice:
 
 
 def loosening_text(name: str, changes: Mapping[str, Sequence[object]]) -> str:
-    if "symbols" in changes and not changes["symbols"][1]:  # looser, yet with no list
-        changes = {**changes, "symbols": (changes["symbols"][0], "all")}
     return paragraphs(
         f"LIVE · {name} would risk more",
         lines(*(f"{key}: {setting_text(old)} → {setting_text(new)}" for key, (old, new) in changes.items())),

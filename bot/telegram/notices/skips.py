@@ -71,7 +71,7 @@ def skipped(desk: Service, event: Event) -> Notice | None:
 
 
 def _worded(refused: kinds.Refused) -> str:
-    words = _WHY[refused.code][0] if refused.code in _WHY else "{coin}: {reason}."
+    words = _WHY[refused.code][0] if refused.code in _WHY else "{reason} ({coin})."
     return words.format(coin=excerpt(refused.symbol, 24), reason=refused.reason.rstrip("."))
 
 

@@ -19,7 +19,9 @@ async def status():
 
 
 async def test_an_agent_is_made_started_instructed_and_stopped(monkeypatch):
-    assert (await command("agent new alpha --channel @calls --decider rules")).exit_code == 0
+    assert (
+        await command("agent new alpha --template fixed_follower --channel @calls --decider rules")
+    ).exit_code == 0
     assert "exists already" in str((await command("agent new alpha")).exception)
     assert "signaldesk run" in str((await command("agent start alpha")).exception)
     async with stand_ins(monkeypatch), RunningDesk() as running:

@@ -21,7 +21,7 @@ async def monday_an_agent_is_made_and_tried(phone):
     assert {"agent", "status", "positions", "trades", "profit", "feed", "health", "help", "closeall"} <= set(
         await eventually(lambda: phone.telegram.commands)
     )
-    picker = await phone.do("/start", "Agents", "Create agent", "Channel follower", Typed("my desk"))
+    picker = await phone.do("/start", "Agents", "Create agent", "Fixed follower", Typed("my desk"))
     assert "my-desk is created" in picker.text
     assert "It follows: @calls" in (await phone.do("▫️ Calls")).text
     await phone.do("Back", "Settings", "stop_loss_pct", Typed("4%"))
@@ -55,7 +55,7 @@ async def tuesday_a_signal_fills(phone):
         "12s after the post",
     ):
         assert words in card.text
-    assert "Loss at stop: -" in card.text
+    assert "Loss at stop: -4.29 USDT" in card.text
     assert "900%" not in card.text
     assert (card.labels, card.silent) == (["Why", "Chart", "Close"], False)
     await eventually(lambda: len(phone.rig.events("tick")) == 2)

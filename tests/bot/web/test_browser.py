@@ -100,7 +100,7 @@ async def test_every_page_fits_a_phone_and_a_desktop(browser, demo_home, verdict
 async def test_a_trade_leads_to_its_post_its_edit_and_exactly_what_the_agent_saw(browser, demo_home):
     async with serve_viewer(demo_home, Access()) as url, tab(browser, url) as page:
         await page.goto("/")
-        await page.get_by_role("link", name="BTCUSDT").click()
+        await page.get_by_role("link", name="BTCUSDT").last.click()
 
         await expect(page.locator("#price svg.fill")).to_have_count(2)
         await expect(page.locator("#basis")).to_contain_text(f"Stop: {await page.inner_text('#later del')}")

@@ -188,11 +188,15 @@ async def test_the_keys_of_following_a_call_are_set_from_the_phone(phone):
         "leverage": "5x",
         "entry_shares": "50/30/20",
         "entry_expiry_hours": "48",
+        "exclude_symbols": "doge, eth",
+        "min_daily_volume": "5m",
     }
     tapped = {"entries": "ladder", "stop_after_target": "off", "opposite_call": "both", "costs": "exchange"}
     shown = {"risk_per_trade": "1.5%", "leverage": "5", "entry_shares": "50, 30, 20"}
+    shown |= {"exclude_symbols": "DOGEUSDT, ETHUSDT", "min_daily_volume": "5000000"}
+    write_agent(market="futures", levels="posted")
     menu = await phone.do("/agent alpha")
-    for key, value in (typed | tapped).items():
+    for key, value in (tapped | typed).items():
         button = ShownButton(menu, agent_button(key, "setting", "alpha", key).data)
         saved = await phone.do(button, Typed(value) if key in typed else value)
         assert f"{key} is {shown.get(key, value)}." in saved.text

@@ -147,7 +147,7 @@ async def test_an_approval_needs_a_timely_tap_and_is_checked_again(phone):
     phone.channel.post("#BTC LONG now")
     asked = await phone.owner.offered("Approve")
     assert asked.labels[:2] == ["Approve", "Skip"]
-    assert "at 100000:\nStop: 95000 (loss at stop -5.00 USDT, plus fees)\nTarget: 110000" in asked.text
+    assert "at about 100000:\nTarget: 110000\nStop: 95000\nLoss at stop: -5.29 USDT" in asked.text
     await phone.disconnect()
     phone.owner.tap("Approve")
     await phone.connect()

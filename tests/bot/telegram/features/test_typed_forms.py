@@ -130,26 +130,28 @@ async def test_a_typed_skip_cancels_the_entry(phone, command):
         (
             False,
             "SHORT entry 101000-103000 stop 104030 target 95000",
-            "101000:\nStop: 104030 (loss at stop -3.00",
+            "101000\nTarget: 95000\nStop: 104030\nLoss at stop: -3.41",
         ),
         (
             True,
             "SHORT entry 98000-101000 stop 102900 target 95000",
-            "98000:\nStop: 102900 (loss at stop -5.00",
+            "at about 100000:\nTarget: 95000\nStop: 102900\nLoss at stop: -3.31",
         ),
         (
             True,
             "LONG entry 101000-102000 stop 96900 target 110000",
-            "102000:\nStop: 96900 (loss at stop -5.00",
+            "101000\nTarget: 110000\nStop: 96900\nLoss at stop: -4.45",
         ),
     ],
 )
-async def test_a_waiting_card_shows_the_loss_from_the_worst_edge_of_the_zone(phone, call, shown, approval):
+async def test_a_waiting_card_shows_the_loss_from_the_price_at_which_it_would_fill(
+    phone, call, shown, approval
+):
     write_agent(approval=approval, levels="posted", market="futures")
     await phone.desk.start("alpha")
     await eventually(lambda: not phone.desk.markets.prices("paper", "futures").stale("BTCUSDT"))
     phone.channel.post(f"#BTC {call}")
-    assert shown in (await phone.owner.sees("If it fills at")).text
+    assert shown in (await phone.owner.sees("It waits for")).text
 
 
 async def test_a_clock_set_back_keeps_no_button_or_question_alive(phone):

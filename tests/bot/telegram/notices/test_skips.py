@@ -2,7 +2,6 @@ from datetime import timedelta
 
 import pytest
 
-from bot.telegram.notices.desk import loosening_text
 from tests.bot.telegram.phone import Typed
 from tests.rigs import write_agent
 
@@ -55,4 +54,3 @@ async def test_a_live_agent_is_given_all_coins_only_after_confirm(live_keys, pho
     assert phone.desk.agent("alpha").definition.symbols == ("ETHUSDT",)
     await phone.do("Confirm")
     assert phone.desk.agent("alpha").definition.config.symbols == "all"
-    assert "symbols: ETHUSDT → all" in loosening_text("alpha", {"symbols": (["ETHUSDT"], [])})
