@@ -21,7 +21,7 @@ from bot.service.values import (
 )
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, excerpt, lines, paragraphs
-from bot.telegram.taps import proposal_button, trade_button
+from bot.telegram.taps import agent_button, proposal_button, trade_button
 from engine.clock import duration_text, minute_text
 from engine.money import short, signed
 from feeds.posts import Channel, Post
@@ -132,6 +132,8 @@ def _money_text(desk: Service, trade: Executor, banked: Decimal | None) -> str |
     if (loss := desk.loss_at_stop(trade)) is None:
         return f"Risked: {trade.risk:.2f} {trade.quote}" if trade.risk and trade.opened_at else None
     in_all = None if banked is None else result_at_stop(trade, desk.settings.costs)
+    if in_all is not None and banked is not None:
+        loss = round(banked, 2) - round(in_all, 2)  # with the fees really paid, so that the lines add up
     return lines(
         f"{'Loss' if loss > 0 else 'Locked in'} at stop: {pnl_text(-loss, trade.quote)}",
         None if banked is None else f"Banked: {pnl_text(banked, trade.quote)}",
@@ -233,6 +235,8 @@ def trade_buttons(trade: Executor) -> list[list[Button]]:
         row.append(
             trade_button("Close" if trade.quantity or trade.opened_at else "Cancel", "close", trade.id)
         )
+    if trade.status == "failed":  # its reason names the setting, where one would help
+        row.append(agent_button("Settings", "settings", trade.agent))
     return [*proposal_buttons(trade), row]
 
 

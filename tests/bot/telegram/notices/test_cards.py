@@ -1,15 +1,19 @@
 """One card a trade, edited in place, and the few moves that get a message of their own."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 
 import pytest
 
 from bot.app import warn_of_resting_entries
 from bot.charts import trade_chart
+from bot.service.chat.outbox import Outbox
 from bot.service.record.moment import Live
 from bot.telegram.trade_cards import trade_card
 from bot.web.pages import trades
+from tests.bot.telegram.phone import OWNER
 from tests.bot.web.scenes import page_of
 from tests.rigs import home, write_agent
 from tests.waiting import eventually
@@ -57,7 +61,10 @@ async def test_a_ladder_lives_on_one_card_and_only_its_fill_and_its_end_ring(pho
     assert f"Banked: +{banked:.2f} USDT" in card.text
     phone.channel.reply(post, "Move stop loss to 101000")
     await shows(phone, card, "Follow-ups:\n✅ stop to 101000")
-    assert "Locked in at stop: +" in card.text
+    locked, in_all = (
+        Decimal(re.search(rf"{name}: (\S+)", card.text)[1]) for name in ("Locked in at stop", "if stopped")
+    )
+    assert 0 < locked == in_all - round(banked, 2)
     assert max(map(len, card.text.split("\n\n")[1].splitlines())) <= 40
     phone.exchange.set_price("BTCUSDT", "100900")
     await shows(phone, card, "closed: stop in profit")
@@ -216,3 +223,21 @@ async def test_why_the_viewer_and_the_journal_tell_what_the_card_tells(phone):
         assert all(words in text for text in (why, journal, page))
     assert all(words in page for words in ("Withdrew the entries", "Took a part off", "Banked"))
     assert "Target 1 hit" not in page
+
+
+async def test_a_real_entry_that_is_too_small_rings_and_leads_to_the_settings(live_keys, phone):
+    _, card = await called(phone, AT_MARKET, mode="live", **BY_RISK | {"risk_per_trade": 1})
+    await shows(phone, card, "Raise `risk_per_trade`")
+    assert not card.silent
+    assert "risk_per_trade" in (await phone.do(phone.owner.button("Settings", card))).labels
+
+
+async def test_of_a_cards_versions_that_wait_only_the_newest_is_sent(phone):
+    await phone.disconnect()
+    outbox = phone.desk.store(Outbox)
+    for text, key in (("first", "card:T1"), ("reply", "about:T1"), ("second", "card:T1")):
+        outbox.put(OWNER, text, key=key, silent=text == "second")
+    await phone.connect()
+    await phone.settled()
+    card, reply = phone.owner.messages
+    assert (card.text, card.silent, card.edits, reply.reply_to) == ("second", False, 0, card.id)
