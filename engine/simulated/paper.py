@@ -158,7 +158,7 @@ class PaperBroker:
                     # Its wicks may have come before the entry. Only its close is sure to have come after.
                     low, high = sorted((start, candle.close))
                     self._play_seen(executor, replace(candle, open=start, low=low, high=high))
-            elif candle is candles[0]:
+            elif candle.opens_at == candles[0].opens_at:
                 self._play_seen(executor, candle)
             elif executor.closing or executor.to_trim:
                 # It may have been asked for after this candle, so it waits for a current price.

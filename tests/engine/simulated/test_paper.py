@@ -201,3 +201,13 @@ async def test_an_entry_that_filled_before_it_expired_in_a_downtime_is_kept(free
     free.prices.history = minutes(queued.created_at, (100, 100, 100, 100), (100, 100, 97, 99))
     await free.price(BTC, 99)
     assert (free.last.status, free.last.entry_price) == ("open", 98)
+
+
+async def test_a_raised_stop_is_not_hit_by_the_earlier_part_of_the_minute_that_was_last_seen(free):
+    trade = await free.open()
+    await free.wait(minutes=2)
+    await free.price(BTC, 105)
+    free.engine.ledger.move_stop(trade.id, D(103))
+    free.prices.history = minutes(free.clock.now() - timedelta(seconds=20), (100, 105, 100, 105))
+    await free.wait(seconds=31)
+    assert free.last.status == "open"
