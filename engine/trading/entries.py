@@ -18,11 +18,12 @@ class Entry:
     index: int  # nearest first
     price: Decimal
     amount: Decimal  # in the quote currency
+    count: int = 1  # of the trade's entries
 
     @property
     def name(self) -> str:
-        """Its orders carry this as their tranche."""
-        return f"e{self.index}@{exact(self.price)}"
+        """Its orders carry this, so one that rests is replaced when its price or share changes."""
+        return f"e{self.index}@{exact(self.price)}/{self.count}"
 
 
 def weights(shares: Sequence[Decimal] | None, count: int) -> list[Decimal]:
@@ -68,7 +69,8 @@ def all_entries(trade: Executor) -> list[Entry]:
     prices = prices[: MAX_ENTRIES if trade.terms.entries == "ladder" else 1]
     shares = weights(trade.terms.entry_shares, len(prices))
     return [
-        Entry(index, price, trade.size * shares[index] / sum(shares)) for index, price in enumerate(prices)
+        Entry(index, price, trade.size * shares[index] / sum(shares), len(prices))
+        for index, price in enumerate(prices)
     ]
 
 

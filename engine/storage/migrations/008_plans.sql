@@ -12,3 +12,6 @@ SELECT json_extract(data, '$.trade_id'), json_extract(data, '$.trade.stop_loss')
 FROM events WHERE kind = 'trade_opened' AND json_valid(data);
 UPDATE executors SET initial_stop = (SELECT stop FROM first_stops WHERE first_stops.id = executors.id);
 DROP TABLE first_stops;
+
+-- A trade's card is found by its key, to be edited.
+CREATE INDEX notice_keys_by_key ON notice_keys (chat_id, key);

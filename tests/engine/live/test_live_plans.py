@@ -229,3 +229,12 @@ async def test_a_stop_past_the_exchanges_own_liquidation_price_is_brought_inside
     await futures.run(3)
     assert futures.books.liquidation_price(SOL) < min(guarded(futures)[1]) < 145
     assert "would liquidate it at" in futures.alerts()
+
+
+async def test_an_added_entry_makes_those_that_rest_smaller(rig):
+    rig.queue(posted=LADDER, **TERMS)
+    await rig.run(2)
+    rig.follow_up(entries=[145, 140, 135])
+    rig.engine.answer_proposal(rig.id, approve=True)
+    await rig.run(3)
+    assert [round(price * quantity, -1) for price, quantity in bids(rig)] == [100, 100, 100]

@@ -132,4 +132,4 @@ async def test_agents_share_one_fetch_of_the_market_context(world):
 def test_every_template_makes_a_valid_paper_agent_with_a_strategy(template):
     definition = read_agent(create_agent(home(), Defaults(), "new", template), "new", Defaults())
     assert definition.config.mode == "paper" and definition.strategy
-    assert definition.require_source == template.startswith(("channel", "cautious"))
+    assert definition.require_source == template.startswith(("channel", "cautious", "fixed"))
