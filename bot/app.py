@@ -27,6 +27,7 @@ from engine.storage.disk import make_room_to_start
 from engine.storage.faults import is_damage
 from engine.storage.reading import keep_thread_turns_short
 from engine.views.progress import rests_on_exchange
+from feeds.channels import ACCOUNT, BOT
 from feeds.reader import read
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,8 @@ async def run_desk(settings: Settings) -> None:
             log.warning(
                 "TELEGRAM_BOT_TOKEN is not set, so there is no bot and no notice. See `signaldesk init`."
             )
+        if settings.telegram_web_url:
+            desk.supervisor.start("web preview", partial(_run_preview_feed, desk, settings.telegram_web_url))
         desk.supervisor.start("viewer", partial(_run_front_end, "bot.web.viewer", desk))
         read("BTC long")  # the reader builds its vocabulary at first use, which a post must not wait for
         desk.supervisor.start("model client", partial(_warm_model_client, desk))
@@ -158,6 +161,20 @@ async def _run_account_feed(desk: Desk) -> None:
     finally:
         desk.account_feed = None
         await account.close_client(client)
+
+
+async def _run_preview_feed(desk: Desk, url: str) -> None:
+    preview, settings = await _imported("feeds.preview"), desk.settings
+    set_up = {ACCOUNT: settings.cc_telegram_api_id, BOT: settings.telegram_bot_token}
+    async with preview.Site(url) as site:
+        feed = preview.PreviewFeed(
+            *(site, desk.workspace.posts, desk.db),
+            faster=[source for source, key in set_up.items() if key],
+            poll_seconds=settings.telegram_web_poll_seconds,
+            pinned=desk.posts_behind_positions,
+        )
+        desk.add_feed(feed.follow)
+        await feed.run()
 
 
 def _log_event(event: Event) -> None:

@@ -108,6 +108,10 @@ class Settings(BaseSettings):
     telegram_bot_token: Annotated[SecretStr, AfterValidator(_bot_token)] | None = None
     telegram_admin_ids: Annotated[tuple[int, ...], NoDecode, BeforeValidator(_user_ids)] = ()
     telegram_bot_api_url: Annotated[Url, _without("/bot")] | None = None
+    telegram_web_url: Annotated[Annotated[Url, _without("/s")] | None, BeforeValidator(_unless_off)] = (
+        "https://t.me"
+    )
+    telegram_web_poll_seconds: Annotated[float, Field(ge=1, le=90)] = 30
     cc_telegram_api_id: Annotated[int, Field(gt=0, lt=2**31)] | None = None
     cc_telegram_api_hash: Secret | None = None
     cc_telegram_channel: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_channels)] = ()

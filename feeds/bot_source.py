@@ -14,12 +14,13 @@ from aiohttp import ClientError
 from engine.clock.waiting import set_within
 from feeds.bot_content import is_post, picture_of, text_of
 from feeds.bot_files import download
+from feeds.channels import BOT
 from feeds.posts import Channel, Message
 from feeds.references import channel_reference
 from feeds.store import PostStore
 
 log = logging.getLogger(__name__)
-SOURCE = "bot"
+SOURCE = BOT
 NOT_ADMIN = "the bot is not an admin of this channel; add it as one, or log in with `signaldesk login`"
 INVITE_LINK = "the bot cannot follow an invite link; give the channel's @name or numeric id"
 _CALL_ERRORS = (AiogramError, ClientError, OSError, UnicodeError)
@@ -109,7 +110,7 @@ class BotFeed:
     def _publish_health(self) -> None:
         for reference in self._followed:
             obstacle = None if self._id_of(reference) in self._heard else self._obstacles.get(reference)
-            self._channels.report(reference, SOURCE, self._polling_problem or obstacle)
+            self._channels.report(reference, SOURCE, self._polling_problem or obstacle, barred=bool(obstacle))
 
     async def _check(self, reference: str) -> None:
         try:

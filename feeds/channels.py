@@ -1,7 +1,7 @@
 """Known channels: their names, their poll cursors and whether they can be heard."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from engine.clock import steady
@@ -10,12 +10,15 @@ from feeds.posts import Channel
 
 # A source that polls or long-polls reports far more often than this.
 STALE_AFTER_SECONDS = 120
+ACCOUNT, BOT = "account", "bot"
 
 
 @dataclass(frozen=True, slots=True)
 class FeedHealth:
     checked_at: datetime | None
     problem: str | None
+    source: str | None = None  # the fastest that reads it now
+    delay_seconds: float = 0  # how long a post can wait for that source to look
 
     @property
     def stale(self) -> bool:
@@ -27,6 +30,7 @@ class Channels:
         self._db = db
         self._reports: dict[str, dict[str, FeedHealth]] = {}
         self._read_at: dict[tuple[str, str], datetime] = {}  # in steady time
+        self._barred: set[tuple[str, str]] = set()
 
     def save(self, channel: Channel, reference: str | None = None) -> None:
         """Stores the channel, and pins `reference` and its own name to it unless they are pinned already."""
@@ -78,23 +82,42 @@ class Channels:
             kept,
         )
 
-    def report(self, reference: str, source: str, problem: str | None = None) -> None:
-        """A source says that it has just read the channel, or why it could not."""
+    def report(
+        self,
+        reference: str,
+        source: str,
+        problem: str | None = None,
+        *,
+        barred: bool = False,
+        delay_seconds: float = 0,
+    ) -> None:
+        """A source says that it has just read the channel, or why it could not.
+
+        It is `barred` when it will not read it until the owner logs in or makes the bot an admin.
+        """
         reports = self._reports.setdefault(reference, {})
         last_good = reports[source].checked_at if source in reports else None
-        reports[source] = FeedHealth(last_good if problem else self._db.clock.now(), problem)
+        checked_at = last_good if problem else self._db.clock.now()
+        reports[source] = FeedHealth(checked_at, problem, source, delay_seconds)
+        (self._barred.add if barred else self._barred.discard)((reference, source))
         if not problem:
             self._read_at[reference, source] = steady(self._db.clock)
+
+    def withdraw(self, reference: str, source: str) -> None:
+        self._reports.get(reference, {}).pop(source, None)
+
+    def is_barred(self, reference: str, source: str) -> bool:
+        return (reference, source) in self._barred
 
     def health(self, reference: str) -> FeedHealth:
         """Healthy while any one source is."""
         reports = self._reports.get(reference, {}).values()
         newest = max((report.checked_at for report in reports if report.checked_at), default=None)
         now = steady(self._db.clock)
-        for source, report in self._reports.get(reference, {}).items():
-            read_at = self._read_at.get((reference, source))
+        for report in sorted(reports, key=lambda report: report.delay_seconds):
+            read_at = self._read_at.get((reference, report.source or ""))
             recent = read_at and (now - read_at).total_seconds() <= STALE_AFTER_SECONDS
             if recent and not report.problem:
-                return FeedHealth(newest, None)
+                return replace(report, checked_at=newest)
         problems = [report.problem for report in reports if report.problem]
         return FeedHealth(newest, "; ".join(problems) or ("no answer lately" if newest else "not read yet"))

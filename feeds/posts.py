@@ -30,6 +30,13 @@ class Channel:
 
 
 @dataclass(frozen=True, slots=True)
+class Author:
+    id: int | None = None  # a person's, or a channel's in its marked form
+    username: str | None = None
+    name: str = ""  # as shown, or a channel post's signature: anyone can choose any
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One Telegram message, as any source saw it. Service messages never become one."""
 
@@ -42,6 +49,8 @@ class Message:
     reply_to: int | None = None
     edited_at: datetime | None = None  # only orders versions that arrive out of turn
     edit_hidden: bool = False  # the edit time is not the author's: a reaction moves it too
+    author: Author | None = None
+    previewed: bool = False  # read off a web page, which spells a text a little differently
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -19,6 +20,7 @@ from feeds.struck import unmarked
 _REPOST_WITHOUT_PRICES = timedelta(minutes=10)
 _REPOST_WITH_PRICES = timedelta(hours=24)
 _NUMBER = re.compile(r"\d[\d.,]*")
+_LATEST = "number = ? AND latest"
 _POSTS = TypeAdapter(list[Post])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -64,6 +66,9 @@ class PostStore:
         known = self._message(channel_id, message.number)
         if known and known["deleted"]:
             return None  # Telegram restores nothing, so this copy is a late one.
+        if known and not context and message.previewed != known["previewed"]:
+            with self._db.transaction():
+                return self._take_over(channel_id, message, known)
         if known and (context or _edit_order(message, known) < 0):
             if message.photo is None or message.photo_key is None:
                 return None
@@ -113,7 +118,7 @@ class PostStore:
     def get(self, channel_id: int, number: int) -> Post | None:
         """The newest version of the post that holds this message."""
         known = self._message(channel_id, number)
-        found = self._select("number = ? AND latest", channel_id, known["post_number"]) if known else []
+        found = self._select(_LATEST, channel_id, known["post_number"]) if known else []
         return found[0] if found else None
 
     def parent(self, post: Post) -> Post | None:
@@ -169,21 +174,46 @@ class PostStore:
         sibling: int | None = self._db.value(sql, channel_id, message.album)
         return message.number if sibling is None else sibling
 
+    def _take_over(self, channel_id: int, message: Message, known: Row) -> Post | None:
+        """A previewed message comes from an account or the bot, or the other way round.
+
+        The two differ in spacing, in their pictures and in which part of an album has the caption.
+        None of that is an edit.
+        """
+        text, (post,) = _readable(message.text), self._select(_LATEST, channel_id, known["post_number"])
+        same = {_gist(known["text"]), _gist(post.text), *([""] if post.album else [])}
+        if message.edited_at and _gist(text) not in same:
+            sql = "UPDATE messages SET text = '' WHERE channel_id = ? AND post_number = ? AND previewed = ?"
+            self._db.execute(sql, channel_id, post.number, known["previewed"])
+            return self._write(channel_id, message, known, context=False)
+        picture = _Picture.of(known)
+        if message.photo_key:
+            source = message.photo_key.partition(":")[0]
+            picture = _Picture({source: message.photo_key}, picture.image, refused=picture.image is None)
+        self._save(channel_id, message, post.number, text, picture)
+        return None
+
+    def _save(
+        self, channel_id: int, message: Message, post_number: int, text: str, picture: _Picture
+    ) -> None:
+        self._db.execute(
+            "INSERT OR REPLACE INTO messages "
+            "(channel_id, number, post_number, album, text, photo_key, image, edited_at, previewed) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(channel_id, message.number, post_number, message.album, text, *picture.columns),
+            *(message.edited_at, message.previewed),
+        )
+
     def _write(self, channel_id: int, message: Message, known: Row | None, context: bool) -> Post | None:
         text = _readable(message.text)
         picture = self._picture(channel_id, message, known)
         before = _Picture.of(known)
-        same_text = known is not None and (known["text"] == text or _only_gains_strokes(message, known))
+        same_text = known is not None and (known["text"] == text or _is_respelt(message, known))
         if known and known["text"] == text and picture == before and _edit_order(message, known) == 0:
             return None
         number = known["post_number"] if known else self._post_number(channel_id, message)
         # Written even when the content is the same: the edit time keeps older copies out.
-        self._db.execute(
-            "INSERT OR REPLACE INTO messages "
-            "(channel_id, number, post_number, album, text, photo_key, image, edited_at) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(channel_id, message.number, number, message.album, text, *picture.columns, message.edited_at),
-        )
+        self._save(channel_id, message, number, text, picture)
         if same_text and picture.image == before.image:
             return None
         only_completed = same_text and bool(before.keys) and before.image is None
@@ -208,7 +238,7 @@ class PostStore:
 
     def _add_version(self, channel_id: int, number: int, message: Message | None, context: bool) -> Post:
         """With `context` the change is no news in itself, so a known post stays what it was."""
-        previous = next(iter(self._select("number = ? AND latest", channel_id, number)), None)
+        previous = next(iter(self._select(_LATEST, channel_id, number)), None)
         earliest = previous or message
         assert earliest is not None
         parts = self._parts(channel_id, number)
@@ -286,8 +316,18 @@ def _has_prices(text: str) -> bool:
     return len(_NUMBER.findall(unmarked(text))) >= 2
 
 
-def _only_gains_strokes(message: Message, known: Row) -> bool:
-    """Older homes hold posts without their strike-through. To see it now is no edit by the author."""
+def _gist(text: str) -> str:
+    """The words, numbers, signs and strokes, without the spacing and the emoji."""
+    kept = (one for one in text if unicodedata.category(one)[0] in "LNP" or one in "+<=>$\u0336")
+    return "".join(kept)
+
+
+def _is_respelt(message: Message, known: Row) -> bool:
+    """The text differs from the stored one, but not by the author's doing."""
+    if message.previewed:
+        spelling = str.split if message.edited_at else _gist
+        return spelling(message.text) == spelling(known["text"])
+    # Older homes hold posts without their strike-through.
     is_unedited = message.edit_hidden or _edit_order(message, known) == 0
     return is_unedited and unmarked(message.text) == known["text"]
 

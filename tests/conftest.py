@@ -35,6 +35,7 @@ def no_real_settings(monkeypatch, tmp_path):
         if ours and name != "SIGNALDESK_TEST_DATA":
             monkeypatch.delenv(name)
     monkeypatch.setenv("SIGNALDESK_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TELEGRAM_WEB_URL", "off")  # a child process has no guard on its sockets
     monkeypatch.chdir(tmp_path)
 
 

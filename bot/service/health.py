@@ -36,6 +36,11 @@ def _feeds(desk: Runtime) -> list[Check]:
         newest = next(iter(posts.window(channel.id)), None) if channel else None
         read = f"read {_ago(desk, state.checked_at)}" if state.checked_at else "never read"
         posted = f"last post {_ago(desk, newest.posted_at)}" if newest else "no post yet"
+        if state.source:
+            read += f" through the {state.source}"
+            read += f", up to {state.delay_seconds:g} s late" if state.delay_seconds else ""
+        if newest and newest.version == 1 and not newest.context:
+            posted += f", seen after {duration_text(max(timedelta(), newest.seen_at - newest.posted_at))}"
         checks.append(Check(f"Feed {reference}", f"{read}, {posted}", state.problem))
     return checks
 

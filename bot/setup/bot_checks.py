@@ -20,6 +20,10 @@ from engine.secrets import describe
 from feeds.bot_source import INVITE_LINK, NOT_ADMIN
 
 
+class BotBarred(UserError):
+    """The bot works, but cannot read this channel."""
+
+
 @asynccontextmanager
 async def open_bot(settings: Settings) -> AsyncIterator[Bot]:
     """A failed call leaves it as a UserError."""
@@ -77,5 +81,5 @@ async def check_channel(settings: Settings, reference: str, seconds: float) -> s
         except (TelegramBadRequest, TelegramForbiddenError):
             admin = False
     if not admin:
-        raise UserError(f"Check the spelling of {reference}. If it is right, {NOT_ADMIN}.")
+        raise BotBarred(f"Check the spelling of {reference}. If it is right, {NOT_ADMIN}.")
     return f"The bot reads {chat.title} as its admin."

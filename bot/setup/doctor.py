@@ -7,11 +7,12 @@ from typing import Any
 
 from bot.settings import Settings, load_settings
 from bot.setup.account import open_account
-from bot.setup.bot_checks import check_admin, check_channel, check_token
+from bot.setup.bot_checks import check_admin, check_token
 from bot.setup.exchange_checks import check_clock, check_exchange, check_keys
 from bot.setup.findings import CHECK_SECONDS, Finding, answered_within
 from bot.setup.local_checks import check_disk, check_permissions, check_viewer, read_agents
 from bot.setup.model_check import ModelRetiring, check_model
+from bot.setup.preview_check import check_without_login
 from bot.setup.running_desk import desk_health
 from engine.errors import UserError
 from engine.prices import Market
@@ -104,8 +105,10 @@ class _Doctor:
             return [Finding("desk", "fail", f"{error} If it stays silent, restart it.")]
         if health is not None:
             return list(self._from_desk(health))
-        through_bot = self._each_channel(lambda one: check_channel(self._settings, one, self._seconds))
-        (login, by_account), by_bot = await asyncio.gather(self._through_account(), through_bot)
+        login, by_account = await self._through_account()
+        # The desk turns to the web preview only with no login, so it is tried only then.
+        settings = self._settings.model_copy(update={"telegram_web_url": None} if by_account else {})
+        by_bot = await self._each_channel(lambda one: check_without_login(settings, one, self._seconds))
         ways = zip(by_account or by_bot, by_bot, strict=True)
         channels = [next((way for way in both if way.status == "ok"), both[0]) for both in ways]
         return [Finding("desk", "skip", "It is not running. `signaldesk run` starts it."), login, *channels]
@@ -115,7 +118,11 @@ class _Doctor:
 
     async def _through_account(self) -> tuple[Finding, list[Finding]]:
         if self._settings.cc_telegram_api_id is None:
-            return Finding("login", "skip", "No account is set up, so channels arrive through the bot."), []
+            return Finding(
+                "login",
+                "skip",
+                "No account is set up, so channels arrive through the bot or the web preview.",
+            ), []
         try:
             async with open_account(self._settings, self._channels, self._seconds) as account:
 
@@ -141,13 +148,14 @@ class _Doctor:
                     name, "skip", "The desk does not report on it, but its channels show any fault."
                 )
         for reference, feed in sorted(health["feeds"].items()):
-            yield _reported(f"channel {reference}", feed["problem"])
+            way = f" It reads it through the {feed['source']}." if feed.get("source") else ""
+            yield _reported(f"channel {reference}", feed["problem"], way)
         for stream in health["prices"]:
             yield _reported(f"prices {stream['market']}", stream["problem"])
 
 
-def _reported(name: str, problem: str | None) -> Finding:
+def _reported(name: str, problem: str | None, remark: str = "") -> Finding:
     if problem is None:
-        return Finding(name, "ok", "The desk reports no problem.")
+        return Finding(name, "ok", f"The desk reports no problem.{remark}")
     fix = "If that names no fix, stop the desk and run this again, which tests it directly."
     return Finding(name, "fail", f"The desk reports: {problem.rstrip('.')}. {fix}")

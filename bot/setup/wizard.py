@@ -20,7 +20,8 @@ Before you log in:
 - This uses an unofficial client on your own account. Telegram can ban an account for that.
 - Telegram's API terms restrict passing its content to AI systems, which an agent with a model does.
 - This login has only been tested against a stand-in, never against Telegram itself.
-A channel in which your bot is an admin needs no login."""
+A public channel needs no login: its web preview is read every half minute.
+Nor does a channel in which your bot is an admin."""
 _FIRST_AGENT_DOES = "It follows calls as posted, on futures, and risks 1% of its paper capital on each."
 _API_KEYS = "The API id and hash are at https://my.telegram.org, under API development tools."
 
@@ -44,7 +45,7 @@ class Wizard:
         self._tell("\n2. The model. With no key, built-in rules read plainly structured calls, at no cost.")
         question = "Anthropic API key, or Enter for none"
         await answers.settle("ANTHROPIC_API_KEY", question, _check_key, secret=True, optional=True)
-        self._tell("\n3. Your Telegram account, to read channels that are not yours. This is optional.")
+        self._tell("\n3. Your Telegram account, for private channels, groups and speed. This is optional.")
         if running:
             self._tell("The running desk holds the login. To log in, stop it and run `signaldesk login`.")
         else:
@@ -150,11 +151,11 @@ class Wizard:
         return self._tell(f"Wrote {path}, with the `{decider}` decider.{later}\n{_FIRST_AGENT_DOES}")
 
     async def _check_channels(self, settings: Settings) -> str:
-        from bot.setup.bot_checks import check_channel
+        from bot.setup.preview_check import check_without_login
 
         references = settings.defaults.channels
         if not self._logged_in:
-            return "\n".join([await check_channel(settings, one, CHECK_SECONDS) for one in references])
+            return "\n".join([await check_without_login(settings, one, CHECK_SECONDS) for one in references])
         from bot.setup.account import open_account
 
         async with open_account(settings, references, CHECK_SECONDS) as account:

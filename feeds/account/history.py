@@ -5,10 +5,11 @@ from collections.abc import Callable
 from datetime import datetime
 
 from feeds.account.budget import Share
-from feeds.account.link import FloodWait, LoggedOut, Pacer, Unreachable
+from feeds.account.link import FloodWait, LoggedOut, Unreachable
 from feeds.account.messages import Raw, as_posts, picture_of, to_message
 from feeds.account.remote import RemoteChannel
 from feeds.errors import FeedError
+from feeds.pacing import Pacer
 from feeds.posts import Message
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from telethon import TelegramClient, errors, functions
 
 from engine.clock import duration_text
 from feeds.account.budget import Budget
-from feeds.errors import FeedError
+from feeds.errors import LOGGED_OUT, FeedError, NeedsOwner
+from feeds.pacing import Pacer as Pacer
 
 REQUEST_SECONDS = 20.0
-_LOGIN_FIX = "Stop the desk, run `signaldesk login`, and start it again."
 _DEAD_KEY = (errors.AuthKeyDuplicatedError, errors.AuthKeyNotFound)
 _CLOSED_CHANNEL = (
     errors.ChannelPrivateError,
@@ -37,7 +37,7 @@ class LoggedOut(FeedError):
         return isinstance(self.__cause__, _DEAD_KEY)
 
 
-class Unreadable(FeedError):
+class Unreadable(NeedsOwner):
     """Telegram answered that this account cannot have the channel."""
 
 
@@ -46,20 +46,6 @@ class FloodWait(FeedError):
         wait = duration_text(timedelta(seconds=math.ceil(seconds)))
         super().__init__(f"Telegram asks this account to wait {wait} before it tries again.")
         self.seconds = seconds
-
-
-class Pacer:
-    """Lets callers through in turn, a fixed time apart."""
-
-    def __init__(self, gap_seconds: float) -> None:
-        self._gap_seconds = gap_seconds
-        self._free_at = 0.0
-        self._queue = asyncio.Lock()
-
-    async def turn(self) -> None:
-        async with self._queue:
-            await asyncio.sleep(self._free_at - time.monotonic())
-            self._free_at = time.monotonic() + self._gap_seconds
 
 
 class Link:
@@ -135,7 +121,7 @@ class Link:
         except _BROKEN_LINE as error:
             raise self._unreachable("no connection") from error
         except (errors.UnauthorizedError, *_DEAD_KEY) as error:
-            self._logged_out = f"The Telegram account is not logged in, or its login was ended. {_LOGIN_FIX}"
+            self._logged_out = LOGGED_OUT
             raise LoggedOut(self._logged_out) from error
         except _CLOSED_CHANNEL as error:
             raise Unreadable(

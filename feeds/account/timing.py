@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from engine.clock.waiting import back_off
 from feeds.account.budget import Budget, Share
-from feeds.account.link import Pacer
+from feeds.pacing import Pacer
 
 
 class Timing:

@@ -19,6 +19,7 @@ def scratch_home(*, keep=False):
             for name in [name for name in os.environ if name.startswith(_OURS)]:
                 patch.delenv(name)
             patch.setenv("SIGNALDESK_HOME", os.path.join(folder, "home"))
+            patch.setenv("TELEGRAM_WEB_URL", "off")
             patch.chdir(folder)
             yield patch
     finally:

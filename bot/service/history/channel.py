@@ -1,4 +1,4 @@
-"""A channel's past posts: from an export, through the running desk, or with a client of our own."""
+"""A channel's past posts: from an export, through the desk's account or our own, or off the web preview."""
 
 import asyncio
 import base64
@@ -7,6 +7,7 @@ import re
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from bot.settings import Settings, revealed
 from engine.clock import SystemClock, start_of_day
 from engine.errors import UserError
 from engine.storage import Database
-from feeds.errors import FeedError
+from feeds.errors import LOGGED_OUT, FeedError
 from feeds.exports import read_export
 from feeds.posts import Channel, Message
 from feeds.references import channel_reference
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 MOST_POSTS = 20_000
 _BRIDGE_SECONDS = 3600
 _STAGE = "Reading the channel"
+_PREVIEW_STAGE = "Reading the web preview"
 
 
 async def load_history(
@@ -54,23 +56,64 @@ async def load_history(
     except UserError as error:
         refusal = error  # a desk that started before the login was made leaves it free for us
     if settings.cc_telegram_api_id is None or not settings.home.telegram_session.exists():
+        if has_preview(settings, source):
+            return await read_preview(settings, reference, SystemClock().now(), days, photos, progress)
         raise refusal or UserError(
             f"There is no export at {source[:200]}, and reading {reference} needs your Telegram login. "
             "Check the path, or run `signaldesk login`."
         )
     from feeds.account import AccountFeed, close_client, make_client
+    from feeds.account.link import LoggedOut
 
     api_hash = revealed(settings.cc_telegram_api_hash) or ""
     try:
         client = make_client(settings.home.telegram_session, settings.cc_telegram_api_id, api_hash)
-    except FeedError as error:
+    except FeedError as error:  # the running desk holds the login
+        if has_preview(settings, source) and await _desk_is_logged_out(settings):
+            return await read_preview(settings, reference, SystemClock().now(), days, photos, progress)
         raise refusal or error from None
     try:
         with closing(Database(None, SystemClock())) as db:
             async with AccountFeed(client, PostStore(db), db).connected() as feed:
                 return await read_channel(feed, reference, db.clock.now(), days, photos, progress)
+    except LoggedOut:
+        if not has_preview(settings, source):
+            raise
     finally:
         await close_client(client)
+    return await read_preview(settings, reference, SystemClock().now(), days, photos, progress)
+
+
+def has_preview(settings: Settings, source: str) -> bool:
+    """A bare word may be a mistyped path, so it is not taken for some stranger's channel."""
+    is_marked = source.strip().startswith("@") or "/" in source
+    return bool(settings.telegram_web_url) and is_marked and channel_reference(source).startswith("@")
+
+
+async def read_preview(
+    settings: Settings, reference: str, now: datetime, days: int, photos: bool, progress: Progress
+) -> History:
+    from feeds.preview import Site, read_history
+
+    progress(_PREVIEW_STAGE, 0)
+    async with Site(settings.telegram_web_url or "") as site:
+        found = await read_history(
+            *(site, reference.removeprefix("@"), settings.home.cache / "preview"),
+            since=_since(now, days),
+            now=now,
+            limit=MOST_POSTS,
+            photos=photos,
+            progress=partial(progress, _PREVIEW_STAGE),
+        )
+    progress(_PREVIEW_STAGE, 1)
+    return _history(*found, days)
+
+
+async def _desk_is_logged_out(settings: Settings) -> bool:
+    with suppress(DeskDown):
+        health = await asyncio.to_thread(call, settings.home, "health")
+        return (health.get("account") or {}).get("problem") == LOGGED_OUT
+    return False
 
 
 async def read_channel(

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from bot.service.desk import Desk
 from bot.service.history import DEFAULT_DAYS, Progress
-from bot.service.history.channel import read_channel
+from bot.service.history.channel import has_preview, read_channel, read_preview
 from bot.service.history.study import Study, agent_to_replay
 from engine.errors import UserError
+from feeds.errors import LOGGED_OUT
 from feeds.references import channel_reference
 from sessions.replays.replay import History
 from sessions.verdict.results import Verdict
@@ -58,6 +59,9 @@ async def verdict_for(
 
 async def _history(desk: Desk, subject: str, days: int, progress: Progress) -> History:
     reference = channel_reference(subject)
+    logged_out = desk.account_feed is None or desk.account_feed.problem == LOGGED_OUT
+    if logged_out and has_preview(desk.settings, subject):
+        return await read_preview(desk.settings, reference, desk.db.clock.now(), days, False, progress)
     if desk.account_feed is None:
         raise UserError(
             f"There is no agent {subject[:60]!r}, and reading a channel's history needs your Telegram login. "

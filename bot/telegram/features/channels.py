@@ -51,6 +51,8 @@ async def channels_on_offer(desk: Service) -> tuple[list[Channel], str | None]:
     remark = None
     if not desk.has_account:
         remark = "No Telegram account is logged in. A channel shows here once the bot is an admin of it."
+        if desk.settings.telegram_web_url:
+            remark += " For any public channel, type its @name: it is read through Telegram's web preview."
     else:
         try:
             async with asyncio.timeout(_LISTING_SECONDS):

@@ -29,7 +29,7 @@ async def choose_subject(turn: ChatTurn, tap: MenuTap) -> Screen | None:
     desk.refresh()
     ran = sorted(name for name, agent in desk.loaded_agents.items() if agent.session)
     choices, typing = [agent_button(f"🤖 {name}", "verdict", name) for name in ran], []
-    if not desk.has_account:
+    if not desk.has_account and not desk.settings.telegram_web_url:
         remark: str | None = "To judge a channel, run `signaldesk login`: a bot cannot read past posts."
     else:
         channels, remark = await channels_on_offer(desk)
