@@ -152,7 +152,9 @@ async def _run_account_feed(desk: Desk) -> None:
     account, settings = await _imported("feeds.account"), desk.settings
     api_hash = revealed(settings.cc_telegram_api_hash)
     client = account.make_client(desk.home.telegram_session, settings.cc_telegram_api_id, api_hash)
-    feed = account.AccountFeed(client, desk.workspace.posts, desk.db, pinned=desk.posts_behind_positions)
+    feed = account.AccountFeed(
+        client, desk.workspace.posts, desk.db, pinned=desk.posts_behind_positions, authors=desk.named_authors
+    )
     desk.add_feed(feed.follow)
     desk.account_feed = feed
     desk.connections["account"] = lambda: feed.problem

@@ -23,7 +23,7 @@ from engine.symbols import QUOTE
 from engine.trading.costs import Costs
 from engine.trading.terms import Limit, Mode, Number
 from feeds.errors import FeedError
-from feeds.references import channel_reference
+from feeds.references import followed_reference
 from sessions.agents.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
 
 ENVIRONMENT = "the environment"
@@ -53,7 +53,7 @@ def _channels(value: object) -> list[str]:
     if isinstance(value, str) and re.search(r"[^\s,;]\s+(?!https?:|t\.me/)[^\W\d]", value):
         raise ValueError("write a channel's @name or link, not its title, with commas between several")
     try:
-        return list(dict.fromkeys(map(channel_reference, typed_list(value))))
+        return list(dict.fromkeys(map(followed_reference, typed_list(value))))
     except FeedError:
         raise ValueError("write a channel's @name, its t.me link or its numeric id") from None
 

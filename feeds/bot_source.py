@@ -105,7 +105,8 @@ class BotFeed:
         return channel.id if channel else None
 
     def _save(self, chat: types.Chat, *, protected: bool) -> None:
-        self._channels.save(Channel(chat.id, chat.title or str(chat.id), chat.username, protected))
+        kind = chat.type != "channel", bool(chat.is_forum)
+        self._channels.save(Channel(chat.id, chat.title or str(chat.id), chat.username, protected, *kind))
 
     def _publish_health(self) -> None:
         for reference in self._followed:

@@ -1,7 +1,7 @@
 """Known channels: their names, their poll cursors and whether they can be heard."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 
 from engine.clock import steady
@@ -40,12 +40,10 @@ class Channels:
             return
         with self._db.transaction():
             self._db.execute(
-                "INSERT INTO channels (id, title, username, protected) VALUES (?1, ?2, ?3, ?4) "
-                "ON CONFLICT (id) DO UPDATE SET title = ?2, username = ?3, protected = ?4",
-                channel.id,
-                channel.title,
-                channel.username,
-                channel.protected,
+                "INSERT INTO channels (id, title, username, protected, is_group, is_forum) "
+                "VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE "
+                "SET title = ?2, username = ?3, protected = ?4, is_group = ?5, is_forum = ?6",
+                *astuple(channel),
             )
             for name in unpinned:
                 self._db.insert("channel_references", reference=name, channel_id=channel.id)
@@ -60,7 +58,12 @@ class Channels:
         row = self._db.row("SELECT * FROM channels WHERE id = ?", channel_id)
         if row is None:
             raise KeyError(channel_id)
-        return Channel(row["id"], row["title"], row["username"], bool(row["protected"]))
+        flags = (bool(row[name]) for name in ("protected", "is_group", "is_forum"))
+        return Channel(row["id"], row["title"], row["username"], *flags)
+
+    def references(self, channel_id: int) -> list[str]:
+        sql = "SELECT reference FROM channel_references WHERE channel_id = ?"
+        return [row["reference"] for row in self._db.rows(sql, channel_id)]
 
     def known(self) -> list[Channel]:
         return [self.get(row["id"]) for row in self._db.rows("SELECT id FROM channels ORDER BY title")]

@@ -1,13 +1,14 @@
 """Channels, the messages that sources deliver, and the posts made of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 CHANNEL_ID_OFFSET = 10**12
 MAX_POST_CHARS = 40_000
 WINDOW = 15
+GENERAL_TOPIC = 1  # holds a forum's messages that are in no other
 
 Change = Literal["new", "edited", "deleted"]
 PostKey = tuple[int, int]  # channel id and post number, the same in every version
@@ -19,6 +20,8 @@ class Channel:
     title: str
     username: str | None = None
     protected: bool = False  # the channel forbids passing its posts on
+    group: bool = False  # members write in it too
+    forum: bool = False  # a group with topics
 
     @property
     def label(self) -> str:
@@ -34,6 +37,18 @@ class Author:
     id: int | None = None  # a person's, or a channel's in its marked form
     username: str | None = None
     name: str = ""  # as shown, or a channel post's signature: anyone can choose any
+    admin: bool = False  # in a group: an admin, the group itself, or its channel
+
+    @property
+    def keys(self) -> list[str]:
+        """How `authors` can name them."""
+        return [key for key in (self.id and str(self.id), self.username and f"@{self.username}") if key]
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    id: int
+    title: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +64,9 @@ class Message:
     reply_to: int | None = None
     edited_at: datetime | None = None  # only orders versions that arrive out of turn
     edit_hidden: bool = False  # the edit time is not the author's: a reaction moves it too
-    author: Author | None = None
+    author: Author | None = field(default=None, compare=False)  # each source tells it differently
     previewed: bool = False  # read off a web page, which spells a text a little differently
+    topic: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +86,8 @@ class Post:
     images: tuple[str, ...]  # blob ids
     reply_to: int | None
     repost_of: int | None
+    author: Author | None = None
+    topic: int | None = None
 
     @property
     def key(self) -> PostKey:

@@ -3,7 +3,7 @@
 import re
 
 from feeds.errors import FeedError
-from feeds.posts import marked_id
+from feeds.posts import CHANNEL_ID_OFFSET, marked_id
 
 _FLAGS = re.IGNORECASE | re.ASCII
 _HOST = r"(?:https?://)?(?:www\.)?(?:t|telegram)\.me/"
@@ -12,6 +12,8 @@ _INVITE = re.compile(_HOST + r"(?:\+|joinchat/)([\w-]+)/?(?:\?.*)?", _FLAGS)
 # These paths of t.me are Telegram's own pages.
 _NOT_A_NAME = r"(?!(?:joinchat|addlist|addstickers|share|proxy)\b)"
 _NAME = re.compile(rf"(?:{_HOST}(?:s/)?|@)?{_NOT_A_NAME}([a-z]\w{{1,31}})(?:[/?].*)?", _FLAGS)
+_TOPIC = re.compile(rf"{_HOST}(?:c/\d+|(?!s/|c/)\w+)/(\d{{1,10}})(?:/\d+)?/?(?:\?.*)?", _FLAGS)
+_THREAD = re.compile(r"[?&](?:thread|topic)=(\d{1,10})\b", _FLAGS)
 
 
 def channel_reference(written: str | int) -> str:
@@ -29,3 +31,20 @@ def channel_reference(written: str | int) -> str:
     if match := _NAME.fullmatch(text):
         return f"@{match[1].lower()}"
     raise FeedError(f"{text[:80]!r} is not a channel. Give its @name, its t.me link or its numeric id.")
+
+
+def topic_in(written: str | int) -> int | None:
+    """The number after the name in a link. It means a topic only if the chat turns out to be a forum."""
+    link = _TOPIC.fullmatch(str(written).strip())
+    return int((_THREAD.search(link[0]) or link)[1]) if link else None
+
+
+def topic_link(reference: str, topic: int) -> str:
+    chat = reference[1:] if reference.startswith("@") else f"c/{-int(reference) - CHANNEL_ID_OFFSET}"
+    return f"https://t.me/{chat}/{topic}"
+
+
+def followed_reference(written: str | int) -> str:
+    """As `channel_reference`, but a link to a topic stays one."""
+    reference, topic = channel_reference(written), topic_in(written)
+    return topic_link(reference, topic) if topic else reference

@@ -1,5 +1,6 @@
 """Turns messages into posts, keeps every version, and reads them back."""
 
+import copy
 import hashlib
 import json
 import re
@@ -13,14 +14,20 @@ from engine.storage import Database, Row, kinds, to_json
 from feeds.channels import Channels
 from feeds.errors import FeedError
 from feeds.photos import prepare_photo
-from feeds.posts import MAX_POST_CHARS, WINDOW, Change, Message, Post, thread_of
+from feeds.posts import MAX_POST_CHARS, WINDOW, Author, Change, Channel, Message, Post, thread_of
 from feeds.struck import unmarked
+from feeds.voices import ADMINS, Voices
 
 # "BTC long" can be a new call an hour later. The same prices, digit for digit, are the same call all day.
 _REPOST_WITHOUT_PRICES = timedelta(minutes=10)
 _REPOST_WITH_PRICES = timedelta(hours=24)
 _NUMBER = re.compile(r"\d[\d.,]*")
 _LATEST = "number = ? AND latest"
+_AUTHORS = "(SELECT value FROM json_each(?))"
+_COUNTS = (
+    f"((by_admin AND ?) OR CAST(author_id AS TEXT) IN {_AUTHORS} OR '@' || author_username IN {_AUTHORS}) "
+    "AND (? OR topic IN (SELECT value FROM json_each(?)))"
+)
 _POSTS = TypeAdapter(list[Post])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -57,6 +64,13 @@ class PostStore:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.channels = Channels(db)
+        self._voices: Voices | None = None
+
+    def heard_by(self, voices: Voices) -> "PostStore":
+        """As one agent reads it: a group's other messages are not there, even as a reply's parent."""
+        view = copy.copy(self)
+        view._voices = voices
+        return view
 
     def add(self, channel_id: int, message: Message, *, context: bool = False) -> Post | None:
         """Returns the new version, or None when the message changes nothing. The channel must be saved.
@@ -66,6 +80,8 @@ class PostStore:
         known = self._message(channel_id, message.number)
         if known and known["deleted"]:
             return None  # Telegram restores nothing, so this copy is a late one.
+        if known and message.author and message.author.id:
+            self._fill_in_author(channel_id, known["post_number"], message)
         if known and not context and message.previewed != known["previewed"]:
             with self._db.transaction():
                 return self._take_over(channel_id, message, known)
@@ -136,7 +152,7 @@ class PostStore:
         return self._select("number = ? ORDER BY version", channel_id, number)
 
     def reposts(self, channel_id: int, number: int) -> list[Post]:
-        return self._select("number > ?2 AND repost_of = ?2 AND latest", channel_id, number)
+        return self._select("number > ? AND repost_of = ? AND latest", channel_id, number, number)
 
     def window(self, channel_id: int, ending_at: int | None = None) -> list[Post]:
         """The posts that end at this number, or at the newest one; newest first."""
@@ -155,12 +171,29 @@ class PostStore:
         return self._db.value("SELECT max(id) FROM post_versions") or 0
 
     def _select(self, where: str, channel_id: int, *values: object) -> list[Post]:
-        sql = f"SELECT *, id AS version_id FROM post_versions WHERE channel_id = ? AND {where}"
-        if not (rows := self._db.rows(sql, channel_id, *values)):
+        sql = "SELECT *, id AS version_id FROM post_versions WHERE channel_id = ?"
+        if not (rows := self._db.rows(f"{sql} AND {where}", channel_id, *values)):
             return []
         channel = self.channels.get(channel_id)
-        found = [dict(row, channel=channel, images=json.loads(row["images"])) for row in rows]
-        return _POSTS.validate_python(found)
+        if channel.group and self._voices:
+            counted = self._counted(channel, self._voices)
+            rows = self._db.rows(f"{sql} AND {_COUNTS} AND {where}", channel_id, *counted, *values)
+        return _POSTS.validate_python(
+            [
+                dict(row, channel=channel, images=json.loads(row["images"]), author=_author(row))
+                for row in rows
+            ]
+        )
+
+    def _counted(self, group: Channel, voices: Voices) -> tuple[object, ...]:
+        topics = voices.topics_of(self.channels.references(group.id)) if group.forum else None
+        return ADMINS in voices.authors, voices.authors, voices.authors, topics is None, topics or ()
+
+    def _fill_in_author(self, channel_id: int, number: int, message: Message) -> None:
+        """Older homes hold a group's posts without their authors."""
+        sql = "SELECT id FROM post_versions WHERE channel_id = ? AND number = ? AND author_id IS NULL"
+        for row in self._db.rows(sql, channel_id, number):
+            self._db.update("post_versions", row["id"], **_origin(message))
 
     def _message(self, channel_id: int, number: int) -> Row | None:
         return self._db.row("SELECT * FROM messages WHERE channel_id = ? AND number = ?", channel_id, number)
@@ -241,6 +274,7 @@ class PostStore:
         previous = next(iter(self._select(_LATEST, channel_id, number)), None)
         earliest = previous or message
         assert earliest is not None
+        origin = _origin(message if message and message.author else earliest)
         parts = self._parts(channel_id, number)
         change: Change = "edited" if previous else "new"
         text = "\n".join(part["text"] for part in parts if part["text"])
@@ -255,7 +289,7 @@ class PostStore:
         reworded = previous and previous.text and (previous.text != text or not parts)
         repost_of = previous.repost_of if previous and reworded else None
         if repost_of is None and parts and (text or images):
-            repost_of = self._original(channel_id, number, fingerprint, text, earliest.posted_at)
+            repost_of = self._original(channel_id, number, fingerprint, text, earliest.posted_at, origin)
         if previous:
             context = context and previous.context
             self._db.update("post_versions", previous.version_id, latest=False)
@@ -276,6 +310,7 @@ class PostStore:
             reply_to=reply_to,
             repost_of=repost_of,
             fingerprint=fingerprint,
+            **origin,
         )
         return self._announce(self.version(version_id))
 
@@ -295,15 +330,41 @@ class PostStore:
         return post
 
     def _original(
-        self, channel_id: int, number: int, fingerprint: str, text: str, at: datetime
+        self,
+        channel_id: int,
+        number: int,
+        fingerprint: str,
+        text: str,
+        at: datetime,
+        origin: dict[str, object],
     ) -> int | None:
+        """Only among those who speak as one, or a member could spoil a call by posting it first."""
         span = _REPOST_WITH_PRICES if _has_prices(text) else _REPOST_WITHOUT_PRICES
         original: int | None = self._db.value(
             "SELECT coalesce(repost_of, number) FROM post_versions "
-            "WHERE channel_id = ? AND fingerprint = ? AND posted_at >= ? AND +number < ? ORDER BY posted_at",
+            "WHERE channel_id = ? AND fingerprint = ? AND posted_at >= ? AND +number < ? "
+            "AND topic IS ? AND (author_id IS ? OR (by_admin AND ?)) ORDER BY posted_at",
             *(channel_id, fingerprint, at - span, number),
+            *(origin["topic"], origin["author_id"], origin["by_admin"]),
         )
         return original
+
+
+def _origin(post: Message | Post) -> dict[str, object]:
+    author = post.author or Author()
+    return {
+        "author_id": author.id,
+        "author_username": author.username,
+        "author_name": _SURROGATE.sub("\ufffd", author.name) if post.author else None,
+        "by_admin": author.admin,
+        "topic": post.topic,
+    }
+
+
+def _author(row: Row) -> Author | None:
+    if row["author_name"] is None:
+        return None
+    return Author(row["author_id"], row["author_username"], row["author_name"], bool(row["by_admin"]))
 
 
 def _readable(text: str) -> str:

@@ -9,7 +9,7 @@ from bot.service.desk import Service
 from bot.service.hands.balance import Balance, LimitName
 from bot.service.hands.trades import Move, Opening
 from bot.service.record.reruns import Choice, LocalReruns
-from bot.service.values import Changes, Estimate, Executor, Picture, Replayed, media_type, typed_price
+from bot.service.values import ADMINS, Changes, Estimate, Executor, Picture, Replayed, media_type, typed_price
 
 
 class Methods:
@@ -95,11 +95,17 @@ class Methods:
         return await LocalReruns(self._desk.reruns(name, changes)).replay(tick_id)
 
     async def history(
-        self, reference: str, since: datetime | None, limit: int, photos: bool
+        self,
+        reference: str,
+        since: datetime | None,
+        limit: int,
+        photos: bool,
+        authors: tuple[str, ...] = (ADMINS,),
+        topic: int | None = None,
     ) -> dict[str, Any]:
         """The running desk holds the Telegram login, so other processes read history through it."""
         channel, messages = await self._desk.account().history(
-            reference, since=since, limit=limit, photos=photos
+            reference, since=since, limit=limit, photos=photos, authors=authors, topic=topic
         )
         pictures = {message.number: _encoded(message.photo) for message in messages if message.photo}
         return {

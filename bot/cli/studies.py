@@ -80,8 +80,20 @@ def history_of(
     study: Study, definition: Definition, source: str, days: int, chat: str | None, timezone: str | None
 ) -> History:
     photos = definition.config.uses_model and definition.config.images
-    return asyncio.run(
+    history = asyncio.run(
         load_history(
-            study.settings, source, study.progress, days=days, photos=photos, chat=chat, timezone=timezone
+            *(study.settings, source, study.progress),
+            days=days,
+            photos=photos,
+            chat=chat,
+            timezone=timezone,
+            authors=definition.voices.authors,
         )
     )
+    heard = history.heard_by(definition)
+    if len(heard.messages) < len(history.messages):
+        study.warn(
+            f"This is a group: {len(heard.messages)} of its {len(history.messages)} messages count. "
+            "An export does not tell who is an admin, so name people under `authors` in --agent."
+        )
+    return heard

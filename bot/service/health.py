@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from bot.service.runtime import Runtime
 from engine.clock import duration_text
 from engine.prices import STALE_PRICE_AFTER
+from feeds.voices import is_shown_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Check:
 def health(desk: Runtime) -> list[Check]:
     free = desk.home.free_bytes() / 2**30
     disk = Check("Disk", f"{free:,.1f} GB free", "entries are blocked" if desk.home.low_on_disk() else None)
-    return [*_feeds(desk), *_prices(desk), *_agents(desk), disk]
+    return [*_feeds(desk), *_groups(desk), *_prices(desk), *_agents(desk), disk]
 
 
 def followed_channels(desk: Runtime) -> list[str]:
@@ -42,6 +43,27 @@ def _feeds(desk: Runtime) -> list[Check]:
         if newest and newest.version == 1 and not newest.context:
             posted += f", seen after {duration_text(max(timedelta(), newest.seen_at - newest.posted_at))}"
         checks.append(Check(f"Feed {reference}", f"{read}, {posted}", state.problem))
+    return checks
+
+
+def _groups(desk: Runtime) -> list[Check]:
+    """A wrong author or topic is no error of Telegram's: the agent would only stay silent."""
+    checks = []
+    for name, agent in sorted(desk.roster.agents.items()):
+        voices, posts = agent.definition.voices, agent.inbox.posts
+        unusable = ", ".join(repr(one) for one in voices.authors if is_shown_name(one))
+        for reference, topics in voices.topics.items():
+            if (group := posts.channels.find(reference)) and group.group:
+                where = f" in topic {', '.join(map(str, topics))}" if topics and group.forum else ""
+                last = next(iter(posts.window(group.id)), None)
+                heard = f"last heard {_ago(desk, last.posted_at)}" if last else "none heard yet"
+                checks.append(
+                    Check(
+                        f"Group {reference} for {name}",
+                        f"counts {', '.join(voices.authors)}{where}, {heard}",
+                        f"{unusable} is no @name or id, and matches nobody" if unusable else None,
+                    )
+                )
     return checks
 
 

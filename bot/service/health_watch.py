@@ -37,12 +37,21 @@ class HealthWatch:
                 self._look_at_source(trade)
             self._look_at_prices()
             self._look_at_date()
+            self._look_at_groups()
 
     def _prices_turned(self, *, down: bool) -> bool:
         if self._db.recall("lookout:prices_down", False) == down:
             return False
         self._db.remember("lookout:prices_down", down)
         return True
+
+    def _look_at_groups(self) -> None:
+        for name, agent in self._desk.roster.agents.items():
+            for reference in () if agent.definition.config.authors else agent.definition.channels:
+                group = self._posts.channels.find(reference)
+                if group and group.group and not self._db.recall(key := f"lookout:group:{name}:{group.id}"):
+                    self._db.remember(key, True)
+                    self._db.record("group_followed", name, channel=reference)
 
     def _look_at_date(self) -> None:
         today, known = start_of_day(self._db.clock.now()), self._db.recall("lookout:day")

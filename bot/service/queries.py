@@ -138,7 +138,7 @@ class Queries:
     def channels_asked_for(self, name: str) -> Sequence[str]:
         """With those that still wait for Confirm, which the next edit must not drop."""
         waiting = self.unconfirmed.get(name)
-        return (waiting.definition if waiting else self.agent(name).definition).channels
+        return (waiting.definition if waiting else self.agent(name).definition).chosen
 
     def directives(self, name: str) -> list[Directive]:
         store = self._workspace.directives

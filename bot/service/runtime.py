@@ -124,6 +124,9 @@ class Runtime:
         sources = (executor.source for executor in self.engine.ledger.active())
         return [(one.channel_id, one.post_id) for one in sources if one and one.channel_id and one.post_id]
 
+    def named_authors(self) -> set[str]:
+        return {one for agent in self.roster.agents.values() for one in agent.definition.voices.authors}
+
     def _on_event(self, event: Event) -> None:
         self._logged.set()
         if event.kind == "post" and not (post := event.facts(kinds.PostStored)).context:

@@ -15,6 +15,8 @@ from engine.views.dumps import Picture, image_name
 from engine.views.performance import Point, drawdowns
 from engine.views.progress import Level, chart_levels, progress_of, rests_on_exchange, waits_for_breakout
 from feeds.photos import media_type
+from feeds.references import channel_reference, topic_link
+from feeds.voices import ADMINS
 from sessions.agents.agent import Agent
 from sessions.agents.config import AgentConfig, Definition, typed_channels
 from sessions.agents.directives import Directive

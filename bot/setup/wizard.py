@@ -9,6 +9,7 @@ from bot.setup.running_desk import desk_health
 from bot.setup.terminal import Dialogue
 from engine.errors import UserError
 from engine.exchanges.registry import EXCHANGES
+from feeds.references import channel_reference
 from sessions.agents.config import AgentConfig
 from sessions.models.prices import price_text
 from sessions.templates import create_agent
@@ -153,7 +154,7 @@ class Wizard:
     async def _check_channels(self, settings: Settings) -> str:
         from bot.setup.preview_check import check_without_login
 
-        references = settings.defaults.channels
+        references = list(map(channel_reference, settings.defaults.channels))
         if not self._logged_in:
             return "\n".join([await check_without_login(settings, one, CHECK_SECONDS) for one in references])
         from bot.setup.account import open_account

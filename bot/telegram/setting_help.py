@@ -38,6 +38,7 @@ HELP = {
     "approval_minutes": "How long an entry waits for your tap.",
     "max_posted_stop_pct": "A posted stop is never wider than this.",
     "aliases": "The channel's nicknames for coins, as “corn: BTC, ether: ETH”.",
+    "authors": "Whose messages count in a group: @names, ids or “admins”. “none” means its admins.",
     "require_source": "When on, an entry needs a fresh post or a directive behind it.",
     "model": "The model's id.",
     "heartbeat_minutes": "A tick with no news runs this often. 0 is off.",

@@ -13,14 +13,16 @@ from engine.clock.waiting import set_within
 from engine.storage import Database
 from feeds.account.directory import Directory
 from feeds.account.history import Progress, read_history
+from feeds.account.intake import Authors
 from feeds.account.link import REQUEST_SECONDS, Link, LoggedOut
 from feeds.account.messages import to_channel
 from feeds.account.outages import Outages
 from feeds.account.remote import RemoteChannel
 from feeds.account.timing import Timing
 from feeds.account.watcher import Pinned, Watcher
-from feeds.posts import Channel, Message, marked_id
+from feeds.posts import Channel, Message, Topic, marked_id
 from feeds.store import PostStore
+from feeds.voices import ADMINS
 
 _PUSHES = (types.UpdateNewChannelMessage, types.UpdateEditChannelMessage, types.UpdateDeleteChannelMessages)
 
@@ -36,8 +38,13 @@ class AccountFeed:
         pinned: Pinned = tuple,
         request_seconds: float = REQUEST_SECONDS,
         photo_grace_seconds: float = 2,
+        authors: Authors = tuple,
     ) -> None:
-        """`pinned` gives (channel id, post number) of the posts to watch even outside the window."""
+        """`pinned` gives (channel id, post number) of the posts to watch even outside the window.
+
+        `authors` gives the members of groups whose messages are stored, beside those of the admins.
+        """
+        self._authors = authors
         self.pinned = pinned
         self._client = client
         self._store = store
@@ -86,10 +93,13 @@ class AccountFeed:
         finally:
             await self._client.disconnect()
 
-    async def list_channels(self) -> list[Channel]:
-        """The broadcast channels that the account has joined, by title."""
-        channels = [to_channel(entity) for entity in await self._directory.joined() if entity.broadcast]
+    async def list_channels(self, *, groups: bool = False) -> list[Channel]:
+        """The channels that the account has joined, by title."""
+        channels = [to_channel(one) for one in await self._directory.joined() if one.broadcast or groups]
         return sorted(channels, key=lambda channel: channel.title.casefold())
+
+    async def list_topics(self, reference: str) -> list[Topic]:
+        return await (await self._directory.find(reference)).topics()
 
     async def resolve(self, reference: str) -> Channel:
         return (await self._directory.find(reference)).channel
@@ -102,11 +112,15 @@ class AccountFeed:
         limit: int,
         photos: bool,
         progress: Progress | None = None,
+        authors: Collection[str] = (ADMINS,),
+        topic: int | None = None,
     ) -> tuple[Channel, list[Message]]:
         """The messages of the newest `limit` posts, oldest first. `progress` gets the posts read so far."""
         remote = await self._directory.find(reference)
         channel = remote.channel
-        return channel, await read_history(remote, limit, self._timing.history, since, photos, progress)
+        return channel, await read_history(
+            remote, limit, self._timing.history, since, photos, progress, authors, topic
+        )
 
     async def _serve(self) -> None:
         """Ends by raising, when the account is cut off."""
@@ -143,7 +157,9 @@ class AccountFeed:
             self._watchers.pop(channel_id)[1].cancel()
         for channel_id in remotes.keys() - self._watchers.keys():
             report = partial(self._report, channel_id)
-            watcher = Watcher(remotes[channel_id], self._store, self._timing, lambda: self.pinned(), report)
+            watcher = Watcher(
+                remotes[channel_id], self._store, self._timing, lambda: self.pinned(), report, self._authors
+            )
             self._watchers[channel_id] = watcher, start(watcher.run())
 
     async def _search(self, reference: str) -> None:

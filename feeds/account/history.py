@@ -1,16 +1,17 @@
 """Reads a channel backwards from its newest post."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 
 from feeds.account.budget import Share
 from feeds.account.link import FloodWait, LoggedOut, Unreachable
-from feeds.account.messages import Raw, as_posts, picture_of, to_message
+from feeds.account.messages import Raw, as_posts, picture_of
 from feeds.account.remote import RemoteChannel
 from feeds.errors import FeedError
 from feeds.pacing import Pacer
 from feeds.posts import Message
+from feeds.voices import ADMINS
 
 log = logging.getLogger(__name__)
 Progress = Callable[[int], None]
@@ -26,6 +27,8 @@ async def read_back(
     since: datetime | None = None,
     patience: float = 0,
     progress: Progress | None = None,
+    counts: Callable[[Raw], bool] = lambda raw: True,
+    topic: int | None = None,
 ) -> tuple[list[list[Raw]], int]:
     """The newest whole posts, oldest first, and the number of the newest message of any kind.
 
@@ -33,18 +36,21 @@ async def read_back(
     """
     raws: list[Raw] = []
     posts: list[list[Raw]] = []
+    oldest, newest = None, 0
     # Only the start of one more post shows that the last album is whole.
     while len(posts) <= limit:
-        if raws:
+        if oldest:
             await pacer.turn()
-        page = await remote.before(raws[0].id if raws else None, patience=patience)
-        raws = page + raws
+        page = await remote.before(oldest, patience=patience, topic=topic)
+        if page:
+            oldest, newest = page[0].id, newest or page[-1].id
+        raws = [*filter(counts, page), *raws]
         posts = as_posts(raw for raw in raws if since is None or raw.date >= since)
         if progress:
             progress(min(len(posts), limit))
         if not page or page[0].id == 1 or (since and page[0].date < since):
             break
-    return posts[max(0, len(posts) - limit) :], raws[-1].id if raws else 0
+    return posts[max(0, len(posts) - limit) :], newest
 
 
 async def read_history(
@@ -54,15 +60,26 @@ async def read_history(
     since: datetime | None,
     photos: bool,
     progress: Progress | None,
+    authors: Collection[str] = (ADMINS,),
+    topic: int | None = None,
 ) -> list[Message]:
+    if remote.channel.group:
+        await remote.speakers.refresh(0)
     await pacer.turn()
     posts, _ = await read_back(
-        remote, limit, pacer, since=since, patience=_PATIENCE_SECONDS, progress=None if photos else progress
+        remote,
+        limit,
+        pacer,
+        since=since,
+        patience=_PATIENCE_SECONDS,
+        progress=None if photos else progress,
+        counts=lambda raw: remote.counts(raw, authors, topic),
+        topic=topic,
     )
     messages = []
     for done, post in enumerate(posts, 1):
         for raw in post:
-            messages.append(to_message(raw, await _photo(remote, raw) if photos else None))
+            messages.append(remote.message(raw, await _photo(remote, raw) if photos else None))
         if photos and progress:
             progress(done)
     return messages

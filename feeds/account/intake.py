@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
-from feeds.account.messages import Picture, Raw, as_posts, parent_number, picture_of, to_message
+from feeds.account.messages import Picture, Raw, as_posts, parent_number, picture_of
 from feeds.account.remote import RemoteChannel
 from feeds.account.timing import Timing
 from feeds.errors import FeedError
 from feeds.store import PostStore
+from feeds.voices import ADMINS
 
 log = logging.getLogger(__name__)
+Authors = Callable[[], Collection[str]]
 _PARALLEL_DOWNLOADS = 3
 
 
@@ -23,8 +25,14 @@ class _Download:
 
 class Intake:
     def __init__(
-        self, remote: RemoteChannel, store: PostStore, timing: Timing, tasks: asyncio.TaskGroup
+        self,
+        remote: RemoteChannel,
+        store: PostStore,
+        timing: Timing,
+        tasks: asyncio.TaskGroup,
+        authors: Authors = tuple,
     ) -> None:
+        self._authors = authors
         self._remote = remote
         self._store = store
         self._timing = timing
@@ -35,8 +43,10 @@ class Intake:
         self._lost_parents: set[int] = set()
 
     async def take(self, raws: Iterable[Raw], is_context: Callable[[int], bool]) -> None:
-        """Copies of one message are stored in the order given."""
-        posts = as_posts(raws)
+        """Copies of one message are stored in the order given. In a group, only what some agent counts."""
+        if self._remote.channel.group:
+            await self._remote.speakers.refresh(self._timing.admins)
+        posts = as_posts(self._counted(raws))
         parents = await self._parents([raw for post in posts for raw in post])
         batch = [[(raw, True) for raw in post] for post in as_posts(parents)]
         batch += [[(raw, is_context(raw.id)) for raw in post] for post in posts]
@@ -46,8 +56,12 @@ class Intake:
             # Once one picture is late, no other text waits for its own.
             patient = patient and await self._arrive(pictures)
             for (raw, context), download in zip(post, pictures, strict=True):
-                message = to_message(raw, download.content if download else None)
+                message = self._remote.message(raw, download.content if download else None)
                 self._store.add(self._id, message, context=context)
+
+    def _counted(self, raws: Iterable[Raw]) -> list[Raw]:
+        authors = {ADMINS, *self._authors()}
+        return [raw for raw in raws if self._remote.counts(raw, authors)]
 
     async def _parents(self, raws: list[Raw]) -> list[Raw]:
         """A parent that cannot be had now is asked for again when its reply is next read."""
@@ -55,7 +69,7 @@ class Intake:
         named = {number for raw in raws if (number := parent_number(raw))} - at_hand - self._lost_parents
         wanted = {number for number in named if not self._store.has_message(self._id, number)}
         try:
-            found = await self._remote.whole_posts(wanted)
+            found = self._counted(await self._remote.whole_posts(wanted))
         except FeedError as error:
             log.warning("The parent of a reply in %s was not fetched: %s", self._remote.channel.label, error)
             return []

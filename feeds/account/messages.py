@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from telethon import types
 
 from feeds.photos import IMAGE_TYPES, MAX_PHOTO_BYTES, MIN_PHOTO_WIDTH
-from feeds.posts import Channel, Message, marked_id
+from feeds.posts import GENERAL_TOPIC, Author, Channel, Message, marked_id
 from feeds.struck import strike, strike_spans
 
 Raw: TypeAlias = Any  # a Telethon message, service messages included
@@ -25,9 +25,13 @@ class Picture:
 
 
 def to_channel(entity: Any) -> Channel:
+    flags = entity.noforwards, not entity.broadcast, entity.forum
+    return Channel(marked_id(entity.id), entity.title, username_of(entity), *map(bool, flags))
+
+
+def username_of(entity: Any) -> str | None:
     names = [entity.username, *(extra.username for extra in entity.usernames or () if extra.active)]
-    username = next(filter(None, names), None)
-    return Channel(marked_id(entity.id), entity.title, username, bool(entity.noforwards))
+    return next(filter(None, names), None)
 
 
 def to_message(raw: Raw, photo: bytes | None = None) -> Message:
@@ -42,6 +46,7 @@ def to_message(raw: Raw, photo: bytes | None = None) -> Message:
         reply_to=parent_number(raw),
         edited_at=raw.edit_date,
         edit_hidden=bool(raw.edit_hide),
+        author=Author(name=raw.post_author) if raw.post_author else None,
     )
 
 
@@ -56,10 +61,18 @@ def parent_number(raw: Raw) -> int | None:
     header = raw.reply_to
     if not isinstance(header, types.MessageReplyHeader) or header.reply_to_peer_id not in (None, raw.peer_id):
         return None
-    if header.forum_topic and header.reply_to_top_id is None:
+    if header.forum_topic and header.reply_to_top_id in (None, header.reply_to_msg_id):
         return None  # a plain post in a topic points at the topic
     number: int | None = header.reply_to_msg_id
     return number
+
+
+def topic_number(raw: Raw) -> int:
+    """Of a message in a forum."""
+    header = raw.reply_to
+    if not isinstance(header, types.MessageReplyHeader) or not header.forum_topic:
+        return GENERAL_TOPIC
+    return int(header.reply_to_top_id or header.reply_to_msg_id or GENERAL_TOPIC)
 
 
 def picture_of(raw: Raw) -> Picture | None:

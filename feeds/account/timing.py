@@ -12,6 +12,7 @@ class Timing:
         self.poll = poll_seconds
         self.photo_grace = photo_grace
         self.recheck = poll_seconds * 6
+        self.admins = poll_seconds * 12
         # Shared by all channels, so that more channels mean slower rounds and not more requests.
         self.budget = Budget(min(poll_seconds, 5) * 6)
         self.urgent = Share(self.budget, "urgent")

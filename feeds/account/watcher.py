@@ -8,7 +8,7 @@ from typing import Any
 from telethon import types
 
 from feeds.account.history import read_back
-from feeds.account.intake import Intake
+from feeds.account.intake import Authors, Intake
 from feeds.account.link import Unreadable
 from feeds.account.messages import Raw, as_posts
 from feeds.account.remote import RemoteChannel
@@ -30,6 +30,7 @@ class Watcher:
         timing: Timing,
         pinned: Pinned,
         report: Callable[[Exception | None], None],
+        authors: Authors = tuple,
     ) -> None:
         self._remote = remote
         self._store = store
@@ -38,7 +39,7 @@ class Watcher:
         self._report = report
         self._id = remote.channel.id
         self._tasks = asyncio.TaskGroup()
-        self._intake = Intake(remote, store, timing, self._tasks)
+        self._intake = Intake(remote, store, timing, self._tasks, authors)
         self._pushed: list[Raw] = []
         self._pushed_deletions: set[int] = set()
         self._has_pushes = asyncio.Event()
@@ -51,7 +52,10 @@ class Watcher:
         if isinstance(update, types.UpdateDeleteChannelMessages):
             self._pushed_deletions.update(update.messages)
         elif len(self._pushed) < _MAX_HELD_PUSHES:
-            self._pushed.append(update.message)
+            speakers = self._remote.speakers
+            speakers.learn(getattr(update, "_entities", {}).values())
+            if not self._remote.channel.group or speakers.knows(update.message):  # or else the poll brings it
+                self._pushed.append(update.message)
         self._has_pushes.set()
 
     async def run(self) -> None:

@@ -1,13 +1,13 @@
 """An export's messages, whichever format they came in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
 from feeds.errors import FeedError
 from feeds.photos import MAX_PHOTO_BYTES
-from feeds.posts import Channel, Message
+from feeds.posts import GENERAL_TOPIC, Channel, Message
 
 _LARGEST_ALBUM = 10
 _MESSAGE_IDS = range(-(2**31), 2**31)
@@ -42,7 +42,10 @@ class Export:
             raise FeedError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from error
 
 
-def assemble(source: Path, folder: Path, channel: Channel, entries: Sequence[Entry]) -> Export:
+def assemble(
+    source: Path, folder: Path, channel: Channel, entries: Sequence[Entry], topics: Collection[int] = ()
+) -> Export:
+    """`topics` are the numbers of the service messages that opened a topic."""
     by_number: dict[int, Entry] = {}
     for entry in entries:
         number = entry.message.number
@@ -61,12 +64,24 @@ def assemble(source: Path, folder: Path, channel: Channel, entries: Sequence[Ent
         for number, entry in by_number.items()
     ]
     messages.sort(key=lambda message: (message.posted_at, message.number))
+    if channel.group:
+        channel, messages = replace(channel, forum=bool(topics)), list(_in_topics(messages, topics))
     return Export(channel, list(_with_albums(messages)), folder.resolve(), pictures)
+
+
+def _in_topics(messages: Sequence[Message], topics: Collection[int]) -> Iterator[Message]:
+    """An export writes a message in a topic as a reply to its opening, which may predate the export."""
+    found: dict[int, int] = {}
+    for message in messages:
+        parent = message.reply_to
+        topic = found[message.number] = found.get(parent, parent) if parent else GENERAL_TOPIC
+        yield replace(message, topic=topic, reply_to=None if parent in topics else parent)
 
 
 def _with_albums(messages: Sequence[Message]) -> Iterator[Message]:
     """Exports have no album ids. Two captions mean two posts, and joining those would lose a call."""
-    for (_, pictured), group in groupby(messages, lambda each: (each.posted_at, bool(each.photo_key))):
+    runs = groupby(messages, lambda each: (bool(each.photo_key), each.posted_at, each.author, each.topic))
+    for (pictured, *_), group in runs:
         run = list(group)
         if pictured and 1 < len(run) <= _LARGEST_ALBUM and sum(bool(each.text) for each in run) <= 1:
             yield from (replace(each, album=f"export-{run[0].number}") for each in run)

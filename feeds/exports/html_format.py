@@ -10,7 +10,7 @@ from pathlib import Path
 from feeds.errors import FeedError
 from feeds.exports.export import Entry, Export, assemble
 from feeds.exports.times import LocalTimes, parse_offset
-from feeds.posts import Channel, Message, marked_id
+from feeds.posts import Author, Channel, Message, marked_id
 from feeds.struck import STRIKE_TAGS, strike
 
 _MESSAGE_ID = re.compile(r"message(-?\d{1,18})")
@@ -30,12 +30,16 @@ class _Block:
     text: list[str] = field(default_factory=list)
     reply_to: int | None = None
     picture: str | None = None
+    sender: list[str] = field(default_factory=list)  # empty when it is that of the message before
 
 
 class Page(HTMLParser):
     def __init__(self, text: str) -> None:
         super().__init__()
         self.blocks: list[_Block] = []
+        self.notes: dict[int, list[str]] = {}  # the words of each service message
+        self._note: list[str] | None = None
+        self._sender: list[str] | None = None
         self.is_chat = False
         self.is_whole = False
         self._title: list[str] = []
@@ -53,6 +57,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: value or "" for name, value in attrs}
         classes = values.get("class", "").split()
+        self._sender = None  # what follows the name is "via @bot" and the like
         if tag == "div":
             self._divs.append(classes)
         if self._text is not None:
@@ -66,6 +71,7 @@ class Page(HTMLParser):
             self._link(self._block, classes, values.get("href", ""))
 
     def handle_endtag(self, tag: str) -> None:
+        self._sender = None
         if tag in STRIKE_TAGS and self._strikes:
             self._strikes -= 1
         elif tag == "div" and self._divs:
@@ -73,7 +79,7 @@ class Page(HTMLParser):
                 self._text, self._strikes = None, 0
             classes = self._divs.pop()
             if "message" in classes:
-                self._block = None
+                self._block = self._note = None
             self.is_whole |= "history" in classes
 
     def parse_marked_section(self, i: int, report: bool | int = 1) -> int:
@@ -82,6 +88,9 @@ class Page(HTMLParser):
         return end + 1 if end >= 0 else -1
 
     def handle_data(self, data: str) -> None:
+        for words in (self._sender, self._note):
+            if words is not None:
+                words.append(data)
         if self._text is not None and (written := _LAYOUT.sub(" ", data)):
             self._text.append(strike(written) if self._strikes else written)
 
@@ -93,11 +102,15 @@ class Page(HTMLParser):
             if match and "service" not in classes:
                 self._block = _Block(int(match[1]), self.getpos()[0])
                 self.blocks.append(self._block)
+            elif match:
+                self._note = self.notes[int(match[1])] = []
         elif block is None:
             if "text" in classes and any("page_header" in outer for outer in self._divs[:4]):
                 self._text, self._text_depth = self._title, len(self._divs)
         elif "text" in classes:
             self._text, self._text_depth = block.text, len(self._divs)
+        elif "from_name" in classes and not any("forwarded" in outer for outer in self._divs):
+            self._sender = None if block.sender else block.sender
         elif "date" in classes and block.date is None:
             block.date = values.get("title")
         elif "media_photo" in classes:
@@ -113,7 +126,8 @@ class Page(HTMLParser):
 def read_html(folder: Path, pages: Iterable[tuple[Path, str]], times: LocalTimes) -> Export:
     """`folder` is the export's own. In a whole account's export, the pages lie further down."""
     entries: list[Entry] = []
-    title = ""
+    title, sender = "", ""
+    topics: set[int] = set()
     for path, text in pages:
         page = Page(text)
         if not page.is_chat:
@@ -121,14 +135,24 @@ def read_html(folder: Path, pages: Iterable[tuple[Path, str]], times: LocalTimes
         if not page.is_whole:
             raise FeedError(f"{path} is cut short. Export the chat again, and wait until it has finished.")
         title = title or page.title
+        topics |= {number for number, words in page.notes.items() if " created topic " in "".join(words)}
         for block in page.blocks:
+            sender = " ".join("".join(block.sender).split()) if block.sender else sender
             previous = entries[-1].message.posted_at if entries else None
             posted_at = times.to_utc(_written_time(path, block), previous)
-            message = Message(block.number, posted_at, "".join(block.text).strip(), reply_to=block.reply_to)
+            message = Message(
+                block.number,
+                posted_at,
+                "".join(block.text).strip(),
+                reply_to=block.reply_to,
+                author=Author(name=sender),
+            )
             picture = block.picture and str(path.parent.relative_to(folder) / block.picture)
             entries.append(Entry(message, picture))
-    # The pages do not give the channel's id.
-    return assemble(folder, folder, Channel(marked_id(0), title), entries)
+    # The pages give neither the chat's id nor its kind. In a channel, every post has the one sender.
+    senders = {entry.message.author for entry in entries} - {Author()}
+    channel = Channel(marked_id(0), title, group=len(senders) > 1 or bool(topics))
+    return assemble(folder, folder, channel, entries, topics)
 
 
 def _written_time(path: Path, block: _Block) -> datetime:

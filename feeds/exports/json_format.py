@@ -12,7 +12,7 @@ from feeds.exports.export import Entry, Export, assemble
 from feeds.exports.rich import inline_text, rich_photo, rich_text
 from feeds.exports.times import LocalTimes
 from feeds.photos import IMAGE_TYPES
-from feeds.posts import CHANNEL_ID_OFFSET, Channel, Message, marked_id
+from feeds.posts import CHANNEL_ID_OFFSET, Author, Channel, Message, marked_id
 
 Record = dict[str, Any]
 
@@ -22,6 +22,7 @@ _OLD_CHANNEL_SHIFT = 2**33
 _TELEGRAM_LAUNCH = datetime(2013, 1, 1, tzinfo=UTC)
 # Telegram writes a control character as \x0C, which is not JSON. An escaped backslash starts no escape.
 _ESCAPE = re.compile(r"\\(?:\\|x([0-9A-Fa-f]{2}))")
+_SENDER = re.compile(r"(user|channel)?([0-9]{1,16})")
 
 
 def read_json(path: Path, text: str, times: LocalTimes, wanted: str | None) -> Export:
@@ -35,19 +36,22 @@ def read_json(path: Path, text: str, times: LocalTimes, wanted: str | None) -> E
     except (RecursionError, ValueError) as error:
         raise _not_an_export(path) from error
     chat = choose(path, [_chat(record) for record in _chat_records(path, root)], wanted)
-    channel = Channel(marked_id(_bare_id(chat.content)), chat.title)
+    channel = Channel(marked_id(_bare_id(chat.content)), chat.title, group="group" in chat.kind)
     entries: list[Entry] = []
+    topics: set[int] = set()
     for place, record in enumerate(chat.content["messages"], 1):
         try:
             if _is_post(record):
                 previous = entries[-1].message.posted_at if entries else None
                 entries.append(_entry(record, chat.content, times, previous))
+            elif record.get("action") == "topic_created":
+                topics.add(_whole_number(record, "id"))
         except (AttributeError, ValueError, RecursionError) as error:
             cause = str(error) if isinstance(error, ValueError) else "it is not laid out as a message"
             raise FeedError(
                 f"{path}, entry {place} of `messages`: {cause}. Export the chat again."
             ) from error
-    return assemble(path, path.parent, channel, entries)
+    return assemble(path, path.parent, channel, entries, topics)
 
 
 def _as_json(escape: re.Match[str]) -> str:
@@ -111,8 +115,23 @@ def _entry(record: Record, chat: Record, times: LocalTimes, previous: datetime |
         text=inline_text(text) or rich_text(record.get("rich_message")),
         reply_to=_reply(record, chat),
         edited_at=_moment(record, "edited", times, posted_at),
+        author=_author(record, chat),
     )
     return Entry(message, _picture(record))
+
+
+def _author(record: Record, chat: Record) -> Author | None:
+    if "group" not in str(chat.get("type")):
+        return Author(name=str(record["author"])) if record.get("author") else None
+    name = " ".join(str(record.get("from") or "").split())
+    sender = _SENDER.fullmatch(str(record.get("from_id")))
+    if sender is None:
+        return Author(name=name)
+    if sender[1] != "channel":
+        return Author(int(sender[2]), name=name)
+    # Only Telegram's own copy of a post from the group's channel says where it was saved from.
+    is_own = sender[2] == str(chat.get("id")) or "saved_from" in record
+    return Author(marked_id(int(sender[2])), name=name, admin=is_own)
 
 
 def _whole_number(record: Record, key: str) -> int:

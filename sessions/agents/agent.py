@@ -31,7 +31,7 @@ class Agent:
         self.decider = decider
         self.name = definition.name
         self.definition = definition
-        self.inbox = Inbox(workspace.db, workspace.posts, self.name)
+        self.inbox = Inbox(workspace.db, workspace.posts, self.name, definition.voices)
         self._db = workspace.db
         self._engine = workspace.engine
         self._journal_entries: dict[int, tuple[str, str]] = {}
@@ -58,6 +58,7 @@ class Agent:
                 "ON CONFLICT (id) DO UPDATE SET config = ?2, strategy = ?3",
                 *(self.name, definition.config.model_dump_json(), definition.strategy),
             )
+            self.inbox.listen_to(definition.voices)
             if self.session:
                 self.inbox.follow(definition.channels)
         self.definition = definition

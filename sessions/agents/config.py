@@ -14,7 +14,8 @@ from engine.prices import Market
 from engine.symbols import normalise, plain_symbol
 from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, lower_case, typed_number
 from feeds.errors import FeedError
-from feeds.references import channel_reference
+from feeds.references import channel_reference, followed_reference, topic_in
+from feeds.voices import ADMINS, Voices, author_reference
 
 _DEFAULT_COINS = "BTC POL ZEC HYPE DOGE SOL PENGU TRX HBAR NEAR FARTCOIN ETH PUMP"
 DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
@@ -50,7 +51,7 @@ def typed_channels(value: object) -> list[str]:
                     f"{phrase.strip()[:80]!r} is not a channel's @name. "
                     "Give its @name or t.me link, not its title, with commas between several."
                 )
-    return list(dict.fromkeys(channel_reference(name.removeprefix("@")) for name in names))
+    return list(dict.fromkeys(followed_reference(name.removeprefix("@")) for name in names))
 
 
 def _channels(value: object) -> object:
@@ -58,6 +59,15 @@ def _channels(value: object) -> object:
         return None if value is None else typed_channels(value)
     except FeedError as error:
         raise ValueError(str(error)) from error
+
+
+def _authors(value: object) -> object:
+    """A name in an export can hold spaces, so only @names and ids are split at them."""
+    items = value if isinstance(value, list | tuple) else re.split(r"[,;\n]", str(value or "").strip("[] "))
+    if not all(isinstance(item, str | int) for item in items):
+        raise ValueError("write a list such as [@name, 123456789]")
+    names = [name for item in items for name in re.split(r"\s+(?=@|-?\d{5})", str(item).strip("\"' "))]
+    return list(dict.fromkeys(map(author_reference, filter(None, names)))) or None
 
 
 def _symbols(value: object) -> object:
@@ -120,6 +130,7 @@ class AgentConfig(Terms):
     market: Annotated[Market, BeforeValidator(lower_case)] = "spot"
     levels: Annotated[Literal["fixed", "posted"], BeforeValidator(lower_case)] = "fixed"
     channels: Channels = None
+    authors: Annotated[tuple[str, ...] | None, BeforeValidator(_authors)] = None
     symbols: Annotated[tuple[str, ...] | Literal["all"] | None, BeforeValidator(_symbols_or_all)] = None
     exclude_symbols: Annotated[tuple[str, ...], BeforeValidator(_excluded)] = ()
     min_daily_volume: Annotated[
@@ -174,8 +185,22 @@ class Definition:
     folder: Path | None = field(default=None, compare=False)  # where its agent.md lies
 
     @property
-    def channels(self) -> tuple[str, ...]:
+    def chosen(self) -> tuple[str, ...]:
+        """Its channels as the owner chose them, with a link for each topic."""
         return self.defaults.channels if self.config.channels is None else self.config.channels
+
+    @cached_property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(channel_reference(one) if topic_in(one) else one for one in self.chosen))
+
+    @cached_property
+    def voices(self) -> Voices:
+        links = [(channel_reference(one), topic) for one in self.chosen if (topic := topic_in(one))]
+        topics = {
+            one: None if one in self.chosen else tuple(topic for chat, topic in links if chat == one)
+            for one in self.channels
+        }
+        return Voices(self.config.authors or (ADMINS,), topics)
 
     @property
     def symbols(self) -> tuple[str, ...]:

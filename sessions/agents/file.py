@@ -29,7 +29,7 @@ _WIDE_AT = "\uff20"
 _POSTS_WORDS = ("entries", "leverage", "costs")
 _OWN_WORDS = "|".join(key for key in AgentConfig.model_fields if key not in _POSTS_WORDS)
 _SETTING_LINE = re.compile(rf"^[ \t]*({_OWN_WORDS})[ \t]*[:=]", re.MULTILINE)
-_LISTS = ("channels", "symbols", "exclude_symbols")
+_LISTS = ("channels", "authors", "symbols", "exclude_symbols")
 # `key: value`, `key = value` or `a_key 5`, also as a heading, a list item or a table row, and in bold.
 _LIKE_A_SETTING = re.compile(
     r"(?:[-*+•>|{#`\"'\s]|\d{1,2}[.)]\s)*+"
@@ -37,7 +37,11 @@ _LIKE_A_SETTING = re.compile(
     r"[*`\"'\s]*+[:=|]?(?P<value>.*)",
     re.IGNORECASE,
 )
-_UNLIKE_PROSE = {"channels": r"\S*[@/\d].*", "model": r"[\w./]+-\S*\d\S*"}  # any word is valid for these
+_UNLIKE_PROSE = {  # any word is valid for these
+    "channels": r"\S*[@/\d].*",
+    "authors": r"\S*[@\d].*",
+    "model": r"[\w./]+-\S*\d\S*",
+}
 _ALSO_IN_POSTS = ("Market", "MARKET")  # as in a sample of the channel's posts
 _CURLY_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _OFF = ("null", "none", "off", "~")
@@ -47,7 +51,9 @@ class _PlainLoader(yaml.BaseLoader):
     key = ""  # of the setting being read
 
     def construct_scalar(self, node: yaml.ScalarNode) -> str:
-        return str(super().construct_scalar(node)).replace(_WIDE_AT, "@" if self.key == "channels" else "")
+        return str(super().construct_scalar(node)).replace(
+            _WIDE_AT, "@" if self.key in ("channels", "authors") else ""
+        )
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)

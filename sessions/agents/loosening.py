@@ -34,6 +34,10 @@ def _later_breakeven(before: Definition, after: Definition, key: str) -> bool:
 
 
 def _more_channels(before: Definition, after: Definition, _: str) -> bool:
+    for reference, topics in after.voices.topics.items():
+        had = before.voices.topics.get(reference)
+        if had is not None and (topics is None or not set(topics) <= set(had)):
+            return True
     # With no channels left, it would trade on its own judgement.
     return not set(after.channels) <= set(before.channels) or bool(before.channels and not after.channels)
 
@@ -76,6 +80,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("model_input_price", "model_output_price"), _cheaper),
     "breakeven_after_pct": _later_breakeven,
     "channels": _more_channels,
+    "authors": lambda before, after, _: not set(after.voices.authors) <= set(before.voices.authors),
     "model": _other_model_at_own_prices,
     "decider": _changed,
     "levels": lambda before, after, _: (before.config.levels, after.config.levels) == ("fixed", "posted"),

@@ -166,4 +166,6 @@ class Roster:
 def _shown(definition: Definition, key: str) -> object:
     if key == "symbols" and definition.config.symbols == "all":
         return "all"
-    return getattr(definition if key in ("channels", "symbols", "require_source") else definition.config, key)
+    if key == "channels":
+        return definition.chosen
+    return getattr(definition if key in ("symbols", "require_source") else definition.config, key)

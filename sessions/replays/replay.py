@@ -24,6 +24,7 @@ from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
 from engine.views.reports import Reports
 from feeds.posts import Channel, Message
+from feeds.voices import narrowed
 from sessions.agents.agent import Agent
 from sessions.agents.config import Defaults, Definition
 from sessions.deciders import Decider, DeciderError
@@ -42,6 +43,11 @@ class History:
     channel: Channel
     messages: Sequence[Message]  # oldest first
     photo: Callable[[Message], bytes | None] = lambda message: message.photo
+
+    def heard_by(self, definition: Definition) -> "History":
+        """Of a group, only the messages that count for this agent."""
+        channel, messages = narrowed(self.channel, self.messages, definition.voices)
+        return replace(self, channel=channel, messages=messages)
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +130,7 @@ class Replay:
                 "With no channel, nothing would wake this agent. Give an export or a channel, or an --agent "
                 "with `decider: claude` and `heartbeat_minutes` above 0."
             )
-        self._history = history
+        self._history = history = history and history.heard_by(definition)
         self._home = home
         self._delay = delay
         self._start, self._end = _span(series, history, delay)

@@ -12,6 +12,7 @@ from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from feeds.channels import FeedHealth
 from feeds.posts import Post
+from feeds.store import PostStore
 from sessions.agents.config import Definition
 from sessions.ticks.inbox import Batch, ChannelView, Inbox
 from sessions.ticks.log import Tick
@@ -81,7 +82,7 @@ class PastLedger(Ledger):
 
 class _PastInbox(Inbox):
     def __init__(self, workspace: Workspace, definition: Definition, tick: Tick) -> None:
-        super().__init__(workspace.db, workspace.posts, definition.name)
+        super().__init__(workspace.db, workspace.posts, definition.name, definition.voices)
         self._oldest = tick.started_at - definition.config.max_signal_age
 
     def fresh(self, batch: Batch, since: datetime) -> list[Post]:
@@ -107,7 +108,7 @@ class PastSources(Sources):
             workspace,
             lambda: definition,
             _PastInbox(workspace, definition, tick),
-            _batch(workspace, tick),
+            _batch(workspace.posts.heard_by(definition.voices), workspace, tick),
             [workspace.directives.get(number) for number in tick.facts["directives"]],
             ledger=PastLedger(workspace, tick),
         )
@@ -119,28 +120,34 @@ class PastSources(Sources):
         return [one for one in self.ledger.backed_by(self.definition.name, key) if one.status != "failed"]
 
 
-def _batch(workspace: Workspace, tick: Tick) -> Batch:
+def _batch(heard: PostStore, workspace: Workspace, tick: Tick) -> Batch:
     shown = [workspace.posts.version(version_id) for version_id in tick.facts["posts"]]
     views = []
     for channel in dict.fromkeys(post.channel for post in shown):
         window = [post for post in shown if post.channel == channel]
         new = [post for post in reversed(window) if post.version_id in tick.facts["new_posts"]]
         parents = {
-            post.number: parent for post in window if (parent := _parent(workspace, post, tick, window))
+            post.number: parent
+            for post in window
+            if (parent := _parent(heard, workspace, post, tick, window))
         }
-        above = {post.number: _above(workspace, post, tick, window) for post in new}
+        above = {post.number: _above(heard, workspace, post, tick, window) for post in new}
         health = FeedHealth(tick.started_at, None)
         views.append(ChannelView(channel.label, channel, health, window, new, parents, above=above))
     return Batch(views)
 
 
-def _above(workspace: Workspace, post: Post, tick: Tick, window: Sequence[Post]) -> list[Post]:
-    then = (_as_it_was(workspace, today, tick, window) for today in workspace.posts.above(post))
+def _above(
+    heard: PostStore, workspace: Workspace, post: Post, tick: Tick, window: Sequence[Post]
+) -> list[Post]:
+    then = (_as_it_was(workspace, today, tick, window) for today in heard.above(post))
     return [earlier for earlier in takewhile(bool, then) if earlier]
 
 
-def _parent(workspace: Workspace, post: Post, tick: Tick, window: Sequence[Post]) -> Post | None:
-    today = workspace.posts.parent(post)
+def _parent(
+    heard: PostStore, workspace: Workspace, post: Post, tick: Tick, window: Sequence[Post]
+) -> Post | None:
+    today = heard.parent(post)
     return today and _as_it_was(workspace, today, tick, window)
 
 

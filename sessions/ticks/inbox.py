@@ -8,6 +8,7 @@ from engine.storage import Database
 from feeds.channels import FeedHealth
 from feeds.posts import WINDOW, Channel, Post
 from feeds.store import PostStore
+from feeds.voices import Voices
 
 # Enough versions to fill a window with albums and edits.
 _VERSIONS_PER_BATCH = 300
@@ -55,15 +56,28 @@ class Batch:
 
 
 class Inbox:
-    def __init__(self, db: Database, posts: PostStore, agent: str) -> None:
+    def __init__(self, db: Database, posts: PostStore, agent: str, voices: Voices | None = None) -> None:
         self._db = db
-        self._posts = posts
+        self.posts = posts.heard_by(voices or Voices())
         self._agent = agent
         self.one_at_a_time = False  # until nothing is unread
 
+    def listen_to(self, voices: Voices) -> None:
+        """What a newly chosen author or topic has said so far is no news, also across a restart."""
+        key = f"voices:{self._agent}"
+        authors, topics = self._db.recall(key, [Voices().authors, {}])
+        before = self.posts.heard_by(Voices(tuple(authors), topics))
+        self.posts = self.posts.heard_by(voices)
+        for reference, channel, _, read in self._follows():
+            if channel and channel.group:
+                unread = before.arrived_after(channel.id, read, 1)
+                up_to = unread[0].version_id - 1 if unread else self.posts.newest_version_id()
+                self._db.execute(_MARK_READ, up_to, self._agent, reference)
+        self._db.remember(key, [voices.authors, voices.topics])
+
     def follow(self, references: Collection[str]) -> None:
         """What a newly followed channel has posted so far is history."""
-        newest = self._posts.newest_version_id()
+        newest = self.posts.newest_version_id()
         with self._db.transaction():
             sql = "DELETE FROM follows WHERE agent = ? AND reference NOT IN (SELECT value FROM json_each(?))"
             self._db.execute(sql, self._agent, list(references))
@@ -76,7 +90,7 @@ class Inbox:
             post
             for _, channel, _, read in self._follows()
             if channel
-            for post in self._posts.arrived_after(channel.id, read, _VERSIONS_PER_BATCH)
+            for post in self.posts.arrived_after(channel.id, read, _VERSIONS_PER_BATCH)
         ]
 
     def batch(self, *, max_chars: int, up_to: int | None = None) -> Batch:
@@ -98,7 +112,7 @@ class Inbox:
         """Marks the oldest unread posts as read, up to the first that is not this old. Returns how many."""
         passed = 0
         for reference, channel, _, read in self._follows():
-            for post in self._posts.arrived_after(channel.id, read, -1) if channel else ():
+            for post in self.posts.arrived_after(channel.id, read, -1) if channel else ():
                 if post.posted_at >= moment:
                     break
                 self._db.execute(_MARK_READ, post.version_id, self._agent, reference)
@@ -120,7 +134,7 @@ class Inbox:
         """The posts that can back an entry, newest first."""
         found: list[Post] = []
         for view in batch.views:
-            stored = self._posts.posted_since(view.channel.id, since) if view.channel else []
+            stored = self.posts.posted_since(view.channel.id, since) if view.channel else []
             last = view.window[0].number if view.backlog and view.window else None
             found += [
                 post
@@ -141,7 +155,7 @@ class Inbox:
         for row in self._db.rows(
             "SELECT * FROM follows WHERE agent = ? ORDER BY read DESC, reference", self._agent
         ):
-            channel = self._posts.channels.find(row["reference"])
+            channel = self.posts.channels.find(row["reference"])
             follow = (row["reference"], channel, row["history"], row["read"])
             follows.setdefault(channel.id if channel else row["reference"], follow)
         return sorted(follows.values(), key=lambda follow: follow[0])
@@ -155,21 +169,21 @@ class Inbox:
         max_chars: int,
         up_to: int | None,
     ) -> ChannelView:
-        health = self._posts.channels.health(reference)
+        health = self.posts.channels.health(reference)
         if channel is None:
             return ChannelView(reference, None, health)
         worked: dict[int, Post] = {}
         read_up_to, chars = None, 0
-        for version in self._posts.arrived_after(channel.id, read, _VERSIONS_PER_BATCH):
+        for version in self.posts.arrived_after(channel.id, read, _VERSIONS_PER_BATCH):
             if up_to is not None and version.version_id > up_to:
                 break
             if version.number not in worked:
                 chars += len(version.text) + 1
                 if len(worked) == WINDOW or (worked and chars > max_chars):
                     break
-                worked[version.number] = self._posts.get(channel.id, version.number) or version
+                worked[version.number] = self.posts.get(channel.id, version.number) or version
             read_up_to = version.version_id
-        backlog = read_up_to is not None and bool(self._posts.arrived_after(channel.id, read_up_to, 1))
+        backlog = read_up_to is not None and bool(self.posts.arrived_after(channel.id, read_up_to, 1))
         withheld = set(self._withheld())
 
         def shown(post: Post) -> Post:
@@ -177,14 +191,14 @@ class Inbox:
                 return post
             return replace(post, text="[Withheld: the model would not read this post.]", images=())
 
-        window = [shown(post) for post in self._posts.window(channel.id, max(worked) if backlog else None)]
+        window = [shown(post) for post in self.posts.window(channel.id, max(worked) if backlog else None)]
         new = [shown(post) for post in sorted(worked.values(), key=lambda post: post.number)]
         if self.one_at_a_time:
             window = [post for post in window if post in new]
         parents = {
-            post.number: shown(parent) for post in (*window, *new) if (parent := self._posts.parent(post))
+            post.number: shown(parent) for post in (*window, *new) if (parent := self.posts.parent(post))
         }
-        above = {post.number: [shown(one) for one in self._posts.above(post)] for post in new}
+        above = {post.number: [shown(one) for one in self.posts.above(post)] for post in new}
         return ChannelView(
             reference, channel, health, window, new, parents, history, read_up_to, backlog, above
         )

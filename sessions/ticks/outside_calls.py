@@ -108,7 +108,7 @@ def _latest(agent: Agent) -> Batch:
 
 
 def _at_newest(agent: Agent, view: ChannelView) -> ChannelView:
-    posts = agent.workspace.posts
+    posts = agent.inbox.posts
     window = posts.window(view.channel.id) if view.channel else []
     parents = {post.number: parent for post in window if (parent := posts.parent(post))}
     return replace(view, window=window, new=(), parents=parents, read_up_to=None, backlog=False)

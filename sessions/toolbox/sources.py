@@ -72,7 +72,7 @@ class Sources:
     def thread(self, post: Post) -> list[Post]:
         """The post, and then those that it replies to."""
         is_new = post in self.batch.new_posts
-        return self.batch.thread(post) if is_new else [post, *self.workspace.posts.above(post)]
+        return self.batch.thread(post) if is_new else [post, *self.inbox.posts.above(post)]
 
     def numbered(self, post_id: int | str) -> list[Post]:
         """Each channel's post of this number, however old."""
@@ -80,7 +80,7 @@ class Sources:
         number, found = int(digits[0]) if digits else 0, []
         for view in self.batch.views:
             shown = next((post for post in (*view.new, *view.window) if post.number == number), None)
-            found.append(shown or (view.channel and self.workspace.posts.get(view.channel.id, number)))
+            found.append(shown or (view.channel and self.inbox.posts.get(view.channel.id, number)))
         return [post for post in found if post]
 
     def tried(self, post: Post, since: Executor) -> list[str]:

@@ -30,7 +30,7 @@ _NO_LIMIT = Decimal(10**9)
 
 def history_case(definition: Definition, history: History, now: datetime) -> Case:
     """It has no trades until it is `replayed`."""
-    posts, config = posts_of(history), definition.config
+    posts, config = posts_of(history.heard_by(definition)), definition.config
     signals = find_signals(posts, config.aliases)
     return Case(history.channel.title, "history", config, posts, signals, (), (), now)
 
@@ -71,7 +71,9 @@ def record_case(db: Database, name: str) -> Case:
     stored = db.value("SELECT config FROM agents WHERE id = ? AND session NOT NULL", name)
     if stored is None:
         raise UserError(f"No agent named {name[:60]!r} has run. `signaldesk agent list` shows the agents.")
-    config, posts = AgentConfig.model_validate_json(stored), _versions(db, name)
+    config = AgentConfig.model_validate_json(stored)
+    heard = PostStore(db).heard_by(Definition(name, config, "").voices)
+    posts = [post for post in _versions(db, name) if not post.channel.group or heard.get(*post.key)]
     trades = [one for one in Ledger(db).everything(name) if one.mode == config.mode and one.quantity]
     signals, bill = find_signals(posts, config.aliases), _bill(db, name, config.mode)
     news = [post for post in posts if not post.context]

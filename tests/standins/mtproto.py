@@ -19,6 +19,7 @@ from telethon import types
 
 from tests.standins.mtproto_account import FakeAccount, Refusal
 from tests.standins.mtproto_channel import FakeChannel, picture
+from tests.standins.mtproto_group import FakeGroup
 from tests.standins.mtproto_wire import PORT_VARIABLE, PUSH, read_frames, replace_sender, write_frame
 
 __all__ = ["FakeChannel", "FakeTelegram", "picture"]
@@ -58,6 +59,11 @@ class FakeTelegram:
     ):
         bare_id = bare_id or 1_500_000_001 + len(self.channels)
         self.channels[bare_id] = FakeChannel(self, bare_id, title, username, invite, joined, protected)
+        return self.channels[bare_id]
+
+    def add_group(self, username=None, *, title="Club", forum=False):
+        bare_id = 1_500_000_001 + len(self.channels)
+        self.channels[bare_id] = FakeGroup(self, bare_id, title, username, None, True, False, forum=forum)
         return self.channels[bare_id]
 
     def attach(self, client):
@@ -222,7 +228,28 @@ class FakeTelegram:
             raise Refusal(420, f"FLOOD_WAIT_{math.ceil(wait)}")
         times.append(now)
         channel = self._readable(request.peer)
-        newest_first = sorted(channel.messages, reverse=True)
+        return self._page(channel, channel.messages, request)
+
+    def _on_GetReplies(self, request):
+        group = self._readable(request.peer)
+        return self._page(group, group.in_topic(request.msg_id), request)
+
+    def _on_GetParticipants(self, request):
+        return self._group(request.channel).participants(request)
+
+    def _on_GetFullChannel(self, request):
+        return self._group(request.channel).full()
+
+    def _on_GetForumTopics(self, request):
+        return self._group(request.peer).forum_topics(request)
+
+    def _group(self, peer):
+        if not isinstance(group := self._readable(peer), FakeGroup):
+            raise Refusal(400, "CHAT_ADMIN_REQUIRED")
+        return group
+
+    def _page(self, channel, among, request):
+        newest_first = sorted(among, reverse=True)
         newer = sum(number >= request.offset_id for number in newest_first) if request.offset_id else 0
         start = newer + request.add_offset
         numbers = newest_first[max(0, start) : max(0, start + min(request.limit, 100))]
@@ -259,5 +286,5 @@ def _matches(request, name, channel):
 
 def _messages(channel, messages):
     return types.messages.ChannelMessages(
-        channel.pts, len(channel.messages), messages, [], [channel.entity], []
+        channel.pts, len(channel.messages), messages, [], *channel.entities(messages)
     )

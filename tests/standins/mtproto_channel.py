@@ -60,6 +60,10 @@ class FakeChannel:
             username=self.username,
         )
 
+    def entities(self, messages):
+        """The chats and the users that come with these messages."""
+        return [self.entity], []
+
     def post(
         self, text="", *, photo=None, file=None, reply_to=None, album=None, at=None, push=True, **fields
     ):
@@ -76,10 +80,9 @@ class FakeChannel:
             self.peer,
             date,
             text,
-            post=True,
             reply_to=reply_to,
             grouped_id=album,
-            **fields,
+            **{"post": True, **fields},
         )
         return self._publish(message, push)
 
@@ -152,4 +155,5 @@ class FakeChannel:
         if self.joined:
             self.pts += 1
             update = kind(*content, self.pts, 1)
-            self._telegram.push(types.Updates([update], [], [self.entity], self._telegram.now(), 0))
+            chats, users = self.entities(content)
+            self._telegram.push(types.Updates([update], users, chats, self._telegram.now(), 0))

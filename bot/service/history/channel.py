@@ -22,8 +22,9 @@ from engine.storage import Database
 from feeds.errors import LOGGED_OUT, FeedError
 from feeds.exports import read_export
 from feeds.posts import Channel, Message
-from feeds.references import channel_reference
+from feeds.references import channel_reference, topic_in
 from feeds.store import PostStore
+from feeds.voices import ADMINS
 from sessions.replays.replay import History
 
 if TYPE_CHECKING:
@@ -44,15 +45,16 @@ async def load_history(
     photos: bool,
     chat: str | None = None,
     timezone: str | None = None,
+    authors: tuple[str, ...] = (ADMINS,),
 ) -> History:
     """`source` is an export if such a file or folder exists, and otherwise a channel."""
     if os.path.exists(source):
         export = read_export(Path(source), timezone=timezone, chat=chat)
         return History(export.channel, export.messages, export.photo)
-    reference, refusal = _reference(source), None
+    reference, topic, refusal = _reference(source), topic_in(source), None
     try:
         with suppress(DeskDown):
-            return await _through_desk(settings, reference, days, photos, progress)
+            return await _through_desk(settings, reference, days, photos, progress, authors, topic)
     except UserError as error:
         refusal = error  # a desk that started before the login was made leaves it free for us
     if settings.cc_telegram_api_id is None or not settings.home.telegram_session.exists():
@@ -75,7 +77,9 @@ async def load_history(
     try:
         with closing(Database(None, SystemClock())) as db:
             async with AccountFeed(client, PostStore(db), db).connected() as feed:
-                return await read_channel(feed, reference, db.clock.now(), days, photos, progress)
+                return await read_channel(
+                    feed, reference, db.clock.now(), days, photos, progress, authors, topic
+                )
     except LoggedOut:
         if not has_preview(settings, source):
             raise
@@ -117,7 +121,14 @@ async def _desk_is_logged_out(settings: Settings) -> bool:
 
 
 async def read_channel(
-    feed: "AccountFeed", reference: str, now: datetime, days: int, photos: bool, progress: Progress
+    feed: "AccountFeed",
+    reference: str,
+    now: datetime,
+    days: int,
+    photos: bool,
+    progress: Progress,
+    authors: tuple[str, ...] = (ADMINS,),
+    topic: int | None = None,
 ) -> History:
     progress(_STAGE, 0)
     found = await feed.history(
@@ -126,16 +137,31 @@ async def read_channel(
         limit=MOST_POSTS,
         photos=photos,
         progress=lambda posts: progress(_STAGE, posts / (posts + 500)),  # how many there are is not known
+        authors=authors,
+        topic=topic,
     )
     progress(_STAGE, 1)
     return _history(*found, days)
 
 
 async def _through_desk(
-    settings: Settings, reference: str, days: int, photos: bool, progress: Progress
+    settings: Settings,
+    reference: str,
+    days: int,
+    photos: bool,
+    progress: Progress,
+    authors: tuple[str, ...],
+    topic: int | None,
 ) -> History:
     since = _since(SystemClock().now(), days).isoformat()
-    params = {"reference": reference, "since": since, "limit": MOST_POSTS, "photos": photos}
+    params = {
+        "reference": reference,
+        "since": since,
+        "limit": MOST_POSTS,
+        "photos": photos,
+        "authors": authors,
+        "topic": topic,
+    }
     answer = await asyncio.to_thread(call, settings.home, "history", wait_seconds=_BRIDGE_SECONDS, **params)
     pictures = {int(number): base64.b64decode(content) for number, content in answer["photos"].items()}
     messages = [
@@ -165,8 +191,12 @@ def _since(now: datetime, days: int) -> datetime:
 
 
 def _history(channel: Channel, messages: list[Message], days: int) -> History:
+    """The account has left out the messages of a group that do not count, so the rest reads as a channel."""
     if not messages:
+        whose = " by its admins, or by the `authors` of --agent," if channel.group else ""
         raise UserError(
-            f"{channel.label} has no posts in the last {days} days. In a terminal, --days looks further back."
+            f"{channel.label} has no posts{whose} in the last {days} days. "
+            "In a terminal, --days looks further back."
         )
+    channel = replace(channel, group=False, forum=False)
     return History(channel, sorted(messages, key=lambda message: (message.posted_at, message.number)))

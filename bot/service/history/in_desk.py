@@ -11,7 +11,7 @@ from bot.service.history.channel import has_preview, read_channel, read_preview
 from bot.service.history.study import Study, agent_to_replay
 from engine.errors import UserError
 from feeds.errors import LOGGED_OUT
-from feeds.references import channel_reference
+from feeds.references import channel_reference, topic_in
 from sessions.replays.replay import History
 from sessions.verdict.results import Verdict
 
@@ -67,4 +67,6 @@ async def _history(desk: Desk, subject: str, days: int, progress: Progress) -> H
             f"There is no agent {subject[:60]!r}, and reading a channel's history needs your Telegram login. "
             "Run `signaldesk login` on the desk's computer."
         )
-    return await read_channel(desk.account_feed, reference, desk.db.clock.now(), days, False, progress)
+    return await read_channel(
+        desk.account_feed, reference, desk.db.clock.now(), days, False, progress, topic=topic_in(subject)
+    )

@@ -46,10 +46,12 @@ def holdings(desk: Service, name: str) -> str:
 
 
 def channel_names(desk: Service, agent: Agent) -> str:
-    found = ((reference, desk.find_channel(reference)) for reference in agent.definition.channels)
-    return (
-        ", ".join(channel_name(channel) if channel else reference for reference, channel in found) or "none"
-    )
+    names = []
+    for reference, topics in agent.definition.voices.topics.items():
+        channel = desk.find_channel(reference)
+        within = f" (topic {', '.join(map(str, topics))})" if topics and channel and channel.forum else ""
+        names.append(f"{channel_name(channel) if channel else reference}{within}")
+    return ", ".join(names) or "none"
 
 
 def agent_card(turn: ChatTurn, name: str) -> Screen:

@@ -1,11 +1,11 @@
-"""Picking an agent's channels: from the account's list, from those the bot has seen, or by name."""
+"""Picking an agent's channels and topics: from the account's list, those the bot has seen, or by name."""
 
 import asyncio
 
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
-from bot.service.values import typed_channels
+from bot.service.values import channel_reference, topic_link, typed_channels
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import channel_names
 from bot.telegram.features.settings import saved_text
@@ -17,33 +17,73 @@ from feeds.posts import Channel
 
 feature = Feature("channels")
 _LISTING_SECONDS = 20
+_TOPICS_A_PAGE = 8
 
 
 async def channel_picker(turn: ChatTurn, name: str, page: int = 0) -> Screen:
     desk = turn.desk
     channels, remark = await channels_on_offer(desk)
-    followed, find = desk.channels_asked_for(name), desk.find_channel
-    titles = {reference: reference for reference in followed if find(reference) is None}
+    followed = {one: desk.find_channel(channel_reference(one)) for one in desk.channels_asked_for(name)}
+    rows: list[tuple[str, Channel | None]] = [(one, None) for one, known in followed.items() if known is None]
     for channel in channels:
-        own = (one for one in followed if (known := find(one)) and known.id == channel.id)
-        titles[next(own, None) or desk.reference(channel)] = excerpt(channel.title, 40)
-    shown, turning = paged(list(titles), page, agent_pages("channels", name))
+        own = (one for one, known in followed.items() if known and known.id == channel.id)
+        rows.append((next(own, None) or desk.reference(channel), channel))
+    shown, turning = paged(rows, page, agent_pages("channels", name))
     buttons = []
-    for reference in shown:
+    for reference, chat in shown:
         wanted = reference not in followed
-        label = f"{'▫️' if wanted else '✅'} {titles[reference]}"
-        buttons.append(
-            [turn.offers.button(label, "follow", name, reference=reference, wanted=wanted, page=page)]
-        )
+        label = f"{_mark(wanted)} {excerpt(chat.title, 40) if chat else reference}"
+        if chat and chat.forum and desk.has_account:
+            button = turn.offers.button(
+                f"{label} · topics", "topics", name, forum=desk.reference(chat), page=0
+            )
+        else:
+            button = turn.offers.button(label, "follow", name, reference=reference, wanted=wanted, page=page)
+        buttons.append([button])
     text = paragraphs(
         f"Channels of {name}",
         f"It follows: {channel_names(desk, desk.agent(name))}",
-        "Tap a channel to follow or drop it." if titles else None,
+        "Tap a channel to follow or drop it." if rows else None,
         remark,
     )
     return Screen(
         text, [*buttons, turning, [agent_button("Type a name or link", "add_channel", name)], back_to(name)]
     )
+
+
+async def topic_picker(turn: ChatTurn, name: str, forum: str, page: int) -> Screen:
+    desk, remark = turn.desk, None
+    titles = {forum: "The whole group"}
+    try:
+        async with asyncio.timeout(_LISTING_SECONDS):
+            topics = await desk.account().list_topics(forum)
+        titles |= {topic_link(forum, topic.id): excerpt(topic.title, 40) for topic in topics}
+    except (FeedError, TimeoutError) as error:
+        remark = f"⚠️ The topics could not be listed. {str(error) or 'Telegram is slow.'}"
+    followed = _followed_in(desk, name, forum)
+    titles |= {reference: reference for reference in followed if reference not in titles}
+    rows, start = list(titles), page * _TOPICS_A_PAGE
+    buttons = []
+    for reference in rows[start : start + _TOPICS_A_PAGE]:
+        wanted = reference not in followed
+        args = {"reference": reference, "wanted": wanted, "page": page, "forum": forum}
+        buttons.append([turn.offers.button(f"{_mark(wanted)} {titles[reference]}", "follow", name, **args)])
+    turning = [
+        turn.offers.button(label, "topics", name, forum=forum, page=other)
+        for label, other in (("Previous", page - 1), ("Next", page + 1))
+        if 0 <= other * _TOPICS_A_PAGE < len(rows)
+    ]
+    text = paragraphs(f"Topics of {forum} for {name}", "Tap a topic to follow or drop it.", remark)
+    return Screen(text, [*buttons, turning, back_to(name, "channels")])
+
+
+def _followed_in(desk: Service, name: str, forum: str) -> list[str]:
+    chat, asked = desk.find_channel(forum), desk.channels_asked_for(name)
+    return [one for one in asked if chat and desk.find_channel(channel_reference(one)) == chat]
+
+
+def _mark(wanted: bool) -> str:
+    return "▫️" if wanted else "✅"
 
 
 async def channels_on_offer(desk: Service) -> tuple[list[Channel], str | None]:
@@ -56,7 +96,7 @@ async def channels_on_offer(desk: Service) -> tuple[list[Channel], str | None]:
     else:
         try:
             async with asyncio.timeout(_LISTING_SECONDS):
-                joined = await desk.account().list_channels()
+                joined = await desk.account().list_channels(groups=True)
         except (FeedError, TimeoutError) as error:
             remark = f"⚠️ The account's channels could not be listed. {str(error) or 'Telegram is slow.'}"
     return desk.channels(joined), remark
@@ -68,13 +108,24 @@ async def list_channels(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     return await channel_picker(turn, name, tap.page)
 
 
+@feature.offer("topics")
+async def list_topics(turn: ChatTurn, offer: Offer) -> Screen:
+    await turn.toast()
+    return await topic_picker(turn, offer.agent, offer.args["forum"], offer.args["page"])
+
+
 @feature.offer("follow")
 async def toggle(turn: ChatTurn, offer: Offer) -> Screen:
-    reference = offer.args["reference"]
-    others = [one for one in turn.desk.channels_asked_for(offer.agent) if one != reference]
-    turn.desk.set_channels(offer.agent, [*others, reference] if offer.args["wanted"] else others)
-    outcome = saved_text(turn, offer.agent)
-    return (await channel_picker(turn, offer.agent, offer.args["page"])).under(outcome)
+    name, reference, forum = offer.agent, offer.args["reference"], offer.args.get("forum")
+    dropped = {reference}
+    if forum and offer.args["wanted"]:  # the whole group and its topics replace each other
+        own = _followed_in(turn.desk, name, forum)
+        dropped |= {one for one in own if reference == forum or one == channel_reference(one)}
+    others = [one for one in turn.desk.channels_asked_for(name) if one not in dropped]
+    turn.desk.set_channels(name, [*others, reference] if offer.args["wanted"] else others)
+    outcome, page = saved_text(turn, name), offer.args["page"]
+    picker = topic_picker(turn, name, forum, page) if forum else channel_picker(turn, name, page)
+    return (await picker).under(outcome)
 
 
 @feature.agent_tap("add_channel")

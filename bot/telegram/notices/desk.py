@@ -129,6 +129,17 @@ def withheld(_: Service, event: Event) -> Notice:
     return Notice("failures", paragraphs(heading, lines(*event.data["links"]), advice))
 
 
+@writers.of("group_followed")
+def group_followed(_: Service, event: Event) -> Notice:
+    name = event.agent or ""
+    text = paragraphs(
+        f"👥 {event.data['channel']} is a group, so {name} hears only its admins",
+        "The group and its channel count too when they post as themselves. Other members open, close and "
+        "move nothing. If the calls come from someone else, put their @name under authors in the settings.",
+    )
+    return Notice("failures", text, [[agent_button("Settings", "settings", name)]])
+
+
 @writers.of("feed_down", "feed_up")
 def feed(_: Service, event: Event) -> Notice:
     change = event.facts(kinds.FeedChanged)

@@ -42,7 +42,12 @@ async def account(phone, clock):
     fake.calls = fake.add_channel("calls", title=CHANNEL.title, bare_id=-CHANNEL.id - CHANNEL_ID_OFFSET)
     client = fake.attach(make_client(home().telegram_session, fake.account.api_id, fake.account.api_hash))
     desk.account_feed = AccountFeed(
-        client, desk.workspace.posts, desk.db, poll_seconds=0.05, pinned=desk.posts_behind_positions
+        client,
+        desk.workspace.posts,
+        desk.db,
+        poll_seconds=0.05,
+        pinned=desk.posts_behind_positions,
+        authors=desk.named_authors,
     )
     desk.add_feed(desk.account_feed.follow)
     async with running(desk.account_feed):

@@ -156,6 +156,7 @@ LOOSER = {
 }
 # Either way, a change to one of these is a trade that the owner has not seen.
 EITHER_WAY = {
+    "authors": ["@eve"],
     "entries": "ladder",
     "entry_shares": [1, 2],
     "entry_expiry_hours": 9,

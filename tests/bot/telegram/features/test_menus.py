@@ -88,7 +88,8 @@ async def test_channels_are_picked_from_the_accounts_list_or_typed(phone, accoun
     await phone.do("2/2 ›", "Private 11", "Type a name or link")
     assert "is not a channel" in (await phone.do(Typed("???"))).text
     await phone.do(Typed("https://t.me/Other/15"))
-    assert config(phone).channels == (str(private.id), "@other")
+    assert config(phone).channels == (str(private.id), "https://t.me/other/15")  # it may be a topic
+    assert phone.desk.agent("alpha").definition.channels == (str(private.id), "@other")
     await eventually(lambda: phone.desk.workspace.posts.channels.cursor(private.id) is not None)
     await phone.desk.start("alpha")
     await phone.priced()
