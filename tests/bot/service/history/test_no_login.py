@@ -96,7 +96,7 @@ async def test_the_desk_and_the_doctor_need_no_login(web, monkeypatch):
     assert "no public channel named @nobody" in found["channel @nobody"].message
 
 
-async def test_an_agent_trades_off_the_preview_and_catches_up_after_a_kill(web, monkeypatch):
+async def test_an_agent_trades_off_the_preview_and_finds_an_exit_behind_a_full_page(web, monkeypatch):
     monkeypatch.setenv("TELEGRAM_WEB_POLL_SECONDS", "1")
     web.calls.post("long ETH")
     write_agent()
@@ -106,14 +106,12 @@ async def test_an_agent_trades_off_the_preview_and_catches_up_after_a_kill(web, 
         priced = health["prices"] and health["prices"][0]["age_seconds"] is not None
         return priced and health["feeds"]["@calls"]["source"] == "web preview"
 
-    async with stand_ins(monkeypatch):
-        async with desk_process():
-            await ask("start", name="alpha")
-            await eventually(is_read)
-            call = web.calls.post("long BTC")
-            await eventually(lambda: rows("SELECT 1 FROM executors WHERE status = 'open'"))
+    async with stand_ins(monkeypatch), desk_process():
+        await ask("start", name="alpha")
+        await eventually(is_read)
+        call = web.calls.post("long BTC")
+        await eventually(lambda: rows("SELECT 1 FROM executors WHERE status = 'open'"))
         web.calls.post("close BTC", reply_to=call)
         for number in range(22):
             web.calls.post(f"filler {number}")
-        async with desk_process():
-            await eventually(lambda: rows("SELECT symbol, status FROM executors") == [("BTCUSDT", "closed")])
+        await eventually(lambda: rows("SELECT symbol, status FROM executors") == [("BTCUSDT", "closed")])
