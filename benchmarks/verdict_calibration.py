@@ -1,33 +1,35 @@
 """How often the verdict is fooled by luck, and how often it finds a real edge.
 
-    python benchmarks/verdict_calibration.py [--markets 40] [--channels 25] [--days 180]
+    python -m benchmarks.verdict_calibration [--markets 40] [--channels 25] [--days 180] [--seed 1000]
 
-Each seeded channel is judged at the end of every day. Trading is free here, since fees would only
-make a channel with no edge easier to see through. Channels call once a day at most for each coin, so
-the engine runs each possible trade once and the channels of a market share the outcomes.
+Each seeded channel is judged at the end of every day, as posted and with fixed levels. Channels call once
+a day at most for each coin, so each possible trade is played once, and a market's channels share the
+outcomes. The rule was chosen on seeds below 1000.
 """
 
 import argparse
 import random
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache
-from statistics import mean, median
+from itertools import product
+from statistics import mean
 
 import numpy as np
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, to_millis
-from engine.trading.costs import Costs
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Side
 from sessions.agents.config import AgentConfig
-from sessions.verdict.evidence import Evidence, Matched
-from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded
-from sessions.verdict.random_times import repeats_of
+from sessions.verdict.evidence import ERROR_RATE, Evidence, Finding, Matched
+from sessions.verdict.lone_trades import Ticket, last_close
+from sessions.verdict.outcomes import traded
+from sessions.verdict.player import Player
+from sessions.verdict.random_times import with_repeats
 from sessions.verdict.tracks import hour_of, hourly_gains
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -35,11 +37,15 @@ DAY = timedelta(days=1)
 FREE = Costs(Decimal(0), Decimal(0))
 SYMBOLS = ("BTCUSDT", "ETHUSDT", "SOLUSDT", "DOGEUSDT")
 STYLES = ("coin toss", "always long", "always long, in bursts", "follows the trend", "fades the trend")
-FORESIGHTS = (0.1, 0.2, 0.3, 0.5)
+WAYS = ("fixed", "posted")
+FORESIGHTS = (0.2, 0.3, 0.5)
+FORESIGHT_WORTH_HAVING = 0.27  # about +1% a call after costs
+_POSTED_PCT = (-3, 2, 4, 6)  # the stop and the targets that each call gives
 _STEPS_AN_HOUR = 12
 _DAILY_SPREAD = 0.04
 _CORRELATION = 0.7
 _SIDES: tuple[Side, Side] = ("long", "short")
+Call = tuple[int, str, Side]  # its day, coin and side
 
 
 @dataclass(frozen=True)
@@ -77,22 +83,34 @@ def made_up_market(seed: int, days: int, daily_drift: float) -> dict[str, Candle
 
 
 class Market:
-    def __init__(self, seed: int, days: int, scenario: Scenario) -> None:
+    def __init__(self, seed: int, days: int, scenario: Scenario, costs: Costs = FREE) -> None:
         self.days = days
         self.series = made_up_market(seed, days, scenario.daily_drift)
         self.cost = float(scenario.config.position_cost)
-        self._alone = LoneTrades(self.series, scenario.config.terms(), FREE)
-        self._matched = cache(self._match)
+        player, calls = (
+            Player(self.series, scenario.config.terms(), costs),
+            [*product(range(3, days), SYMBOLS, _SIDES)],
+        )
+        self._matched: dict[str, dict[Call, Matched]] = {}
+        for way in WAYS:
+            outcomes = traded(player.play([self.ticket(call, way) for call in calls]))
+            self._matched[way] = dict(zip(calls, with_repeats(outcomes, player), strict=True))
 
-    def close(self) -> None:
-        self._alone.close()
+    def ticket(self, call: Call, way: str) -> Ticket:
+        day, symbol, side = call
+        ticket = Ticket(symbol, side, START + day * DAY + timedelta(hours=12))
+        if way == "fixed":
+            return ticket
+        price, sign = last_close(self.series[symbol], ticket.at), 1 if side == "long" else -1
+        stop, *targets = (price * (100 + sign * percent) / 100 for percent in _POSTED_PCT)
+        return replace(ticket, stop=stop, targets=tuple(targets))
 
-    def calls(self, seed: int, style: str, foresight: float = 0) -> list[Ticket]:
+    def calls(self, seed: int, style: str, foresight: float = 0) -> list[Call]:
         """With `foresight`, that share of the calls is made knowing which side will do better."""
-        chance, tickets = random.Random(seed), []
+        chance, calls = random.Random(seed), []
         rate = chance.uniform(0.2, 0.8)
         for day in range(3, self.days):
-            at, burst = START + day * DAY + timedelta(hours=12), chance.random() < rate
+            burst = chance.random() < rate
             for symbol in SYMBOLS:
                 if not (burst if "bursts" in style else chance.random() < rate):
                     continue
@@ -103,99 +121,83 @@ class Market:
                     "follows the trend": rose,
                     "fades the trend": not rose,
                 }
-                ticket = Ticket(symbol, "long" if sides.get(style, True) else "short", at)
+                call: Call = (day, symbol, "long" if sides.get(style, True) else "short")
                 if chance.random() < foresight:
-                    both = (Ticket(symbol, side, at) for side in _SIDES)
-                    ticket = max(both, key=lambda one: self._matched(one)[0].trade.pnl())
-                tickets.append(ticket)
-        return tickets
+                    both = ((day, symbol, side) for side in _SIDES)
+                    call = max(both, key=lambda one: self._matched["fixed"][one].track.pnl)
+                calls.append(call)
+        return calls
 
-    def follow(self, calls: Sequence[Ticket]) -> list[Matched]:
-        """As an agent does: one position in a coin at a time."""
-        busy_until, taken = dict.fromkeys(SYMBOLS, START), []
-        for ticket in calls:
-            if busy_until[ticket.symbol] <= ticket.at:
-                traded, matched = self._matched(ticket)
-                busy_until[ticket.symbol] = traded.trade.closed_at or ticket.at
-                taken.append(matched)
-        return taken
-
-    def asked_daily(self, matched: Sequence[Matched]) -> Iterator[Evidence]:
+    def asked_daily(self, calls: Sequence[Call], way: str) -> Iterator[Finding]:
+        matched = [self._matched[way][call] for call in calls]
         first = min(one.track.first_hour for one in matched) // 24 * 24
-        end = hour_of(START + self.days * DAY) + 1
-        gains = hourly_gains(((one.track, 1.0) for one in matched), range(first, end))
-        return (
-            Evidence(matched, gains, range(first, stop), self.cost) for stop in range(first + 24, end + 1, 24)
-        )
-
-    def _match(self, ticket: Ticket) -> tuple[Traded, Matched]:
-        traded = self._alone.run(ticket)
-        assert isinstance(traded, Traded), traded
-        return traded, Matched(traded.track, repeats_of(traded.trade, self._alone, DAY))
+        hours = range(first, hour_of(START + self.days * DAY) + 1)
+        gains = hourly_gains(((one.track, 1.0) for one in matched), hours)
+        evidence = Evidence(matched, gains, hours, self.cost, ERROR_RATE / len(WAYS))
+        return evidence.findings(range(first + 24, hours.stop + 1, 24))
 
 
 @dataclass(frozen=True)
 class Fate:
-    trades: int
-    pnl: float
-    followed_after: int | None  # trades, on the first day that it earned follow
-    ever_above_zero: bool
-    ever_avoided: bool
+    """Whether it ever got each answer: in the two ways, and as one agent with fixed levels."""
+
+    calls: int
+    pnl: float  # with fixed levels
+    follow: bool
+    avoid: bool
+    agent_follow: bool
+    agent_avoid: bool
 
 
-def fate(market: Market, calls: Sequence[Ticket]) -> Fate:
-    matched = market.follow(calls)
-    followed_after, above, avoided = None, False, False
-    for evidence in market.asked_daily(matched):
-        answer = evidence.answer
-        above, avoided = above or evidence.result.above_zero, avoided or answer == "avoid"
-        if answer == "follow":
-            followed_after = evidence.trades
-            break
-    return Fate(len(matched), sum(float(one.track.pnl) for one in matched), followed_after, above, avoided)
+def fate(market: Market, calls: Sequence[Call]) -> Fate:
+    fixed, posted = (list(market.asked_daily(calls, way)) for way in WAYS)
+    both = [{one.answer, other.answer} for one, other in zip(fixed, posted, strict=True)]
+    alone = {replace(one, error_rate=ERROR_RATE).answer for one in fixed}
+    ever = (any("follow" in day for day in both), {"avoid"} in both, "follow" in alone, "avoid" in alone)
+    return Fate(len(calls), fixed[-1].result.total, *ever)
 
 
-def calibrate(
-    markets: int, channels: int, days: int
-) -> tuple[dict[str, list[Fate]], dict[float, list[Fate]]]:
-    """Channels with no edge by scenario, and those with one, in flat markets, by foresight."""
-    no_edge: dict[str, list[Fate]] = defaultdict(list)
-    planted: dict[float, list[Fate]] = defaultdict(list)
-    for number in range(markets):
+def calibrate(markets: int, channels: int, days: int, seed: int) -> dict[str, list[Fate]]:
+    """Edges are planted in the flat markets. Free trading is the harder test of follow."""
+    fates: dict[str, list[Fate]] = defaultdict(list)
+    for number, (costs, paid) in product(
+        range(seed, seed + markets), ((FREE, "free"), (DEFAULT_COSTS, "with costs"))
+    ):
+        print(f"market {number - seed + 1} of {markets}", end="\r", file=sys.stderr)
         scenario = SCENARIOS[number % len(SCENARIOS)]
-        with closing(Market(number, days, scenario)) as market:
-            for seed in range(number * channels, (number + 1) * channels):
-                no_edge[scenario.name].append(fate(market, market.calls(seed, STYLES[seed % len(STYLES)])))
-                for foresight in FORESIGHTS if scenario is SCENARIOS[0] else ():
-                    planted[foresight].append(fate(market, market.calls(seed, "coin toss", foresight)))
-    return no_edge, planted
+        market = Market(number, days, scenario, costs)
+        foresights = FORESIGHTS if costs is FREE else (FORESIGHT_WORTH_HAVING,)
+        for channel in range(number * channels, (number + 1) * channels):
+            found = fate(market, market.calls(channel, STYLES[channel % len(STYLES)]))
+            fates[f"No edge, {paid}: all"].append(found)
+            fates[f"No edge, {paid}: {scenario.name}"].append(found)
+            for foresight in foresights if scenario is SCENARIOS[0] else ():
+                calls = market.calls(channel, "coin toss", foresight)
+                fates[f"Sees {foresight:.0%} of calls ahead, {paid}"].append(fate(market, calls))
+    return fates
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, default in (("markets", 40), ("channels", 25), ("days", 180)):
+    for name, default in (("markets", 40), ("channels", 25), ("days", 180), ("seed", 1000)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    no_edge, planted = calibrate(**vars(parser.parse_args()))
-    print("| No edge | Channels | Trades each | Interval ever above zero | Ever follow | Ever avoid |")
-    print("|---|---|---|---|---|---|")
-    for name, fates in (*no_edge.items(), ("all", [one for group in no_edge.values() for one in group])):
+    found = calibrate(**vars(parser.parse_args()))
+    print(
+        "| Channels | Number | Calls each | A call | Ever follow | Ever avoid | One agent: follow | avoid |"
+    )
+    print("|---" * 8 + "|")
+    for name, fates in sorted(found.items()):
+        calls = sum(one.calls for one in fates)
+        answers = ("follow", "avoid", "agent_follow", "agent_avoid")
+        shares = (f"{mean(getattr(one, answer) for one in fates):.1%}" for answer in answers)
         cells = (
-            *(name, len(fates), round(mean(one.trades for one in fates))),
-            sum(one.ever_above_zero for one in fates),
-            sum(one.followed_after is not None for one in fates),
-            sum(one.ever_avoided for one in fates),
+            name,
+            len(fates),
+            calls // len(fates),
+            f"{sum(one.pnl for one in fates) / calls:+.1f}%",
+            *shares,
         )
         print(f"| {' | '.join(map(str, cells))} |")
-    print("\n| Calls foreseen | Edge a trade | Channels | Trades each | Found | Median trades until found |")
-    print("|---|---|---|---|---|---|")
-    for foresight, fates in planted.items():
-        found = [one.followed_after for one in fates if one.followed_after]
-        trades = sum(one.trades for one in fates)
-        print(
-            f"| {foresight:.0%} | {sum(one.pnl for one in fates) / trades:+.1f}% | {len(fates)} "
-            f"| {trades // len(fates)} | {len(found) / len(fates):.0%} "
-            f"| {int(median(found)) if found else '-'} |"
-        )
 
 
 if __name__ == "__main__":

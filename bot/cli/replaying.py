@@ -31,6 +31,9 @@ ChatOption = Annotated[str | None, typer.Option(help="Which chat of an export th
 TimezoneOption = Annotated[str | None, typer.Option(help="The zone of an old export, such as Europe/Berlin.")]
 DaysOption = Annotated[int, typer.Option(min=1, max=3650, help="How far back to read a channel.")]
 DelayOption = Annotated[int, typer.Option(min=0, max=86_400, help="Seconds from a post to the decision.")]
+SaveAgentOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Write a paper agent that follows as chosen.")
+]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Accept the model's estimated cost.")]
 
 

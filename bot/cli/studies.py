@@ -2,11 +2,12 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from bot.cli.output import progress_bar, say
 from bot.service.history.channel import load_history
@@ -97,3 +98,13 @@ def history_of(
             "An export does not tell who is an admin, so name people under `authors` in --agent."
         )
     return heard
+
+
+def keep_agent(study: Study, name: str, settings: Mapping[str, Any], strategy: str) -> None:
+    from bot.service.history.choosing import save_agent
+
+    path = save_agent(study.settings, name, settings, strategy)
+    say(
+        f"Wrote {path}\nWith the desk running, start it on paper with `signaldesk agent start {name}`.",
+        aside=True,
+    )

@@ -18,9 +18,9 @@ _CHEAP = Decimal("0.001")
 # A bundled contract, or "98,000" read as 98.0, is out by a power of a thousand.
 _SCALES = [Decimal(1000) ** power for power in (0, 1, -1, 2, -2)]
 # Entry and exit fees, and the stop's slippage.
-_BREAKEVEN_MARGIN = Decimal("0.0031")
+BREAKEVEN_MARGIN = Decimal("0.0031")
 # A live stop is an order on the exchange, so it moves in steps and not on every price.
-_TRAIL_STEP = Decimal("0.001")
+TRAIL_STEP = Decimal("0.001")
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,10 +179,10 @@ def next_stop_move(executor: Executor) -> Decimal | None:
         return entry * (1 + direction * fraction(terms.breakeven_after_pct))
     if terms.trailing_stop_pct is None:
         return None
-    return stop * (1 + direction * _TRAIL_STEP) / (1 - direction * fraction(terms.trailing_stop_pct))
+    return stop * (1 + direction * TRAIL_STEP) / (1 - direction * fraction(terms.trailing_stop_pct))
 
 
 def _breakeven(executor: Executor, entry: Decimal) -> Decimal:
     # Never as far as the gain that triggers it, or the move itself would stop the position out.
-    margin = min(_BREAKEVEN_MARGIN, fraction(executor.terms.breakeven_after_pct or Decimal(0)) / 2)
+    margin = min(BREAKEVEN_MARGIN, fraction(executor.terms.breakeven_after_pct or Decimal(0)) / 2)
     return entry * (1 + executor.direction * margin)

@@ -35,8 +35,7 @@ def with_setting(text: str, key: str, typed: str) -> str:
     value = validate_settings({key: _pairs(typed) if key == "aliases" else typed.strip()}).model_dump(
         mode="json"
     )[key]
-    plain = isinstance(value, str) and re.fullmatch(r"[\w.-]+", value)
-    entry = f"{key}: {value if plain else json.dumps(value, ensure_ascii=False)}"
+    entry = f"{key}: {as_written(value)}"
     match = FRONT_MATTER.match(text)
     if match is None:
         return f"---\n{entry}\n---\n{text}"
@@ -57,6 +56,11 @@ def with_setting(text: str, key: str, typed: str) -> str:
         *(indent + more.strip() for more in comments[1:] if more),
     ]
     return text[: match.start("settings")] + "\n".join([*lines, ""]) + text[match.end("settings") :]
+
+
+def as_written(value: object) -> str:
+    is_plain = isinstance(value, str) and re.fullmatch(r"[\w.-]+", value)
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
 
 
 def with_strategy(text: str, strategy: str) -> str:

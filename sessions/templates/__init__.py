@@ -1,6 +1,6 @@
 """Starting points for a new agent. A template with no strategy of its own gets the channel follower's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from engine.errors import UserError
 from engine.files import write_atomically
 from engine.home import Home
 from sessions.agents.config import Defaults
-from sessions.agents.edits import with_setting, with_strategy
+from sessions.agents.edits import as_written, with_setting, with_strategy
 from sessions.agents.file import check_name, parse_agent
 from sessions.prompts import bundled
 
@@ -32,9 +32,7 @@ def create_agent(
     channels: Sequence[str] | None = None,
     decider: str | None = None,
 ) -> Path:
-    path, template = home.agent_file(check_name(name)), template.lower().replace("-", "_").replace(" ", "_")
-    if path.exists():
-        raise UserError(f"{path} exists already. Choose another name.")
+    path, template = free_path(home, name), template.lower().replace("-", "_").replace(" ", "_")
     if template not in template_names():
         raise UserError(
             f"There is no template {template[:40]!r}. Choose from: {', '.join(template_names())}."
@@ -50,6 +48,26 @@ def create_agent(
         text = with_setting(text, "require_source", "true")
     if decider:
         text = with_setting(text, "decider", decider)
+    return _write(path, text, name, defaults)
+
+
+def create_from_settings(
+    home: Home, defaults: Defaults, name: str, settings: Mapping[str, object], strategy: str = ""
+) -> Path:
+    """`settings` are keys of agent.md, with their values as JSON has them."""
+    lines = (f"{key}: {as_written(value)}\n" for key, value in settings.items())
+    text = with_strategy(f"---\n{''.join(lines)}---\n", strategy or bundled("channel_follower"))
+    return _write(free_path(home, name), text, name, defaults)
+
+
+def free_path(home: Home, name: str) -> Path:
+    path = home.agent_file(check_name(name))
+    if path.exists():
+        raise UserError(f"{path} exists already. Choose another name.")
+    return path
+
+
+def _write(path: Path, text: str, name: str, defaults: Defaults) -> Path:
     parse_agent(text, name, defaults)
     write_atomically(path, text)
     (path.parent / "routines").mkdir(exist_ok=True)

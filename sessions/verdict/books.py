@@ -44,7 +44,7 @@ def _book(
     return Book(
         trades=len(results),
         pnl=pnl,
-        interval=interval(estimate(gains, position_cost)),
+        interval=interval(estimate(gains, position_cost, len(results))),
         win_rate=round(wins / len(results), 4) if results else None,
         max_drawdown=cents((np.maximum.accumulate(equity) - equity).max()),
         pnl_without_best=pnl - max(results, default=ZERO),

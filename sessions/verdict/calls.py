@@ -1,12 +1,13 @@
 """A channel's calls, as the rules reader first saw them, and what the channel did about each later."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 
 from engine.clock import SimulatedClock, from_millis
 from engine.storage import Database
@@ -15,6 +16,7 @@ from engine.trading.executors import Revision, Side
 from feeds.posts import Post, PostKey, thread_of
 from feeds.reader import Call, Reading
 from feeds.reader.label import label
+from feeds.reader.tokens import Token
 from feeds.reader.vocabulary import Role
 from feeds.store import PostStore
 from sessions.replays.replay import History
@@ -23,6 +25,8 @@ from sessions.toolbox.sources import quoted_in
 from sessions.verdict.lone_trades import Ticket
 
 _CLAIMS_REACH_BACK = timedelta(days=30)
+_SHORT_CLAIM = 60  # characters
+_TOOK_PROFIT = re.compile("止[盈赢贏]")
 
 
 @dataclass(slots=True)
@@ -35,6 +39,7 @@ class Signal:
     deleted: bool = False  # and not posted again
     cancel_at: datetime | None = None
     follow_ups: tuple[Revision, ...] = ()
+    claimed_at: datetime | None = None
 
     def ticket(self, delay: timedelta, *, posted: bool = False, opposite: bool = False) -> Ticket:
         call = self.call
@@ -92,7 +97,7 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
             continue
         thread = thread_of(post, lambda one: latest.get((one.channel.id, one.reply_to or 0)))
         reading = read_follow_up(thread, aliases)
-        if reading.kind == "noise":
+        if reading.kind == "noise" and (len(post.text) > _SHORT_CLAIM or len(thread) == 1):
             continue
         answered = next(filter(None, (by_original[_original(above)] for above in thread[1:])), [])
         earlier = by_channel[post.channel.id]
@@ -102,7 +107,7 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
             own += [Signal(call, post) for call in reading.calls]
             earlier += own
             signals += own
-        else:
+        elif not any(action.targets for action in reading.actions):
             _note_claims(post, answered, answered or earlier, aliases)
     standing = {_original(post) for post in latest.values() if post.change != "deleted"}
     for signal in signals:
@@ -152,13 +157,14 @@ def _note_claims(
     coins = _coins_claimed(post.text, aliases)
     if coins is None:
         return
-    if len(answered) == 1:
-        answered[0].claimed_win = True
-        return
-    recent = [signal for signal in candidates if post.seen_at - signal.post.seen_at <= _CLAIMS_REACH_BACK]
-    for coin in coins:
-        if named := [signal for signal in recent if same_coin(coin, signal.call.symbol)]:
-            named[-1].claimed_win = True
+    claimed = list(answered) if len(answered) == 1 else []
+    for coin in () if claimed else coins:
+        recent = takewhile(
+            lambda one: post.seen_at - one.post.seen_at <= _CLAIMS_REACH_BACK, reversed(candidates)
+        )
+        claimed += islice((signal for signal in recent if same_coin(coin, signal.call.symbol)), 1)
+    for signal in claimed:
+        signal.claimed_win, signal.claimed_at = True, signal.claimed_at or post.seen_at
 
 
 def _coins_claimed(text: str, aliases: Mapping[str, str]) -> set[str] | None:
@@ -169,9 +175,21 @@ def _coins_claimed(text: str, aliases: Mapping[str, str]) -> set[str] | None:
     signs = {sign.text for sign, token in pairwise(sure) if token.role is Role.PERCENT}
     target_hit = Role.TARGET in roles and not roles.isdisjoint((Role.RESULT, Role.RECAP, Role.CHECK))
     gained = "+" in signs or ({Role.GAIN, Role.PERCENT} <= roles and Role.STOP not in roles)
-    if target_hit or (gained and "-" not in signs):
+    if target_hit or _is_short_claim(sure) or (gained and "-" not in signs):
         return {token.symbol for token in tokens if token.role is Role.COIN}
     return None
+
+
+def _is_short_claim(tokens: Sequence[Token]) -> bool:
+    """A target's bare name, as in "tp1", or one word for having taken it. With a price, it sets a target."""
+    words = [token for token in tokens if token.role not in (Role.MARK, Role.BREAK, Role.COIN)]
+    if any(token.role is Role.RECAP and _TOOK_PROFIT.search(token.text) for token in words):
+        return True
+    numbers = [token.text for token in words if token.role is Role.NUMBER]
+    is_numbered = any(one.role is Role.TARGET and after.text in numbers for one, after in pairwise(words))
+    is_bare = [token.role for token in words] == [Role.TARGET]
+    is_plan = any(token.role in (Role.NEGATION, Role.STOP, Role.AMOUNT) for token in words)
+    return is_bare or (is_numbered and not is_plan and all(len(number) == 1 for number in numbers))
 
 
 def _original(post: Post) -> PostKey:

@@ -9,8 +9,7 @@ from decimal import Decimal
 from engine.candles.series import CandleSeries
 from engine.errors import UserError
 from engine.home import Home
-from engine.money import exact
-from engine.storage import Database
+from engine.storage import Database, kinds
 from engine.trading.costs import Costs
 from engine.trading.ledger import Ledger
 from engine.views.performance import Point
@@ -21,18 +20,16 @@ from sessions.deciders import Decider
 from sessions.deciders.pool import DeciderPool
 from sessions.replays.replay import History, Replay
 from sessions.verdict.calls import find_signals, posts_of
-from sessions.verdict.trial import Case
+from sessions.verdict.one_account import without_guards
+from sessions.verdict.ways import Case
 from sessions.workspace import Workspace
 
-_MOST_POSITIONS = 1000
-_NO_LIMIT = Decimal(10**9)
 
-
-def history_case(definition: Definition, history: History, now: datetime) -> Case:
-    """It has no trades until it is `replayed`."""
+def history_case(definition: Definition, history: History, now: datetime, *, both_ways: bool = False) -> Case:
+    """Only a model has to be `replayed` before it is judged."""
     posts, config = posts_of(history.heard_by(definition)), definition.config
     signals = find_signals(posts, config.aliases)
-    return Case(history.channel.title, "history", config, posts, signals, (), (), now)
+    return Case(history.channel.title, "history", config, posts, signals, (), (), now, False, both_ways)
 
 
 async def replayed(
@@ -48,22 +45,15 @@ async def replayed(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Case:
     """The agent runs free of guards, which would judge the owner's limits and not the channel."""
-    risk = definition.config.risk_allowed(lambda: definition.config.capital)
-    unguarded = definition.with_settings(
-        risk_per_trade=None if risk is None else exact(risk),  # of the owner's capital, not of this one
-        capital=definition.config.position_cost * _MOST_POSITIONS,
-        max_open_positions=_MOST_POSITIONS,
-        max_daily_loss=_NO_LIMIT,
-        max_drawdown_pct=Decimal(100),
-        cooldown_minutes=Decimal(0),
-        daily_model_budget=_NO_LIMIT,
-    )
+    unguarded = replace(definition, config=without_guards(definition.config))
     run = Replay(
         unguarded, series, history, home=home, costs=costs, delay=delay, decider=decider, as_live=True
     )
     with closing(run):
         result = await run.run(progress)
-        return replace(case, trades=result.trades, bill=_bill(run.db, definition.name, "paper"))
+        bill = _bill(run.db, definition.name, "paper")
+    skips = {(history.channel.label, number): reason for number, reason in result.skipped.items()}
+    return replace(case, trades=result.trades, bill=bill, has_run=True, skips=skips)
 
 
 def record_case(db: Database, name: str) -> Case:
@@ -77,7 +67,9 @@ def record_case(db: Database, name: str) -> Case:
     trades = [one for one in Ledger(db).everything(name) if one.mode == config.mode and one.quantity]
     signals, bill = find_signals(posts, config.aliases), _bill(db, name, config.mode)
     news = [post for post in posts if not post.context]
-    return Case(name, "record", config, news, signals, trades, bill, db.clock.now())
+    skipped = (event.facts(kinds.Skip) for event in db.latest_events(name, "skip", -1))
+    skips = {(one.channel, one.post_id): one.reason for one in skipped}
+    return Case(name, "record", config, news, signals, trades, bill, db.clock.now(), skips=skips)
 
 
 def _versions(db: Database, agent: str) -> Sequence[Post]:

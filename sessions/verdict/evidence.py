@@ -1,7 +1,7 @@
-"""The statistics: a confidence sequence on a book's P&L, and the answer that follows from it."""
+"""The statistics: one-sided confidence sequences on a book's P&L, and the answer that follows from them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, log, sqrt
 
@@ -10,12 +10,15 @@ import numpy as np
 from sessions.verdict.results import Answer
 from sessions.verdict.tracks import Gains, Track, hourly_gains
 
-ERROR_RATE = 0.05
+ERROR_RATE = 0.05  # of a false follow, ever. The ways and channels that are tried share it
+AVOID_ERROR_RATE = 0.05  # for each of the two grounds for avoid
 LEAST_TRADES = 20
 MOST_TRADES_FORESEEN = 10_000
-# The mixture's scale, as a share of one position. It has to be fixed before the data is seen, and makes
-# the bound tightest at some tens to hundreds of ordinary trades.
-_SCALE = 0.15
+# An edge worth having: this share of the size, or of a call's usual swing where that comes to less.
+WORTH_OF_SIZE, _WORTH_OF_SWING = 0.01, 1 / 6
+# The mixture's scale: the variance of this many trades. It makes the bound tightest at some hundreds.
+_SCALE_TRADES = 30
+_SCALE_OF_A_FEW = 0.15  # of one position, while the trades are too few to show their own spread
 _DAY, _WEEK = 24, 168
 
 
@@ -24,12 +27,20 @@ class Estimate:
     total: float
     variance: float
     position_cost: float
+    trades: float = 0
+
+    def reach(self, error_rate: float) -> float:
+        """Robbins' normal-mixture bound: luck alone ever adds this much with a chance of `error_rate`."""
+        prior = (_SCALE_OF_A_FEW * self.position_cost) ** 2
+        if self.trades >= LEAST_TRADES and self.variance:
+            prior = _SCALE_TRADES * self.variance / self.trades
+        spread = self.variance + prior
+        return sqrt(2 * spread * log(1 + sqrt(spread / prior) / (2 * error_rate)))
 
     @property
     def margin(self) -> float:
-        """Robbins' normal-mixture bound: luck alone ever passes it with a chance of ERROR_RATE."""
-        prior = (_SCALE * self.position_cost) ** 2
-        return sqrt((self.variance + prior) * log((self.variance + prior) / (prior * ERROR_RATE**2)))
+        """Either way."""
+        return self.reach(ERROR_RATE / 2)
 
     @property
     def above_zero(self) -> bool:
@@ -41,23 +52,19 @@ class Estimate:
 
     def scaled(self, factor: float) -> "Estimate":
         """As it would be after this many times as much of the same."""
-        return Estimate(self.total * factor, self.variance * factor, self.position_cost)
+        return Estimate(self.total * factor, self.variance * factor, self.position_cost, self.trades * factor)
 
 
-def estimate(gains: Gains, position_cost: float) -> Estimate:
+def estimate(gains: Gains, position_cost: float, trades: float = 0) -> Estimate:
     """The variance is the largest of three clusterings, so that moves which last do not count as many.
 
     Hours catch the risk that a run of small wins hides. Weeks are taken about their mean, or no record
     of under ten weeks could ever decide.
     """
-    days, weeks = _sums(gains, _DAY), _sums(gains, _WEEK)
-    weeks -= gains.mean() * _sums(np.ones(len(gains)), _WEEK)
-    variance = max(float(sums @ sums) for sums in (gains, days, weeks))
-    return Estimate(float(gains.sum()), variance, position_cost)
-
-
-def _sums(gains: Gains, size: int) -> Gains:
-    return np.add.reduceat(gains, np.arange(0, len(gains), size))
+    total, days = float(gains.sum()), np.add.reduceat(gains, np.arange(0, len(gains), _DAY))
+    starts = np.arange(0, len(gains), _WEEK)
+    weeks = np.add.reduceat(gains, starts) - total / len(gains) * np.minimum(_WEEK, len(gains) - starts)
+    return Estimate(total, max(float(sums @ sums) for sums in (gains, days, weeks)), position_cost, trades)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +73,71 @@ class Matched:
 
     track: Track
     twins: Sequence[Track]  # its repeats
+    costs: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The rule. Random times share the market's common move, so the lead over them is largely free of it."""
+
+    result: Estimate
+    lead: Estimate
+    costs: float  # of one trade, on average
+    error_rate: float = ERROR_RATE
+
+    @property
+    def worthwhile(self) -> float:
+        """An edge worth having, for one trade."""
+        swing = sqrt(self.result.variance / max(self.result.trades, 1))
+        return min(WORTH_OF_SIZE * self.result.position_cost, _WORTH_OF_SWING * swing)
+
+    @property
+    def gains(self) -> bool:
+        return self.result.total > self.result.reach(self.error_rate)
+
+    @property
+    def earns_too_little(self) -> bool:
+        return self._falls_short(self.result, self.worthwhile)
+
+    @property
+    def leads_too_little(self) -> bool:
+        """Random times pay costs too, so a lead has yet to cover its own."""
+        lead = replace(self.lead, total=self.lead.total - self.costs * self.lead.trades)
+        return self._falls_short(lead, self.worthwhile)
+
+    @property
+    def answer(self) -> Answer:
+        if self.result.trades < LEAST_TRADES:
+            return "too_early"
+        if self.gains and self.lead.total > self.lead.reach(self.error_rate):
+            return "follow"
+        return "avoid" if self.earns_too_little or self.leads_too_little else "too_early"
+
+    def more_trades(self) -> int | None:
+        """About how many more would decide, if they went like those so far.
+
+        A record too short to show a trend lacks at least the trades up to LEAST_TRADES.
+        """
+        trades = round(self.result.trades)
+        if self.answer != "too_early":
+            return None
+        if not trades:
+            return LEAST_TRADES
+        more = max(LEAST_TRADES - trades, 1)
+        while more < MOST_TRADES_FORESEEN:
+            result, lead = (one.scaled((trades + more) / trades) for one in (self.result, self.lead))
+            if replace(self, result=replace(result, trades=trades + more), lead=lead).answer != "too_early":
+                return more
+            step: int = 10 ** max(0, len(str(more)) - 2)  # two digits are all that it can tell
+            more = ceil((more + 1) / step) * step
+        return LEAST_TRADES - trades if trades < LEAST_TRADES else None
+
+    @staticmethod
+    def _falls_short(found: Estimate, edge: float) -> bool:
+        """An edge that is nearer to worthwhile than to nothing may still earn follow, so it stays open."""
+        wanted = edge * found.trades
+        is_ruled_out = found.total + found.reach(AVOID_ERROR_RATE) < wanted
+        return found.trades >= LEAST_TRADES and is_ruled_out and found.total < wanted / 2
 
 
 @dataclass(frozen=True)
@@ -76,47 +148,46 @@ class Evidence:
     gains: Gains  # of the deciding book, less its model bill, from the first of the hours on
     hours: range
     position_cost: float
+    error_rate: float = ERROR_RATE
 
     @cached_property
+    def finding(self) -> Finding:
+        return next(self.findings([self.hours.stop]))
+
+    @property
     def trades(self) -> int:
-        return sum(one.track.first_hour < self.hours.stop for one in self.matched)
+        return round(self.result.trades)
 
-    @cached_property
+    @property
     def result(self) -> Estimate:
-        return estimate(self.gains[: len(self.hours)], self.position_cost)
+        return self.finding.result
 
-    @cached_property
+    @property
     def lead(self) -> Estimate:
-        return estimate(hourly_gains(self._differences(), self.hours), self.position_cost)
+        return self.finding.lead
 
     @property
     def answer(self) -> Answer:
-        if self.result.below_zero and self.trades >= LEAST_TRADES:
-            return "avoid"
-        if self.result.above_zero and self.trades >= LEAST_TRADES and self.lead.above_zero:
-            return "follow"
-        return "too_early"
+        return self.finding.answer
 
     def more_trades(self) -> int | None:
-        """About how many more would decide, if they went like those so far.
+        return self.finding.more_trades()
 
-        A record too short to show a trend lacks at least the trades up to LEAST_TRADES.
-        """
-        if self.answer != "too_early":
-            return None
-        if not self.trades:
-            return LEAST_TRADES
-        for total in range(max(LEAST_TRADES, self.trades + 1), self.trades + MOST_TRADES_FORESEEN):
-            result, lead = (one.scaled(total / self.trades) for one in (self.result, self.lead))
-            if result.below_zero or (result.above_zero and lead.above_zero):
-                more = total - self.trades
-                step: int = 10 ** max(0, len(str(more)) - 2)
-                return ceil(more / step) * step
-        return LEAST_TRADES - self.trades if self.trades < LEAST_TRADES else None
-
-    def _differences(self) -> Iterator[tuple[Track, float]]:
-        """A trade counts once one of its repeats has begun."""
-        for one in self.matched:
-            if begun := [repeat for repeat in one.twins if repeat.first_hour < self.hours.stop]:
-                yield one.track, 1.0
-                yield from ((repeat, -1 / len(begun)) for repeat in begun)
+    def findings(self, stops: Sequence[int]) -> Iterator[Finding]:
+        """As they stood before each of these hours. A repeat counts against its trade once it has begun."""
+        pairs = [(one.track, repeat, 1 / len(one.twins)) for one in self.matched for repeat in one.twins]
+        pairs.sort(key=lambda pair: -pair[1].first_hour)
+        begun = np.sort([one.track.first_hour for one in self.matched])
+        costs = sum(one.costs for one in self.matched) / max(len(self.matched), 1)
+        differences, paired = np.zeros(len(self.hours)), 0.0
+        for stop in stops:
+            new: list[tuple[Track, float]] = []
+            while pairs and pairs[-1][1].first_hour < stop:
+                track, repeat, weight = pairs.pop()
+                new += [(track, weight), (repeat, -weight)]
+                paired += weight
+            differences += hourly_gains(new, self.hours)
+            known = stop - self.hours.start
+            result = estimate(self.gains[:known], self.position_cost, int(begun.searchsorted(stop)))
+            lead = estimate(differences[:known], self.position_cost, round(paired, 6))
+            yield Finding(result, lead, costs, self.error_rate)

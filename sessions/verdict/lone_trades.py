@@ -1,6 +1,6 @@
 """Runs one order at a time through the real gate, ledger and fills, each in an account of its own."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -23,8 +23,10 @@ from engine.trading.levels import Quoted, refuse_strange_prices
 from engine.trading.terms import Account, Terms
 from sessions.verdict.tracks import Track, track_of
 
+Command = tuple[datetime, Callable[[], object]]
 NO_CANDLES = "No candles for the symbol"
-_NO_CANDLE_THEN = "No candle at the time"
+NO_CANDLE_THEN = "No candle at the time"
+CANCELLED = "Cancelled before it filled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,14 @@ class Ticket:
     follow_ups: tuple[Revision, ...] = ()  # each is asked for at its `at`
     size: Decimal | None = None  # in place of what the terms would give it
 
+    @property
+    def has_levels(self) -> bool:
+        return bool(self.entry or self.stop or self.targets)
+
+    def backing(self) -> Backing:
+        levels = (self.entry, self.stop, self.targets)
+        return Backing(None, *levels, entries=self.entries, at_market=self.at_market, breakout=self.breakout)
+
 
 @dataclass(frozen=True, slots=True)
 class Traded:
@@ -53,8 +63,23 @@ class Traded:
     track: Track
 
 
-def tracks_of(outcomes: Iterable[Traded | str]) -> list[Track]:
-    return [outcome.track for outcome in outcomes if isinstance(outcome, Traded)]
+def last_close(series: CandleSeries | None, moment: datetime) -> Decimal | None:
+    closed = series.closed_by(to_millis(moment)) if series else 0
+    return Decimal(repr(float(series.close[closed - 1]))) if series and closed else None
+
+
+def tradable_symbol(ticket: Ticket, series: Mapping[str, CandleSeries]) -> str:
+    """The candles' own name for its coin. Raises a Refusal unless they cover it, at prices like the post's."""
+    symbol = resolve(ticket.symbol, series)
+    if symbol is None:
+        raise Refusal(NO_CANDLES)
+    prices, at = series[symbol], to_millis(ticket.at)
+    index = prices.first_opening_from(at)
+    if index == len(prices) or prices.times[index] - at > prices.interval_ms:
+        raise Refusal(NO_CANDLE_THEN)
+    if ticket.quoted and (price := last_close(prices, ticket.at)):
+        refuse_strange_prices(ticket.quoted, symbol, price)
+    return symbol
 
 
 class _RewindingClock(SimulatedClock):
@@ -86,64 +111,39 @@ class LoneTrades:
 
     def run(self, ticket: Ticket) -> Traded | str:
         """The trade, or why there was none."""
-        symbol = resolve(ticket.symbol, self.series)
-        if symbol is None:
-            return NO_CANDLES
-        series, at = self.series[symbol], to_millis(ticket.at)
-        index = series.first_opening_from(at)
-        if index == len(series) or series.times[index] - at > series.interval_ms:
-            return _NO_CANDLE_THEN
         try:
-            if ticket.quoted and (price := self.last_close(symbol, ticket.at)):
-                refuse_strange_prices(ticket.quoted, symbol, price)
+            symbol = tradable_symbol(ticket, self.series)
         except Refusal as refusal:
             return str(refusal)
-        ticket = replace(ticket, quoted=None)
-        if not (ticket.entry or ticket.stop or ticket.targets):
-            ticket = replace(ticket, at=from_millis(int(series.times[index])))  # when it fills
+        ticket, series = replace(ticket, quoted=None), self.series[symbol]
+        if not ticket.has_levels:
+            fills_at = series.times[series.first_opening_from(to_millis(ticket.at))]
+            ticket = replace(ticket, at=from_millis(int(fills_at)))
         if ticket not in self._known:
             self._known[ticket] = self._play(ticket, symbol)
         return self._known[ticket]
 
     def last_close(self, symbol: str, moment: datetime) -> Decimal | None:
-        series = self.series.get(symbol)
-        closed = series.closed_by(to_millis(moment)) if series else 0
-        return series.candle(closed - 1).close if series and closed else None
+        return last_close(self.series.get(symbol), moment)
 
     def _play(self, ticket: Ticket, symbol: str) -> Traded | str:
         if any(end and end <= ticket.at for end in (ticket.close_at, ticket.cancel_at)):
-            return "Cancelled before it filled"
+            return CANCELLED
         self._clock.rewind(ticket.at)
         terms = self._terms
         if size := ticket.size:
             sizing = {"position_cost": size, "capital": size, "leverage": 1, "risk_per_trade": None}
             terms = terms.model_copy(update=sizing)
         account = Account(f"order {len(self._known)}", "paper", self._market, (symbol,), terms)
-        backing = Backing(
-            *(None, ticket.entry, ticket.stop, ticket.targets),
-            entries=ticket.entries,
-            at_market=ticket.at_market,
-            breakout=ticket.breakout,
-        )
         try:
             entry = self._engine.open_position(
-                account, symbol, ticket.side, "", find_backing=lambda _: backing
+                account, symbol, ticket.side, "", find_backing=lambda _: ticket.backing()
             )
         except Refusal as refusal:
             return str(refusal)
-        engine = self._engine
-        later: list[tuple[datetime | None, Callable[[], object]]] = [
-            (ticket.close_at, partial(engine.request_close, entry.id, "")),
-            (ticket.cancel_at, partial(engine.cancel_entries, account.agent, "")),
-            *(
-                (one.at, partial(self._follow, entry, one))
-                for one in ticket.follow_ups
-                if terms.follow_updates
-            ),
-        ]
-        for at, command in sorted(((at, command) for at, command in later if at), key=itemgetter(0)):
-            if engine.ledger.get(entry.id).active:
-                self._broker.advance(max(at, ticket.at))
+        for at, command in later_commands(self._engine, entry, ticket):
+            if self._engine.ledger.get(entry.id).active:
+                self._broker.advance(at)
                 command()
         self._broker.finish()
         trade = self._engine.ledger.get(entry.id)
@@ -152,6 +152,26 @@ class LoneTrades:
             return trade.detail or trade.status
         return Traded(trade, track_of(trade, self.series[symbol], self._clock.now()))
 
-    def _follow(self, trade: Executor, asked: Revision) -> None:
+
+def later_commands(engine: Engine, entry: Executor, ticket: Ticket) -> list[Command]:
+    """What the channel went on to say of this trade, in order."""
+
+    def own(trades: Sequence[Executor]) -> list[Executor]:
+        if found := [one for one in trades if one.id == entry.id]:
+            return found
+        raise Refusal("The trade has ended")
+
+    def cancel() -> None:
+        with suppress(Refusal):  # what has filled stays
+            engine.close_position(entry.agent, entry.symbol, "", only_unfilled=True, pick=own)
+
+    def follow(asked: Revision) -> None:
         with suppress(Refusal):  # as for the agent, a follow-up that does not fit changes nothing
-            self._engine.update_position(trade.agent, trade.symbol, lambda _: asked)
+            engine.update_position(entry.agent, entry.symbol, lambda _: asked, own)
+
+    later: list[tuple[datetime | None, Callable[[], object]]] = [
+        (ticket.close_at, partial(engine.request_close, entry.id, "")),
+        (ticket.cancel_at, cancel),
+        *((one.at, partial(follow, one)) for one in ticket.follow_ups if entry.terms.follow_updates),
+    ]
+    return sorted(((max(at, ticket.at), command) for at, command in later if at), key=itemgetter(0))

@@ -1,11 +1,12 @@
 """What a verdict says. Amounts are USDT."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 Answer = Literal["follow", "avoid", "too_early"]
+ANSWERS: tuple[Answer, ...] = ("follow", "too_early", "avoid")  # best first
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +51,96 @@ class Conduct:
     calls: int
     reposts: int
     claimed_wins: int  # calls that the channel later said had won
-    reachable_claimed_wins: int  # those of them on which its posted levels took a profit
-    reachable_wins: int  # the same, of all calls
+    reachable_claimed_wins: int  # those of them that a follower could have had by then
+    reachable_wins: int  # all calls that ended in profit at their posted levels
     untradable: dict[str, int]  # calls that could not be traded at their posted levels, by reason
     edited_calls: int | None
     deleted_calls: int | None
     deleted_losers: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class PerCall:
+    """In percent of the size, net of costs. With luck taken out, it lies between `low` and `high`."""
+
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    calls: int
+    pnl: Decimal
+    per_call: float  # in percent
+
+
+@dataclass(frozen=True, slots=True)
+class Way:
+    """One way of following. Its floats are percent of the size, for one call."""
+
+    answer: Answer
+    calls: int  # those that it traded
+    per_call: PerCall
+    size: Decimal
+    before_costs: float
+    lead: PerCall  # over the same trades at random times
+    worthwhile: float  # the edge that avoid rules out
+    by_coin: dict[str, Part]
+    by_side: dict[str, Part]
+    by_month: dict[str, Part]
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """A call's trade in one way. With none, it has only the reason."""
+
+    outcome: str
+    pnl: Decimal | None = None
+    opened_at: datetime | None = None
+    entry_price: Decimal | None = None
+    closed_at: datetime | None = None
+    exit_price: Decimal | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallResult:
+    post_id: int
+    symbol: str
+    side: str
+    outcome: str  # in the better way: a trade's close reason, or why there was no trade
+    pnl: Decimal | None
+    posted_at: datetime
+    link: str  # to the post
+    ways: dict[str, Ending]
+    trade_id: str | None  # the agent's own trade, where it has run
+    claim_reachable: bool | None  # None unless the channel claimed a win that candles can check
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """The price's average move in the call's direction. Hours below zero are those before it."""
+
+    hours: int
+    calls: int
+    percent: float
+
+
+@dataclass(frozen=True, slots=True)
+class OwnResult:
+    """The better way in one account, within the owner's capital and guards."""
+
+    trades: int
+    pnl: Decimal
+    max_drawdown: Decimal
+    capital: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Assumed:
+    fee_pct: Decimal | None  # None for the exchange's own
+    slippage_pct: Decimal
+    delay_seconds: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +161,15 @@ class Verdict:
     channel: Conduct
     delays: list[DelayResult]
     biases: list[str]
+    # A verdict of an earlier release has none of these.
+    next_step: str = ""
+    ways: dict[str, Way] = field(default_factory=dict)
+    calls: list[CallResult] = field(default_factory=list)
+    better_way: str = "agent"
+    more_weeks: int | None = None  # what `more_trades` takes at this pace
+    with_your_settings: OwnResult | None = None  # a record is that already
+    hold_btc_only: tuple[datetime, datetime] | None = None  # where its candles cover just a part
+    moves: list[Move] = field(default_factory=list)
+    assumed: Assumed | None = None
+    agent_settings: dict[str, Any] | None = None  # of a paper agent that follows in the better way
+    currency: str = "USDT"

@@ -1,50 +1,46 @@
-"""Sets an agent's trades beside the control books, and gives the verdict."""
+"""Sets the ways of following beside the control books, and gives the verdict."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from itertools import compress
-from typing import Literal
 
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, from_millis, to_millis
-from engine.money import ZERO, fraction
-from engine.prices import Market
+from engine.money import ZERO
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
-from engine.trading.terms import Terms
-from engine.views.performance import Point
 from feeds.posts import Post
 from sessions.agents.config import AgentConfig
 from sessions.verdict import wording
 from sessions.verdict.books import book, cents, interval, random_book
-from sessions.verdict.calls import Signal
-from sessions.verdict.evidence import Evidence, Matched
-from sessions.verdict.lone_trades import LoneTrades, Ticket, Traded, tracks_of
-from sessions.verdict.random_times import FINEST_STEP, repeats_of
-from sessions.verdict.results import Conduct, DelayResult, Lead, Verdict
-from sessions.verdict.tracks import Track, hourly_gains, payment, track_of
+from sessions.verdict.breakdown import call_results, moves_around, way_of
+from sessions.verdict.conduct import claims_checked, conduct_of
+from sessions.verdict.lone_trades import Ticket
+from sessions.verdict.one_account import in_one_account, without_guards
+from sessions.verdict.outcomes import Outcome, traded
+from sessions.verdict.player import Player
+from sessions.verdict.random_times import FINEST_STEP
+from sessions.verdict.results import Assumed, DelayResult, Lead, OwnResult, Verdict
+from sessions.verdict.tracks import Track, hours_of, payment, track_of
+from sessions.verdict.ways import Case as Case
+from sessions.verdict.ways import (
+    Progress,
+    Tried,
+    answer_of,
+    better_way,
+    in_any_size,
+    parts_of,
+    tickets_taken,
+    try_ways,
+    usual_size,
+)
 
 BENCHMARK = "BTCUSDT"
 LATER_DELAYS = (timedelta(minutes=5), timedelta(minutes=30), timedelta(hours=2))
 _FOREVER = Decimal(10**6)
-
-
-@dataclass(frozen=True, slots=True)
-class Case:
-    """All that is judged."""
-
-    subject: str
-    basis: Literal["history", "record"]
-    config: AgentConfig
-    posts: Sequence[Post]  # every version, in order of arrival
-    signals: Sequence[Signal]
-    trades: Sequence[Executor]  # the agent's
-    bill: Sequence[Point]  # the time and cost of each model call
-    now: datetime
+_NEAR_ENOUGH = timedelta(days=1)
 
 
 def judge(
@@ -56,139 +52,173 @@ def judge(
     *,
     random_step: timedelta = FINEST_STEP,
 ) -> Verdict:
-    delays = (delay, *(later for later in LATER_DELAYS if later > delay))
-    matched: list[Matched] = []
-    controls: dict[str, list[Traded | str]] = {"posted_levels": [], "opposite": []}
-    copies: dict[timedelta, list[Traded | str]] = {each: [] for each in delays}
-    steps = len(case.trades) + len(case.signals)
-    with closing(_in_any_size(series, case.config.terms(), costs, case.config.market)) as alone:
-        for done, trade in enumerate(case.trades):
-            track = track_of(trade, series.get(trade.symbol), case.now)
-            matched.append(Matched(track, repeats_of(trade, alone, random_step)))
-            progress(done / steps)
-    with closing(LoneTrades(series, case.config.terms(), costs, case.config.market)) as alone:
-        for done, signal in enumerate(case.signals, len(matched)):
-            controls["posted_levels"].append(alone.run(signal.ticket(delay, posted=True)))
-            controls["opposite"].append(alone.run(signal.ticket(delay, opposite=True)))
-            for each, outcomes in copies.items():
-                outcomes.append(alone.run(signal.ticket(each)))
-            progress(done / steps)
-    tracks = {name: tracks_of(outcomes) for name, outcomes in {"copy_all": copies[delay], **controls}.items()}
-    since = min((*(post.seen_at for post in case.posts), *(one.created_at for one in case.trades), case.now))
-    ends = [to_millis(post.seen_at) for post in case.posts]
-    ends += [_hours([one.track]).stop * HOUR_MS for one in matched]
-    tracks["hold_btc"] = _hold(series, case.config, costs, since, from_millis(max(ends, default=0)))
-    delayed = [
-        DelayResult(int(each.total_seconds()), len(found), sum((track.pnl for track in found), ZERO))
-        for each, found in zip(copies, map(tracks_of, copies.values()), strict=True)
-    ]
-    conduct = _conduct(case, copies[delay], controls["posted_levels"])
-    progress(1.0)
-    return _verdict(case, series, since, matched, tracks, conduct, delayed)
+    steps = parts_of(progress, 4)
+    ways = try_ways(case, series, costs, delay, steps[0], random_step=random_step)
+    name = better_way(ways)
+    way, evidence = ways[name], ways[name].evidence
+    controls, delays = _controls(case, ways, series, costs, delay, steps[1])
 
+    def in_account(
+        calls: Sequence[tuple[Ticket, Post | None]], config: AgentConfig, step: Progress
+    ) -> list[Track]:
+        return _tracks(in_one_account(calls, config, series, costs, step), series, case.now)
 
-def _verdict(
-    case: Case,
-    series: Mapping[str, CandleSeries],
-    since: datetime,
-    matched: Sequence[Matched],
-    controls: Mapping[str, Sequence[Track]],
-    conduct: Conduct,
-    delays: list[DelayResult],
-) -> Verdict:
-    cost, own = float(_usual_size(case.config)), [one.track for one in matched]
-    bill = [payment(at, -amount) for at, amount in case.bill]
-    everything = [*own, *bill, *(repeat for one in matched for repeat in one.twins)]
-    everything += [payment(since, ZERO), *(track for tracks in controls.values() for track in tracks)]
-    hours = _hours(everything)
-    evidence = Evidence(matched, hourly_gains(((track, 1.0) for track in (*own, *bill)), hours), hours, cost)
-    books = {"agent": book(own, hours, cost, bill)}
-    books |= {name: book(tracks, hours, cost) for name, tracks in controls.items() if name != "hold_btc"}
-    books["random_times"] = random_book(matched, hours, cost)
-    books["hold_btc"] = book(controls["hold_btc"], hours, cost)
-    grids = any(trade.type == "grid" for trade in case.trades)
+    own = _tracks(case.trades, series, case.now)
+    if not case.has_run:
+        own = in_account(_calls_taken(case, case.config, delay), without_guards(case.config), steps[2])
+    guarded = None
+    if case.is_by_calls:
+        guarded = in_account(_calls_taken(case, way.config, delay), way.config, steps[3])
+    elif case.basis == "history":  # a second run would cost a second bill, so the model's trades stand in
+        guarded = in_account([(one.again, None) for one in way.trades], way.config, steps[3])
+
+    tracks = {"agent": own} | {
+        title: [one.track for one in traded(found)] for title, found in controls.items()
+    }
+    ends = (to_millis(case.until), *(hours_of([track]).stop * HOUR_MS for track in own))
+    held = _hold(series, case.config, costs, case.since, from_millis(max(ends)))
+    everything = [*(track for some in (*tracks.values(), guarded or ()) for track in some), *case.payments]
+    everything += [payment(case.since, ZERO), *(one.track for one in held)]
+    hours, size = (
+        hours_of([*everything, *(each for one in evidence.matched for each in one.twins)]),
+        evidence.position_cost,
+    )
+    books = {
+        title: book(some, hours, size, case.payments if title == "agent" else ())
+        for title, some in tracks.items()
+    }
+    books["random_times"] = random_book(evidence.matched, hours, size)
+    books["hold_btc"] = book([one.track for one in held], hours, size)
+
+    claims, bill = claims_checked(case.signals, series, costs), sum((amount for _, amount in case.bill), ZERO)
+    conduct = conduct_of(case, controls["copy_all"], controls["posted_levels"], claims)
     lead = Lead(cents(evidence.lead.total), interval(evidence.lead))
-    last_post = max((post.seen_at for post in case.posts), default=since)
+    answer, evidences = answer_of(ways), {title: one.evidence for title, one in ways.items()}
+    more, weeks = _wait(ways, name, case.until - case.since)
+    biases = wording.biases(
+        case.config, case.basis, series, conduct, grids=any(one.type == "grid" for one in case.trades)
+    )
+    limited = None if guarded is None else book(guarded, hours, size, case.payments)
+    progress(1.0)
     return Verdict(
-        verdict=evidence.answer,
-        reason=wording.reason(evidence, books, lead, conduct),
-        more_trades=evidence.more_trades(),
+        verdict=answer,
+        reason=wording.reason(evidence, books, lead, conduct, evidences, case.basis),
+        more_trades=more,
         subject=case.subject,
         basis=case.basis,
         made_at=case.now,
-        since=since,
-        until=case.now if case.basis == "record" else last_post,
-        deciding_book="agent",
-        setup=wording.setup(case.config, case.basis),
+        since=case.since,
+        until=case.until,
+        deciding_book=way.book,
+        setup=wording.setup(way.config, case.basis),
         books=books,
         lead=lead,
-        model_cost=sum((amount for _, amount in case.bill), ZERO),
+        model_cost=bill,
         channel=conduct,
         delays=delays,
-        biases=wording.biases(case.config, case.basis, series, conduct, grids=grids),
+        biases=biases,
+        next_step=wording.next_step(answer, name, case.basis, more, weeks),
+        ways={title: way_of(one, bill) for title, one in ways.items()},
+        calls=call_results(case, ways, name, claims),
+        better_way=name,
+        more_weeks=weeks,
+        with_your_settings=limited
+        and OwnResult(limited.trades, limited.pnl, limited.max_drawdown, case.config.capital),
+        hold_btc_only=_held_span(held, case),
+        moves=moves_around(case.signals, series),
+        assumed=Assumed(
+            None if case.config.costs == "exchange" else costs.fee_pct,
+            costs.slippage_pct,
+            int(delay.total_seconds()),
+        ),
+        agent_settings=paper_settings(way.config, case.posts) if case.basis == "history" else None,
     )
 
 
-def _hours(tracks: Sequence[Track]) -> range:
-    """From the start of a UTC day, so that days and weeks do not shift as the record grows."""
-    first = min(track.first_hour for track in tracks)
-    return range(first - first % 24, max(track.first_hour + len(track.gains) for track in tracks))
+def paper_settings(config: AgentConfig, posts: Sequence[Post]) -> dict[str, object]:
+    """The keys of an agent.md that follows these posts' channel on paper."""
+    channels = list({post.channel.label: None for post in posts})
+    own = config.model_dump(mode="json", exclude_defaults=True)
+    return own | {
+        "mode": "paper",
+        "levels": config.levels,
+        "symbols": own.get("symbols", "all"),
+        "channels": channels,
+    }
+
+
+def _controls(
+    case: Case,
+    ways: Mapping[str, Tried],
+    series: Mapping[str, CandleSeries],
+    costs: Costs,
+    delay: timedelta,
+    progress: Progress,
+) -> tuple[dict[str, Sequence[Outcome | str]], list[DelayResult]]:
+    played = {way.book: way.calls for way in ways.values() if way.book != "agent"}
+    later = [one for one in LATER_DELAYS if one > delay]
+    steps = iter(parts_of(progress, 3 + len(later)))
+    with closing(Player(series, case.config.terms(), costs, case.config.market)) as player:
+
+        def play(wait: timedelta, **how: bool) -> list[Outcome | str]:
+            return player.play([one.ticket(wait, **how) for one in case.signals], next(steps))
+
+        books = {
+            "copy_all": played.get("copy_all") or play(delay),
+            "posted_levels": played.get("posted_levels") or play(delay, posted=True),
+            "opposite": play(delay, opposite=True),
+        }
+        copies = {delay: traded(books["copy_all"])} | {wait: traded(play(wait)) for wait in later}
+    delays = [
+        DelayResult(int(wait.total_seconds()), len(found), sum((one.track.pnl for one in found), ZERO))
+        for wait, found in copies.items()
+    ]
+    return books | played, delays
+
+
+def _calls_taken(case: Case, config: AgentConfig, delay: timedelta) -> list[tuple[Ticket, Post | None]]:
+    pairs = zip(tickets_taken(case, config, delay), case.signals, strict=True)
+    return [(ticket, signal.post) for ticket, signal in pairs if isinstance(ticket, Ticket)]
+
+
+def _tracks(trades: Sequence[Executor], series: Mapping[str, CandleSeries], now: datetime) -> list[Track]:
+    return [track_of(trade, series.get(trade.symbol), now) for trade in trades]
+
+
+def _wait(ways: Mapping[str, Tried], better: str, period: timedelta) -> tuple[int | None, int | None]:
+    """The trades, and the weeks, still needed. Where none gains, the slowest way has yet to be ruled out."""
+    if answer_of(ways) != "too_early":
+        return None, None
+    undecided = [one.evidence for one in ways.values() if one.evidence.answer == "too_early"]
+    weeks, waits = max(period, timedelta(days=1)) / timedelta(weeks=1), []
+    for one in [ways[better].evidence] if ways[better].evidence.result.total > 0 else undecided:
+        if (more := one.more_trades()) is None or not one.trades:
+            return more, None
+        waits.append((more, max(1, round(more / one.trades * weeks))))
+    return max(waits, key=lambda wait: wait[1])
 
 
 def _hold(
     series: Mapping[str, CandleSeries], config: AgentConfig, costs: Costs, since: datetime, until: datetime
-) -> list[Track]:
+) -> list[Outcome]:
     """One position's worth of BTC, for as much of the period as has candles."""
     prices = series.get(BENCHMARK)
     if prices is None or (first := prices.first_opening_from(to_millis(since))) == len(prices):
         return []
     no_levels = {"take_profit_pct": _FOREVER, "stop_loss_pct": Decimal("99.99"), "max_hold_hours": _FOREVER}
-    terms = config.terms().model_copy(
-        update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}
+    size, config = (
+        usual_size(config),
+        config.model_copy(update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}),
     )
-    held = Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until, size=_usual_size(config))
+    held = Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until, size=size)
     # A coin that is simply held pays no funding.
-    with closing(
-        _in_any_size({BENCHMARK: replace(prices, funding=())}, terms, costs, config.market)
-    ) as alone:
-        return tracks_of([alone.run(held)])
+    with closing(in_any_size({BENCHMARK: replace(prices, funding=())}, config, costs)) as player:
+        return traded(player.play([held]))
 
 
-def _usual_size(config: AgentConfig) -> Decimal:
-    """That of a trade with the fixed stop. It is known before any result is, as the evidence requires."""
-    most = config.position_cost * (config.leverage if config.market == "futures" else 1)
-    risk = config.risk_allowed(lambda: config.capital)
-    return min(most, risk / fraction(config.stop_loss_pct)) if risk else most
-
-
-def _in_any_size(
-    series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, market: Market
-) -> LoneTrades:
-    """A size that is to match another's must not be cut to a lot."""
-    return LoneTrades({name: replace(one, rules=None) for name, one in series.items()}, terms, costs, market)
-
-
-def _conduct(case: Case, copied: Sequence[Traded | str], posted: Sequence[Traded | str]) -> Conduct:
-    signals, seen_live = case.signals, case.basis == "record"
-    reached = [isinstance(outcome, Traded) and _took_profit(outcome.trade) for outcome in posted]
-    lost = [isinstance(outcome, Traded) and outcome.track.pnl < 0 for outcome in copied]
-    reasons = Counter(wording.kind_of_refusal(outcome) for outcome in posted if isinstance(outcome, str))
-    latest = {post.key: post for post in case.posts}.values()
-    deleted = [loser for signal, loser in zip(signals, lost, strict=True) if signal.deleted]
-    return Conduct(
-        posts=len(latest),
-        calls=len(signals),
-        reposts=sum(post.repost_of is not None for post in latest),
-        claimed_wins=sum(signal.claimed_win for signal in signals),
-        reachable_claimed_wins=sum(signal.claimed_win for signal in compress(signals, reached)),
-        reachable_wins=sum(reached),
-        untradable=dict(reasons.most_common()),
-        edited_calls=sum(signal.edited for signal in signals) if seen_live else None,
-        deleted_calls=len(deleted) if seen_live else None,
-        deleted_losers=sum(deleted) if seen_live else None,
-    )
-
-
-def _took_profit(trade: Executor) -> bool:
-    hit_target = any(order.role == "target" for order in trade.orders)
-    return hit_target or (trade.close_reason == "closed" and trade.pnl() > 0)
+def _held_span(held: Sequence[Outcome], case: Case) -> tuple[datetime, datetime] | None:
+    for one in held:
+        began, ended = one.again.at, one.closed_at or case.until
+        if began - case.since > _NEAR_ENOUGH or case.until - ended > _NEAR_ENOUGH:
+            return began, ended
+    return None

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
+from decimal import Decimal
 
 from engine.candles.series import CandleSeries
 from engine.clock import duration_text
-from engine.money import short, signed
+from engine.money import short
 from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import LEAST_TRADES, Evidence
 from sessions.verdict.lone_trades import NO_CANDLES
-from sessions.verdict.results import Book, Conduct, Lead
-from sessions.verdict.text import span_text
+from sessions.verdict.results import Answer, Book, Conduct, Lead
+from sessions.verdict.text import WAY_TITLES
 
 _NO_CHANNEL = (
     "Its record has no channel post, so only its own trades are judged, against the same trades at random "
@@ -21,14 +22,79 @@ _BIAS_OF_HISTORY = "History holds no deleted post and only the last edit of each
 _BIAS_OF_A_RECORD = "The agent's book has its guards, pauses and directives in it. The control books do not."
 
 
-def reason(evidence: Evidence, books: Mapping[str, Book], lead: Lead, conduct: Conduct) -> str:
-    if books["agent"].trades:
-        finding = _finding(evidence, books["agent"], lead)
+def reason(
+    evidence: Evidence,
+    books: Mapping[str, Book],
+    lead: Lead,
+    conduct: Conduct,
+    ways: Mapping[str, Evidence] | None = None,
+    basis: str = "history",
+) -> str:
+    """The answer, and then the result of a call. `evidence` is that of the better way."""
+    ways = ways or {"agent": evidence}
+    if evidence.trades:
+        finding = (
+            f"{_answer(evidence, ways, lead, basis)} {_result(ways, 'call' if conduct.posts else 'trade')}"
+        )
     else:
         cause = _why_no_trade(books["copy_all"], conduct)
         finding = f"The agent made no trade, so there is no result yet. {cause}"
         finding += f"A verdict takes at least {LEAST_TRADES} trades."
     return finding if conduct.posts else f"{finding} {_NO_CHANNEL}"
+
+
+def next_step(answer: Answer, way: str, basis: str, more: int | None, weeks: int | None) -> str:
+    is_running = basis == "record"
+    if answer == "follow" and is_running:
+        return "Keep it running, and ask again before you give it more money."
+    if answer == "follow":
+        return f"Follow it {WAY_TITLES[way]} on paper first, and risk money only if the paper trades agree."
+    if answer == "avoid" and is_running:
+        return "Stop this agent, or keep it on paper only."
+    if answer == "avoid":
+        return f"Put no money on this {'setup' if way == 'agent' else 'channel'}, and try another."
+    wait = "Keep it on paper" if is_running else "Risk no money yet: follow it on paper"
+    if more is None:
+        return f"{wait}, or try another. Even thousands more trades like these would not decide."
+    if weeks is None:
+        return f"{wait}, and ask again after at least {more} more trades."
+    pace = (
+        f"{weeks} week{'s' * (weeks != 1)}, which at this pace is about {more} more trade{'s' * (more != 1)}"
+    )
+    return f"{wait}, and ask again in {pace}."
+
+
+def _answer(evidence: Evidence, ways: Mapping[str, Evidence], lead: Lead, basis: str) -> str:
+    who = "This agent" if basis == "record" else "This channel"
+    way = next(name for name, one in ways.items() if one is evidence)
+    how = "" if basis == "record" else f" {WAY_TITLES[way]}"
+    if evidence.answer == "follow":
+        return f"{who} is worth following{how}: it made more than luck or the market would explain."
+    if all(one.answer == "avoid" for one in ways.values()):
+        how = how if len(ways) == 1 else ", either as posted or with fixed levels"
+        if evidence.result.total > 0 and not evidence.finding.earns_too_little:
+            return f"{who} is not worth following{how}: the same trades at random times did about as well."
+        return f"{who} is not worth following{how}: a gain worth having is ruled out."
+    if ruled_out := [name for name, one in ways.items() if one.answer == "avoid"]:
+        (other,) = ways.keys() - ruled_out
+        return f"{who} is not worth following {WAY_TITLES[ruled_out[0]]}, and {WAY_TITLES[other]} it is too early to tell."
+    if (missing := LEAST_TRADES - evidence.trades) > 0:
+        lack = f"{missing} {'is' if missing == 1 else 'are'} missing"
+        return f"It is too early to tell: a verdict takes at least {LEAST_TRADES} trades, so {lack}."
+    if evidence.finding.gains:
+        gap = "not clearly more" if lead.pnl > 0 else "no more"
+        return f"It is too early to tell: it gained, but {gap} than at random times, so the market may explain it."
+    return "It is too early to tell: the result so far could be luck."
+
+
+def _result(ways: Mapping[str, Evidence], noun: str) -> str:
+    def result(name: str, one: Evidence) -> str:
+        amount, how = one.result.total / one.trades, f" {WAY_TITLES[name]}" if len(ways) > 1 else ""
+        money = f"{abs(amount):.2f} USDT of {short(round(Decimal(one.position_cost), 2))}"
+        return f"{'made' if amount > 0 else 'lost'} {abs(amount) / one.position_cost:.2%}{how} ({money})"
+
+    results = (result(name, one) for name, one in ways.items() if one.trades)
+    return f"After costs, the average {noun} {' and '.join(results)}."
 
 
 def _why_no_trade(copied: Book, conduct: Conduct) -> str:
@@ -39,30 +105,6 @@ def _why_no_trade(copied: Book, conduct: Conduct) -> str:
     if not copied.trades:
         return "There are no candles for the coins and times of the calls. "
     return "It took none of the calls: see its market, symbols and levels. Spot takes no shorts. "
-
-
-def _finding(evidence: Evidence, book: Book, lead: Lead) -> str:
-    result = (
-        f"{book.trades} trade{'s' * (book.trades != 1)} came to {signed(book.pnl)} USDT after costs. "
-        f"With luck taken out, that is {span_text(book.interval)}"
-    )
-    versus = f"{signed(lead.pnl)} USDT ({span_text(lead.interval)})"
-    if evidence.answer == "avoid":
-        return f"{result}: a loss even at best."
-    if evidence.answer == "follow":
-        return f"{result}: a gain even at worst. The same trades at random times did worse, by {versus}."
-    more, missing = evidence.more_trades(), LEAST_TRADES - book.trades
-    if missing > 0:
-        lack = f"{missing} {'is' if missing == 1 else 'are'} missing"
-        outlook = "" if more == missing else f" About {more} more like these would be needed to decide."
-        return f"{result}. A verdict takes at least {LEAST_TRADES} trades, so {lack}.{outlook}"
-    if evidence.result.above_zero:
-        doubt = f". But the market may explain it: the lead over the same trades at random times is {versus}."
-    else:
-        doubt = ": it could be a gain or a loss."
-    if more is None:
-        return f"{result}{doubt} No edge shows so far, and thousands more trades like these would not decide."
-    return f"{result}{doubt} About {more} more like these would decide."
 
 
 def setup(config: AgentConfig, basis: str) -> str:
@@ -107,7 +149,7 @@ def biases(
     return [
         *found,
         f"Simulated fills pay {funding}a flat slippage, however thin the market.",
-        "The 95% holds for one channel and one setup. Try twenty, and one may pass by luck.",
+        "The answer allows for luck on one channel and one setup. Try twenty, and one may pass by luck: `compare` allows for that.",
         "It judges the period seen. A channel can change.",
     ]
 

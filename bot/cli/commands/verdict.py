@@ -29,31 +29,49 @@ def verdict(
     out: replaying.OutOption = None,
     yes: replaying.YesFlag = False,
     as_json: JsonFlag = False,
+    save_agent: replaying.SaveAgentOption = None,
+    calls: Annotated[bool, typer.Option("--calls", help="List every call, and how it ended.")] = False,
 ) -> None:
-    """Judge a channel against control books: follow, avoid or too early."""
+    """Say whether a channel is worth following: follow, avoid or too early."""
     import asyncio
 
-    from bot.cli.studies import history_of, study_at_terminal
+    from bot.cli.studies import history_of, keep_agent, study_at_terminal
+    from bot.service.history.choosing import check_new_agent
     from bot.service.history.study import agent_to_replay
 
     if bool(source) == bool(live) or (live and agent):
         raise UserError("Give an export or a channel, with or without --agent. Or give --live NAME alone.")
+    if live and save_agent is not None:
+        raise UserError("--save-agent needs an export or a channel. With --live, the agent exists already.")
+    definition = agent_to_replay(agent)
     home = replaying.own_home(out, "verdict") if out else None
     with study_at_terminal(candles, delay, yes) as study:
+        if save_agent is not None:
+            check_new_agent(study.settings, save_agent)
         if source:
-            definition = agent_to_replay(agent)
             history = history_of(study, definition, source, days, chat, timezone)
-            found = asyncio.run(study.verdict(definition, history, home))
+            found = asyncio.run(study.verdict(definition, history, home, both_ways=agent is None))
         else:
             found = asyncio.run(study.verdict_on_record(live or ""))
     (print_json if as_json else _print_verdict)(found)
+    if calls and not as_json:
+        _print_calls(found)
     say(f"Saved as {study.keep(found, home)}", aside=True)
+    if save_agent is not None and found.agent_settings:
+        keep_agent(study, save_agent, found.agent_settings, definition.strategy)
+    elif found.agent_settings and found.verdict != "avoid":
+        say("To follow it on paper, run this again with --save-agent NAME.", aside=True)
+    if found.calls and not (calls or as_json):
+        say("--calls lists every call, and so does `signaldesk view`.", aside=True)
 
 
 def _print_verdict(found: "Verdict") -> None:
-    from sessions.verdict.text import book_span, details, headline
+    from sessions.verdict.text import book_span, details, headline, own_result, way_line
 
     say(f"{headline(found)}\n")
+    if own := own_result(found):
+        say(f"{own}\n")
+    say("".join(f"{way_line(name, way)}\n" for name, way in found.ways.items()))
     rows = [
         [
             *(name, book.trades, signed(book.pnl), book_span(book)),
@@ -62,5 +80,29 @@ def _print_verdict(found: "Verdict") -> None:
         ]
         for name, book in found.books.items()
     ]
-    print_table(["Book", "Trades", "Net P&L", "95% interval", "Wins", "Drawdown", "Without best"], rows)
+    print_table(["Book", "Trades", "Net P&L", "Luck taken out", "Wins", "Drawdown", "Without best"], rows)
     say("\n" + "\n\n".join(details(found)))
+
+
+def _print_calls(found: "Verdict") -> None:
+    from sessions.verdict.text import WAY_TITLES, ending_text
+
+    rows = [
+        [
+            *(one.post_id, f"{one.posted_at:%Y-%m-%d %H:%M}", one.symbol, one.side, one.trade_id or "-"),
+            *map(ending_text, one.ways.values()),
+        ]
+        for one in found.calls
+    ]
+    say("")
+    print_table(
+        [
+            "Post",
+            "Posted (UTC)",
+            "Symbol",
+            "Side",
+            "Trade",
+            *(WAY_TITLES[name].capitalize() for name in found.ways),
+        ],
+        rows,
+    )

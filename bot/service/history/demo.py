@@ -15,7 +15,7 @@ from sessions.agents.file import parse_agent
 from sessions.replays.demo import demo_history, demo_series
 from sessions.replays.replay import DEFAULT_DELAY, Replay, ReplayResult
 from sessions.templates import template_text
-from sessions.verdict.cases import history_case, replayed
+from sessions.verdict.cases import history_case
 from sessions.verdict.results import Verdict
 from sessions.verdict.store import save_verdict
 from sessions.verdict.trial import judge
@@ -33,7 +33,6 @@ def run_demo(home: Home, name: str, progress: Callable[[float], None]) -> tuple[
     first_written = [replace(one, photo=None) for one in history.messages if not one.edited_at]
     history = replace(history, messages=first_written)
     case = history_case(definition, history, SystemClock().now())
-    case = asyncio.run(replayed(case, definition, history, series, DEFAULT_COSTS, DEFAULT_DELAY))
     verdict = judge(case, series, DEFAULT_COSTS, DEFAULT_DELAY)
     save_verdict(home, verdict)
     return result, verdict

@@ -60,7 +60,7 @@ class Study:
         if self.candles:
             series = self._from_files(self.candles, definition.config)
         elif history:
-            series = await self._series(history_case(definition, history, self.clock.now()), controls=False)
+            series = await self.series(history_case(definition, history, self.clock.now()), controls=False)
         else:
             raise UserError(
                 "Give an export or a channel. A market agent needs --candles and --agent instead."
@@ -70,35 +70,48 @@ class Study:
         with closing(run):
             return await run.run(partial(self.progress, "Replaying"))
 
-    async def verdict(self, definition: Definition, history: History, home: Home | None = None) -> Verdict:
+    async def verdict(
+        self, definition: Definition, history: History, home: Home | None = None, *, both_ways: bool = False
+    ) -> Verdict:
         """With a home, the agent's replay is kept there."""
-        case = history_case(definition, history, self.clock.now())
-        series = await self._series(case, controls=True)
-        case = await replayed(
-            *(case, definition, history, series, self.settings.costs, self.delay),
-            home=home,
-            decider=self._decider(definition, history, series),
-            progress=partial(self.progress, "Replaying"),
-        )
-        return self._judge(case, series)
+        return self._judge(*await self.on_history(definition, history, home, both_ways=both_ways))
 
     async def verdict_on_record(self, name: str) -> Verdict:
+        return self._judge(*await self.on_record(name))
+
+    async def on_history(
+        self, definition: Definition, history: History, home: Home | None = None, *, both_ways: bool = False
+    ) -> tuple[Case, dict[str, CandleSeries]]:
+        self.progress("Reading the calls", 0)
+        case = history_case(definition, history, self.clock.now(), both_ways=both_ways)
+        self.progress("Reading the calls", 1)
+        series = await self.series(case, controls=True)
+        if home or not series or definition.config.decider != "rules":
+            case = await replayed(
+                *(case, definition, history, series, self.settings.costs, self.delay),
+                home=home,
+                decider=self._decider(definition, history, series),
+                progress=partial(self.progress, "Replaying"),
+            )
+        return case, series
+
+    async def on_record(self, name: str) -> tuple[Case, dict[str, CandleSeries]]:
         """It reads through a connection of its own, whether or not the desk runs."""
         home = self.settings.home
         if not home.database.exists():
             raise UserError(f"No desk has run on {home.root} yet, so {name[:60]!r} has no record.")
         with one_moment(home.database, self.clock) as db:
             case = record_case(db, name)
-        return self._judge(case, await self._series(case, controls=True))
+        return case, await self.series(case, controls=True)
 
     def keep(self, verdict: Verdict, home: Home | None = None) -> Path:
         return save_verdict(home or self.settings.home, verdict)
 
     def _judge(self, case: Case, series: Mapping[str, CandleSeries]) -> Verdict:
-        progress = partial(self.progress, "Running the control books")
+        progress = partial(self.progress, "Playing every call")
         return judge(case, series, self.settings.costs, self.delay, progress)
 
-    async def _series(self, case: Case, *, controls: bool) -> dict[str, CandleSeries]:
+    async def series(self, case: Case, *, controls: bool) -> dict[str, CandleSeries]:
         if self.candles:
             return self._from_files(self.candles, case.config)
         wanted = spans_needed(case, self.settings.defaults, self.delay, controls=controls)

@@ -1,0 +1,138 @@
+"""Choosing among channels, and among the settings for one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli import replaying
+from bot.cli.output import JsonFlag, print_json, print_table, say
+from bot.service.history import DEFAULT_DAYS
+from engine.errors import UserError
+
+if TYPE_CHECKING:
+    from sessions.choosing.results import Comparison, Tuning
+
+app = typer.Typer()
+
+
+@app.command()
+def compare(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="A B …", help="Exports, channels, or agents' names.")
+    ],
+    candles: Annotated[
+        list[Path] | None, typer.Option(help="A folder of candle files for all, or one for each, in order.")
+    ] = None,
+    agent: replaying.AgentOption = None,
+    timezone: replaying.TimezoneOption = None,
+    days: replaying.DaysOption = DEFAULT_DAYS,
+    delay: replaying.DelayOption = 5,
+    yes: replaying.YesFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rank channels and agents, allowing for how many were tried."""
+    import asyncio
+
+    from bot.cli.studies import history_of, study_at_terminal
+    from bot.service.history import choosing
+    from bot.service.history.study import agent_to_replay
+
+    if len(sources) < 2 or len(set(sources)) < len(sources):
+        raise UserError("Give two or more different exports, channels or agents. `verdict` judges one.")
+    if candles and len(candles) not in (1, len(sources)):
+        raise UserError(f"Give --candles once for all, or {len(sources)} times, in the same order.")
+    folders, rivals = [*(candles or [None])] * len(sources), []
+    for source, folder in zip(sources, folders, strict=False):
+        with study_at_terminal(folder, delay, yes) as study:
+            say(f"Judging {source}", aside=True)
+            definition, is_agent = agent_to_replay(agent), choosing.has_agent(study.settings, source)
+            history = None if is_agent else history_of(study, definition, source, days, None, timezone)
+            judged = choosing.rival_for(
+                study, source, definition, history, rivals=len(sources), both_ways=not agent
+            )
+            rivals.append(asyncio.run(judged))
+    (print_json if as_json else _print_comparison)(choosing.compare(rivals))
+
+
+@app.command()
+def tune(
+    source: Annotated[str, typer.Argument(metavar="EXPORT", help="An export, or a channel's @name or link.")],
+    candles: replaying.CandlesOption = None,
+    agent: Annotated[Path | None, typer.Option(help="An agent.md with the starting settings.")] = None,
+    chat: replaying.ChatOption = None,
+    timezone: replaying.TimezoneOption = None,
+    days: replaying.DaysOption = DEFAULT_DAYS,
+    delay: replaying.DelayOption = 5,
+    save_agent: replaying.SaveAgentOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Try settings on a channel's earlier calls, and check the best on its later ones."""
+    import asyncio
+
+    from bot.cli.studies import history_of, keep_agent, study_at_terminal
+    from bot.service.history import choosing
+    from bot.service.history.study import agent_to_replay
+
+    with study_at_terminal(candles, delay, yes=False) as study:
+        if save_agent is not None:
+            choosing.check_new_agent(study.settings, save_agent)
+        definition = agent_to_replay(agent)
+        history = history_of(study, definition.with_settings(images=False), source, days, chat, timezone)
+        found = asyncio.run(choosing.tuning(study, definition, history))
+    (print_json if as_json else _print_tuning)(found)
+    if save_agent is not None:
+        keep_agent(study, save_agent, found.agent_settings, definition.strategy)
+
+
+def _print_comparison(found: "Comparison") -> None:
+    from datetime import timedelta
+
+    from engine.clock import duration_text
+    from sessions.verdict.text import WAY_TITLES, answer_text, per_call_span, percent
+
+    say(f"{found.next_step}\n")
+    rows = [
+        [
+            *(place, one.name, answer_text(one.verdict), WAY_TITLES[one.way], one.calls),
+            *((percent(one.per_call.mean), per_call_span(one.per_call)) if one.calls else "--"),
+        ]
+        for place, one in enumerate(found.channels, 1)
+    ]
+    print_table(["#", "Name", "Verdict", "Better way", "Traded", "A call", "With luck taken out"], rows)
+    say("")
+    for echo in found.echoes:
+        lag = duration_text(timedelta(seconds=echo.median_seconds))
+        say(f"{echo.name} repeats {echo.repeats} in {echo.share:.0%} of its calls, usually {lag} later.")
+    if not found.echoes:
+        say("None repeats another's calls.")
+
+
+def _print_tuning(found: "Tuning") -> None:
+    import json
+    from datetime import timedelta
+
+    from engine.clock import duration_text
+    from sessions.verdict.text import per_call_span, percent
+
+    say(f"{found.reason}\n{found.next_step}\n")
+    say(
+        f"{found.tried} settings were tried on {found.earlier_calls} earlier calls. "
+        f"The choice was checked on the {found.later_calls} calls since {found.later_since:%Y-%m-%d}.\n"
+    )
+    figures = {
+        "The choice, on the earlier calls (flattered)": found.in_sample,
+        "The choice, on the later calls": found.out_of_sample,
+        "The starting settings, on the later calls": found.starting,
+        "The difference between those two": found.gain,
+        "Choosing anew along the way, on the later calls": found.walking_forward,
+    }
+    for one in found.delays[1:]:
+        figures[f"The best if {duration_text(timedelta(seconds=one.seconds))} late, on the later calls"] = (
+            one.out_of_sample
+        )
+    rows = [[name, percent(one.mean), per_call_span(one)] for name, one in figures.items()]
+    print_table(["", "A call", "With luck taken out"], rows)
+    say(f"\nThe choice{'' if found.held else ', which did not hold'}:")
+    for key, value in found.chosen.items():
+        say(f"  {key}: {value if isinstance(value, str) else 'off' if value is None else json.dumps(value)}")

@@ -1,0 +1,1 @@
+"""Choosing among channels, and among the settings for one."""
