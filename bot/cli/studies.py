@@ -104,6 +104,8 @@ def keep_agent(study: Study, name: str, settings: Mapping[str, Any], strategy: s
     from bot.service.history.choosing import save_agent
 
     path = save_agent(study.settings, name, settings, strategy)
+    if not settings["channels"]:
+        say("The export does not name its channel, so put its @name under `channels`.", aside=True)
     say(
         f"Wrote {path}\nWith the desk running, start it on paper with `signaldesk agent start {name}`.",
         aside=True,

@@ -25,11 +25,12 @@ class Rival:
 
 
 def rival(source: str, case: Case, ways: Mapping[str, Tried]) -> Rival:
-    name, calls = better_way(ways), defaultdict(list)
+    name = better_way(ways)
+    calls: dict[tuple[str, str | None], list[datetime]] = defaultdict(list)
     for signal in sorted(case.signals, key=lambda one: one.post.posted_at):
         calls[plain_symbol(signal.call.symbol), signal.call.side].append(signal.post.posted_at)
     title, way = " ".join(case.subject.split())[:80] or source, ways[name]
-    return Rival(Ranked(title, source, answer_of(ways), name, len(way.trades), way.per_call()), dict(calls))
+    return Rival(Ranked(title, source, answer_of(ways), name, len(way.trades), way.per_call()), calls)
 
 
 def compare(rivals: Sequence[Rival]) -> Comparison:
@@ -73,7 +74,8 @@ def _lags(follower: Rival, leader: Rival, shift: timedelta) -> list[float]:
 def _next_step(ranked: Sequence[Ranked]) -> str:
     best = ranked[0]
     if best.verdict == "follow":
-        return f"Follow {best.name} {WAY_TITLES[best.way]}, on paper first. It passes although {len(ranked)} were tried."
+        way = WAY_TITLES[best.way]
+        return f"Follow {best.name} {way}, on paper first. It passes although {len(ranked)} were tried."
     if all(one.verdict == "avoid" for one in ranked):
         return "None of these is worth following. Put no money on them, and try others."
-    return "None has earned follow yet, so risk no money. Watch those that are too early on paper, and ask again."
+    return "None has earned follow yet, so risk no money. Watch the undecided on paper, and ask again."

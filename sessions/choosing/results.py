@@ -46,7 +46,7 @@ class AtDelay:
 
 @dataclass(frozen=True, slots=True)
 class Tuning:
-    """Its figures are for each call, and one that a setting does not trade counts as nothing gained."""
+    """Its figures are for each call that a setting traded."""
 
     tried: int
     chosen: dict[str, Any]  # keys of agent.md

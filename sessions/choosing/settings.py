@@ -42,7 +42,7 @@ _ROWS_AT_ONCE = 20_000
 
 @dataclass(frozen=True, slots=True)
 class Scores:
-    percent: Floats  # of the size, by setting and call; 0 where it made no trade
+    percent: Floats  # of the size, by setting and call; NaN where it made no trade
     known_at: Ints  # for each call, when its last trade had ended, in ms
 
 
@@ -64,7 +64,7 @@ def score(
 ) -> Scores:
     """`tickets` has the same calls for each value of `levels`."""
     count = len(tickets["fixed"])
-    scores, done = Scores(np.zeros((len(settings), count)), np.zeros(count, np.int64)), 0
+    scores, done = Scores(np.full((len(settings), count), np.nan), np.zeros(count, np.int64)), 0
     rules = np.array([*map(batch.rules_row, settings)], batch.RULES)
     with closing(Player(series, Terms(), costs)) as player:
         for levels, some in tickets.items():
@@ -75,7 +75,8 @@ def score(
                     played = player.played(
                         group, np.tile(calls, len(part)), np.repeat(rules[part], len(calls))
                     )
-                    scores.percent[np.ix_(part, places)] = 100 * played.pnl.reshape(len(part), -1)
+                    percent = np.where(batch.has_traded(played.ending), 100 * played.pnl, np.nan)
+                    scores.percent[np.ix_(part, places)] = percent.reshape(len(part), -1)
                     ended = played.ended_at.reshape(len(part), -1).max(axis=0)
                     scores.known_at[places] = np.maximum(scores.known_at[places], ended)
                     done += len(played.pnl)
@@ -83,11 +84,11 @@ def score(
     return scores
 
 
-def _tables(tickets: Sequence[Ticket], player: Player) -> Iterator[tuple[Group, list[int], batch.Table]]:
+def _tables(tickets: Sequence[Ticket], player: Player) -> Iterator[tuple[Group, Ints, batch.Table]]:
     rows: dict[Group, dict[int, object]] = defaultdict(dict)
     for place, ticket in enumerate(tickets):
         with suppress(Refusal):  # no setting trades what the gate refuses
             symbol = tradable_symbol(ticket, player.series)
             rows[symbol, ticket.side][place] = call_row(ticket, player.levels(ticket, symbol))
     for group, found in rows.items():
-        yield group, list(found), np.array(list(found.values()), batch.CALL)
+        yield group, np.array(list(found)), np.array(list(found.values()), batch.CALL)

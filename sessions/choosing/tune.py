@@ -27,6 +27,8 @@ from sessions.verdict.trial import LATER_DELAYS, paper_settings
 from sessions.verdict.ways import Case, Progress, parts_of, tickets_taken
 
 _STEPS = 4
+_FEWEST, _UNKNOWN = 5, 100.0  # with fewer trades, the result could be anything
+_LEAST_SHARE = 0.1
 _NORMAL = NormalDist().inv_cdf(0.975)
 
 
@@ -43,7 +45,7 @@ def tune(
     signals = [one for one, ticket in zip(case.signals, taken, strict=True) if _has_candles(ticket, series)]
     if len(signals) < 2 * LEAST_TRADES:
         raise UserError(
-            f"Tuning takes at least {2 * LEAST_TRADES} calls with candles, half to choose on and half to check on. "
+            f"Tuning takes at least {2 * LEAST_TRADES} calls with candles. "
             f"There are {len(signals)}. Give it a longer history."
         )
     times, half = np.array([to_millis(one.post.seen_at) for one in signals]), len(signals) // 2
@@ -66,7 +68,10 @@ def tune(
     cuts = np.linspace(half, len(signals), _STEPS + 1).astype(int)
     walked = [results[_best_before(scores[0], times, start)[0], start:end] for start, end in pairwise(cuts)]
     starting = _as_it_is(signals[half:], config, series, costs, delay)
-    gain, (inside, outside) = _per_call(results[best, half:] - starting, times[half:]), in_and_out(scores[0])
+    gain, (inside, outside) = (
+        _per_call(results[best, half:], times[half:], less=starting),
+        in_and_out(scores[0]),
+    )
     better, held = gain.low > 0, gain.low > 0 and outside.low > 0
     progress(1.0)
     return Tuning(
@@ -108,13 +113,16 @@ def _tickets(signals: Sequence[Signal], delay: timedelta) -> dict[str, list[Tick
 
 
 def _best_before(scores: Scores, times: Ints, cut: int) -> tuple[int, Ints]:
-    """The best setting, and the calls that chose it. One still running at the cut would tell of later prices."""
+    """The best setting, and the calls that chose it: those that had ended, and so tell of no later price."""
     earlier = np.flatnonzero(scores.known_at[:cut] <= times[cut])
-    if not len(earlier):
-        raise UserError(
-            "The earlier calls were all still running when the later ones came. Give it a longer history."
-        )
-    return int(scores.percent[:, earlier].sum(axis=1).argmax()), earlier
+    results = scores.percent[:, earlier]
+    trades = np.isfinite(results).sum(axis=1)
+    if not trades.any():
+        raise UserError("No earlier call had ended when the later ones came. Give it a longer history.")
+    # A setting that hardly trades would win on a few lucky calls.
+    is_busy = trades >= min(trades.max(), max(LEAST_TRADES, _LEAST_SHARE * len(earlier)))
+    means = np.nansum(results, axis=1) / np.maximum(trades, 1)
+    return int(np.where(is_busy, means, -np.inf).argmax()), earlier
 
 
 def _as_it_is(
@@ -127,20 +135,26 @@ def _as_it_is(
     with closing(Player(series, config.terms(), costs, config.market)) as player:
         outcomes = player.play(_tickets(signals, delay)[config.levels])
     return np.array(
-        [100 * float(one.track.pnl) / one.size if isinstance(one, Outcome) else 0 for one in outcomes]
+        [100 * float(one.track.pnl) / one.size if isinstance(one, Outcome) else np.nan for one in outcomes]
     )
 
 
-def _per_call(results: Floats, times: Ints) -> PerCall:
-    """An ordinary 95% interval, for one look. Calls of one day or week share their luck, so the widest counts."""
-    mean, margins = float(results.mean()), []
+def _per_call(results: Floats, times: Ints, less: Floats | None = None) -> PerCall:
+    """An ordinary 95% interval, for one look. Of single calls, days and weeks, the widest counts."""
+    mean, errors, margins = 0.0, np.zeros(len(results)), []
+    for sign, some in ((1, results), (-1, less)):
+        if some is not None and (count := np.isfinite(some).sum()):
+            mean += sign * (own := float(np.nansum(some) / count))
+            errors += sign * np.nan_to_num(some - own) / count
+    if np.isfinite(results).sum() < _FEWEST:
+        return PerCall(round(mean, 4), -_UNKNOWN, _UNKNOWN)
     for span in (1, DAY_MS, 7 * DAY_MS):
         _, cluster = np.unique((times - times[0]) // span, return_inverse=True)
-        sums = np.bincount(cluster, results - mean)
+        sums = np.bincount(cluster, errors)
         if free := len(sums) - 1:
             student = _NORMAL + 2.4 / free + 3 / free**2 + 5.4 / free**4  # Student's t, to within 1%
-            margins.append(student * sqrt(sums @ sums * len(sums) / free) / len(results))
-    margin = max(margins, default=100.0)
+            margins.append(student * sqrt(sums @ sums * len(sums) / free))
+    margin = max(margins, default=_UNKNOWN)
     return PerCall(round(mean, 4), round(mean - margin, 4), round(mean + margin, 4))
 
 
@@ -151,9 +165,9 @@ def _reason(inside: PerCall, outside: PerCall, better: bool) -> str:
     verb = "loses" if outside.mean <= 0 else "gains" if outside.low > 0 else "shows no sure gain"
     versus = "beat" if better else "did not beat"
     return (
-        f"The best setting of the earlier calls {verb} on the later ones. After costs, it {result(inside)} a call "
-        f"where it was chosen, and {result(outside)} a call afterwards. There it {versus} the starting settings "
-        "by more than chance."
+        f"The best setting of the earlier calls {verb} on the later ones. "
+        f"After costs, it {result(inside)} a call where it was chosen, and {result(outside)} afterwards. "
+        f"There it {versus} the starting settings by more than chance."
     )
 
 

@@ -15,9 +15,9 @@ from engine.symbols import same_coin
 from engine.trading.executors import Revision, Side
 from feeds.posts import Post, PostKey, thread_of
 from feeds.reader import Call, Reading
-from feeds.reader.label import label
+from feeds.reader.label import label, numbers_in
 from feeds.reader.tokens import Token
-from feeds.reader.vocabulary import Role
+from feeds.reader.vocabulary import ANY_SIDES, Role
 from feeds.store import PostStore
 from sessions.replays.replay import History
 from sessions.toolbox.follow_ups import read_follow_up
@@ -26,6 +26,7 @@ from sessions.verdict.lone_trades import Ticket
 
 _CLAIMS_REACH_BACK = timedelta(days=30)
 _SHORT_CLAIM = 60  # characters
+_SET_OF_LEVELS = 3  # numbers
 _TOOK_PROFIT = re.compile("止[盈赢贏]")
 
 
@@ -40,6 +41,7 @@ class Signal:
     cancel_at: datetime | None = None
     follow_ups: tuple[Revision, ...] = ()
     claimed_at: datetime | None = None
+    reposts: tuple[Post, ...] = ()
 
     def ticket(self, delay: timedelta, *, posted: bool = False, opposite: bool = False) -> Ticket:
         call = self.call
@@ -94,6 +96,7 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
         if own:
             for signal in own:
                 signal.edited |= previous is not None and previous.text != post.text
+                signal.reposts += () if previous else (post,)
             continue
         thread = thread_of(post, lambda one: latest.get((one.channel.id, one.reply_to or 0)))
         reading = read_follow_up(thread, aliases)
@@ -107,7 +110,9 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
             own += [Signal(call, post) for call in reading.calls]
             earlier += own
             signals += own
-        elif not any(action.targets for action in reading.actions):
+        elif not (
+            any(action.targets for action in reading.actions) or _answers_other_levels(thread, answered)
+        ):
             _note_claims(post, answered, answered or earlier, aliases)
     standing = {_original(post) for post in latest.values() if post.change != "deleted"}
     for signal in signals:
@@ -151,33 +156,43 @@ def _calls_meant(order: Call, signals: list[Signal]) -> list[Signal]:
     return [signal for signal in on_coin if order.side in (None, signal.call.side)]
 
 
+def _answers_other_levels(thread: Sequence[Post], answered: Sequence[Signal]) -> bool:
+    """A post with prices of its own, between a claim and a call, may be what the claim is about."""
+    between = (
+        takewhile(lambda one: _original(one) != _original(answered[0].post), thread[1:]) if answered else ()
+    )
+    return any(len(numbers_in(one.text)) >= _SET_OF_LEVELS for one in between)
+
+
 def _note_claims(
     post: Post, answered: list[Signal], candidates: list[Signal], aliases: Mapping[str, str]
 ) -> None:
-    coins = _coins_claimed(post.text, aliases)
-    if coins is None:
+    tokens = label(post.text, aliases)
+    if not _is_claim(tokens):
         return
+    coins = {token.symbol for token in tokens if token.role is Role.COIN}
+    sides = {ANY_SIDES[token.role] for token in tokens if token.role in ANY_SIDES} or {"long", "short"}
     claimed = list(answered) if len(answered) == 1 else []
     for coin in () if claimed else coins:
         recent = takewhile(
             lambda one: post.seen_at - one.post.seen_at <= _CLAIMS_REACH_BACK, reversed(candidates)
         )
-        claimed += islice((signal for signal in recent if same_coin(coin, signal.call.symbol)), 1)
+        claimed += islice(
+            (one for one in recent if same_coin(coin, one.call.symbol) and one.call.side in sides), 1
+        )
     for signal in claimed:
         signal.claimed_win, signal.claimed_at = True, signal.claimed_at or post.seen_at
 
 
-def _coins_claimed(text: str, aliases: Mapping[str, str]) -> set[str] | None:
-    """None unless the text tells of a target that was hit, or of a gain."""
-    tokens = label(text, aliases)
+def _is_claim(tokens: Sequence[Token]) -> bool:
+    """Whether it tells of a target that was hit, or of a gain."""
     sure = [token for token in tokens if not token.clause.doubted and not token.clause.conditional]
     roles = {token.role for token in sure}
     signs = {sign.text for sign, token in pairwise(sure) if token.role is Role.PERCENT}
     target_hit = Role.TARGET in roles and not roles.isdisjoint((Role.RESULT, Role.RECAP, Role.CHECK))
     gained = "+" in signs or ({Role.GAIN, Role.PERCENT} <= roles and Role.STOP not in roles)
-    if target_hit or _is_short_claim(sure) or (gained and "-" not in signs):
-        return {token.symbol for token in tokens if token.role is Role.COIN}
-    return None
+    sets_levels = Role.STOP in roles and sum(token.role is Role.NUMBER for token in sure) >= _SET_OF_LEVELS
+    return (target_hit and not sets_levels) or _is_short_claim(sure) or (gained and "-" not in signs)
 
 
 def _is_short_claim(tokens: Sequence[Token]) -> bool:

@@ -69,7 +69,7 @@ def last_close(series: CandleSeries | None, moment: datetime) -> Decimal | None:
 
 
 def tradable_symbol(ticket: Ticket, series: Mapping[str, CandleSeries]) -> str:
-    """The candles' own name for its coin. Raises a Refusal unless they cover it, at prices like the post's."""
+    """The candles' name for its coin. Raises a Refusal unless they cover it, at prices like the post's."""
     symbol = resolve(ticket.symbol, series)
     if symbol is None:
         raise Refusal(NO_CANDLES)

@@ -18,7 +18,7 @@ from engine.money import exact
 from engine.risk.checks import DRIFT_APPLIES_AFTER
 from engine.risk.gate import Engine
 from engine.storage import Database
-from engine.symbols import resolve
+from engine.symbols import resolve, same_coin
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor, Source
 from feeds.posts import Post
@@ -84,6 +84,11 @@ class _Desk:
         self._calls += 1
         backing = replace(ticket.backing(), quoted=ticket.quoted)
         if post:
+            earlier = (
+                self._engine.ledger.backed_by(self._account.agent, source_key(post)) if post.repost_of else ()
+            )
+            if any(same_coin(one.symbol, ticket.symbol) for one in earlier):
+                return
             source = Source(source_key(post), post.channel.label, *post.key, post.version_id, post.posted_at)
             prices = self._series.get(resolve(ticket.symbol, self._series) or "")
             is_old = ticket.at - post.posted_at > DRIFT_APPLIES_AFTER

@@ -90,8 +90,9 @@ def way_line(name: str, way: Way) -> str:
 
 def lead_line(way: Way) -> str:
     return (
-        f"A call did {abs(way.lead.mean):.2f}% {'better' if way.lead.mean > 0 else 'worse'} than the same trade "
-        f"at random times. With luck taken out, that difference is {per_call_span(way.lead)}."
+        f"A call did {abs(way.lead.mean):.2f}% {'better' if way.lead.mean > 0 else 'worse'} "
+        "than the same trade at random times. "
+        f"With luck taken out, that difference is {per_call_span(way.lead)}."
     )
 
 

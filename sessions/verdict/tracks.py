@@ -61,7 +61,7 @@ def track_of(trade: Executor, series: CandleSeries | None, now: datetime) -> Tra
 def tracks_played(
     played: Played, sizes: Gains, series: CandleSeries, way: int, fee: float
 ) -> dict[int, Track]:
-    """What `track_of` gives, for each call of a batch that traded. Their hours lie end to end in one array."""
+    """What `track_of` gives, for each trade of a batch. Their hours lie end to end in one array."""
     rows = np.flatnonzero(has_traded(played.ending))
     first, last = (played.opened_at - 1) // HOUR_MS, (played.ended_at - 1) // HOUR_MS
     lengths = np.where(has_traded(played.ending), np.maximum(last - first, 0) + 1, 0)
@@ -77,8 +77,8 @@ def tracks_played(
         cash[place] += share * price / played.entry_price[some]
 
     def so_far(amounts: Gains) -> Gains:
-        sums = np.concatenate(([0.0], amounts.cumsum()))
-        return sums[1:] - sums[starts][owner]
+        sums: Gains = np.concatenate(([0.0], amounts.cumsum()))
+        return sums[1:] - np.repeat(sums[starts], lengths)
 
     values = sizes[owner] * (way * ((1 - so_far(sold)) * marks - 1) + (way - fee) * so_far(cash) - fee)
     values[ends[rows] - 1] = pnl = (played.pnl * sizes)[rows]

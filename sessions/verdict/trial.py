@@ -11,7 +11,7 @@ from engine.clock import HOUR_MS, from_millis, to_millis
 from engine.money import ZERO
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
-from feeds.posts import Post
+from feeds.posts import Post, marked_id
 from sessions.agents.config import AgentConfig
 from sessions.verdict import wording
 from sessions.verdict.books import book, cents, interval, random_book
@@ -98,7 +98,10 @@ def judge(
     biases = wording.biases(
         case.config, case.basis, series, conduct, grids=any(one.type == "grid" for one in case.trades)
     )
-    limited = None if guarded is None else book(guarded, hours, size, case.payments)
+    limited = None
+    if guarded is not None:
+        found = book(guarded, hours, size, case.payments)
+        limited = OwnResult(found.trades, found.pnl, found.max_drawdown, case.config.capital)
     progress(1.0)
     return Verdict(
         verdict=answer,
@@ -122,8 +125,7 @@ def judge(
         calls=call_results(case, ways, name, claims),
         better_way=name,
         more_weeks=weeks,
-        with_your_settings=limited
-        and OwnResult(limited.trades, limited.pnl, limited.max_drawdown, case.config.capital),
+        with_your_settings=limited,
         hold_btc_only=_held_span(held, case),
         moves=moves_around(case.signals, series),
         assumed=Assumed(
@@ -137,14 +139,11 @@ def judge(
 
 def paper_settings(config: AgentConfig, posts: Sequence[Post]) -> dict[str, object]:
     """The keys of an agent.md that follows these posts' channel on paper."""
-    channels = list({post.channel.label: None for post in posts})
     own = config.model_dump(mode="json", exclude_defaults=True)
-    return own | {
-        "mode": "paper",
-        "levels": config.levels,
-        "symbols": own.get("symbols", "all"),
-        "channels": channels,
-    }
+    own |= {"mode": "paper", "levels": config.levels, "symbols": own.get("symbols", "all")}
+    channels = list({post.channel.label: None for post in posts if post.channel.id != marked_id(0)})
+    # An export may not say whose it is. With no channel, an agent must still not trade on its own judgement.
+    return own | {"channels": channels} | ({} if channels else {"require_source": True})
 
 
 def _controls(
@@ -177,8 +176,19 @@ def _controls(
 
 
 def _calls_taken(case: Case, config: AgentConfig, delay: timedelta) -> list[tuple[Ticket, Post | None]]:
-    pairs = zip(tickets_taken(case, config, delay), case.signals, strict=True)
-    return [(ticket, signal.post) for ticket, signal in pairs if isinstance(ticket, Ticket)]
+    """An agent that had no room for a call takes its repost."""
+    calls: list[tuple[Ticket, Post | None]] = []
+    for ticket, signal in zip(tickets_taken(case, config, delay), case.signals, strict=True):
+        if isinstance(ticket, Ticket):
+            calls.append((ticket, signal.post))
+            calls += [(_from_then_on(ticket, post.seen_at + delay), post) for post in signal.reposts]
+    return calls
+
+
+def _from_then_on(ticket: Ticket, at: datetime) -> Ticket:
+    close_at, cancel_at = (end if end and end > at else None for end in (ticket.close_at, ticket.cancel_at))
+    follow_ups = tuple(one for one in ticket.follow_ups if one.at and one.at > at)
+    return replace(ticket, at=at, close_at=close_at, cancel_at=cancel_at, follow_ups=follow_ups)
 
 
 def _tracks(trades: Sequence[Executor], series: Mapping[str, CandleSeries], now: datetime) -> list[Track]:

@@ -108,7 +108,7 @@ def try_ways(
     rivals: int = 1,
     random_step: timedelta = FINEST_STEP,
 ) -> dict[str, Tried]:
-    """`rivals` is how many cases are judged together. They and their ways share the chance of a false follow."""
+    """`rivals` counts the cases judged together. All their ways share the chance of a false follow."""
     configs = {"agent": case.config}
     if case.both_ways:
         configs = {name: case.config.model_copy(update={"levels": name}) for name in _BOOKS}

@@ -72,18 +72,21 @@ def _answer(evidence: Evidence, ways: Mapping[str, Evidence], lead: Lead, basis:
         return f"{who} is worth following{how}: it made more than luck or the market would explain."
     if all(one.answer == "avoid" for one in ways.values()):
         how = how if len(ways) == 1 else ", either as posted or with fixed levels"
-        if evidence.result.total > 0 and not evidence.finding.earns_too_little:
-            return f"{who} is not worth following{how}: the same trades at random times did about as well."
-        return f"{who} is not worth following{how}: a gain worth having is ruled out."
+        if not all(one.finding.earns_too_little for one in ways.values()):
+            return (
+                f"{who} is not worth following{how}: trading at random times does about as well, or better."
+            )
+        edge = max(one.finding.worthwhile / one.position_cost for one in ways.values())
+        return f"{who} is not worth following{how}: a gain of even {edge:.1%} a trade is ruled out."
     if ruled_out := [name for name, one in ways.items() if one.answer == "avoid"]:
-        (other,) = ways.keys() - ruled_out
-        return f"{who} is not worth following {WAY_TITLES[ruled_out[0]]}, and {WAY_TITLES[other]} it is too early to tell."
+        bad, other = (WAY_TITLES[name] for name in (*ruled_out, *(ways.keys() - ruled_out)))
+        return f"{who} is not worth following {bad}, and {other} it is too early to tell."
     if (missing := LEAST_TRADES - evidence.trades) > 0:
         lack = f"{missing} {'is' if missing == 1 else 'are'} missing"
         return f"It is too early to tell: a verdict takes at least {LEAST_TRADES} trades, so {lack}."
     if evidence.finding.gains:
         gap = "not clearly more" if lead.pnl > 0 else "no more"
-        return f"It is too early to tell: it gained, but {gap} than at random times, so the market may explain it."
+        return f"It is too early to tell: it gained {gap} than at random times, so the market may explain it."
     return "It is too early to tell: the result so far could be luck."
 
 
@@ -149,7 +152,7 @@ def biases(
     return [
         *found,
         f"Simulated fills pay {funding}a flat slippage, however thin the market.",
-        "The answer allows for luck on one channel and one setup. Try twenty, and one may pass by luck: `compare` allows for that.",
+        "Of twenty channels or setups judged one by one, one may pass by luck. `compare` allows for that.",
         "It judges the period seen. A channel can change.",
     ]
 

@@ -42,9 +42,9 @@ def compare(
         raise UserError("Give two or more different exports, channels or agents. `verdict` judges one.")
     if candles and len(candles) not in (1, len(sources)):
         raise UserError(f"Give --candles once for all, or {len(sources)} times, in the same order.")
-    folders, rivals = [*(candles or [None])] * len(sources), []
-    for source, folder in zip(sources, folders, strict=False):
-        with study_at_terminal(folder, delay, yes) as study:
+    rivals = []
+    for place, source in enumerate(sources):
+        with study_at_terminal(candles[place % len(candles)] if candles else None, delay, yes) as study:
             say(f"Judging {source}", aside=True)
             definition, is_agent = agent_to_replay(agent), choosing.has_agent(study.settings, source)
             history = None if is_agent else history_of(study, definition, source, days, None, timezone)

@@ -46,7 +46,9 @@ async def verdict_for(
     def work() -> Verdict:
         study = Study(desk.settings, report, clock=desk.db.clock)
         verdict = asyncio.run(
-            study.verdict(agent_to_replay(None), history) if history else study.verdict_on_record(subject)
+            study.verdict(agent_to_replay(None), history, both_ways=True)
+            if history
+            else study.verdict_on_record(subject)
         )
         study.keep(verdict)
         return verdict
