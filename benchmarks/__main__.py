@@ -5,7 +5,7 @@ import asyncio
 import os
 import platform
 
-from benchmarks import crowd, latency, model_use, process, recording, stalls, year_replay
+from benchmarks import crowd, latency, model_use, process, recording, stalls, verdict_speed, year_replay
 from tests.steady.scratch import scratch_home
 
 BENCHMARKS = {
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "quiet": model_use.quiet_day,
     "billing": model_use.busy_day,
     "replay": year_replay.year,
+    "verdict": verdict_speed.verdict_and_tune,
+    "posts": verdict_speed.many_posts,
     "start": process.start,
     "commands": process.commands,
     "memory": process.memory,

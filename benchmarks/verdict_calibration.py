@@ -1,6 +1,6 @@
 """How often the verdict is fooled by luck, and how often it finds a real edge.
 
-    python -m benchmarks.verdict_calibration [--markets 40] [--channels 25] [--days 180] [--seed 1000]
+    python -m benchmarks.verdict_calibration [--markets 64] [--channels 15] [--days 180] [--seed 1000]
 
 Each seeded channel is judged at the end of every day, as posted and with fixed levels. Channels call once
 a day at most for each coin, so each possible trade is played once, and a market's channels share the
@@ -38,7 +38,7 @@ FREE = Costs(Decimal(0), Decimal(0))
 SYMBOLS = ("BTCUSDT", "ETHUSDT", "SOLUSDT", "DOGEUSDT")
 STYLES = ("coin toss", "always long", "always long, in bursts", "follows the trend", "fades the trend")
 WAYS = ("fixed", "posted")
-FORESIGHTS = (0.2, 0.3, 0.5)
+FORESIGHTS = (0.21, 0.31, 0.5)  # about +1.1%, +1.6% and +2.5% a call
 FORESIGHT_WORTH_HAVING = 0.27  # about +1% a call after costs
 _POSTED_PCT = (-3, 2, 4, 6)  # the stop and the targets that each call gives
 _STEPS_AN_HOUR = 12
@@ -179,7 +179,7 @@ def calibrate(markets: int, channels: int, days: int, seed: int) -> dict[str, li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, default in (("markets", 40), ("channels", 25), ("days", 180), ("seed", 1000)):
+    for name, default in (("markets", 64), ("channels", 15), ("days", 180), ("seed", 1000)):
         parser.add_argument(f"--{name}", type=int, default=default)
     found = calibrate(**vars(parser.parse_args()))
     print(

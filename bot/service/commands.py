@@ -2,10 +2,12 @@
 
 import asyncio
 import importlib
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from bot.service.chat.notices import set_loudness
@@ -24,18 +26,19 @@ from sessions.agents.edits import edit_agent, with_setting, with_strategy
 from sessions.agents.file import FRONT_MATTER
 from sessions.agents.session_log import Session
 from sessions.rerun import Changes, Estimate, Replayed, Report, Reruns
-from sessions.templates import create_agent
+from sessions.templates import create_agent, create_from_settings
 from sessions.ticks.log import Tick
 from sessions.ticks.outside_calls import call_from_outside
 from sessions.ticks.rehearsal import Rehearsal, dry_run, preview_post
 from sessions.toolbox.calls import ToolResult
 from sessions.toolbox.own_calls import refuse_unusable_levels
+from sessions.verdict.results import Verdict
+from sessions.verdict.store import load_verdict
 
 if TYPE_CHECKING:
     from aiogram import Bot
 
     from feeds.bot_source import BotFeed
-    from sessions.verdict.results import Verdict
 
 _PREVIEW_TICKS = 40
 _MOST_PREVIEW_FAILURES = 3
@@ -257,11 +260,36 @@ class Commands(Queries):
             done.append(await reruns.replay(tick_id))
         return done
 
-    async def verdict(self, subject: str, progress: Progress) -> "Verdict":
+    async def verdict(
+        self,
+        subject: str,
+        progress: Progress,
+        *,
+        days: int | None = None,
+        setup: str | None = None,
+        export: bytes | None = None,
+    ) -> Verdict:
         # In a thread, since numpy and the replay take seconds to load.
         module = await asyncio.to_thread(importlib.import_module, "bot.service.history.in_desk")
-        verdict: Verdict = await module.verdict_for(self._runtime, subject, progress)
+        verdict: Verdict = await module.verdict_for(
+            self._runtime, subject, progress, days=days, setup=setup, export=export
+        )
         return verdict
+
+    async def stored_verdict(self, verdict_id: str) -> Verdict:
+        return await asyncio.to_thread(load_verdict, self.home, verdict_id)
+
+    def create_follower(self, verdict: Verdict) -> Agent:
+        """A paper agent that follows the verdict's channel in the better way, and is named after it."""
+        settings = verdict.agent_settings or {}
+        if not settings.get("channels"):
+            raise UserError("This verdict names no channel to follow. /new creates an agent.")
+        stem = "-".join(re.findall(r"[^\W_]+", verdict.subject.lower()))[:24].strip("-") or "follower"
+        taken = set(map(str.casefold, self.agent_names()))
+        names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        name = next(one for one in names if one.casefold() not in taken)
+        create_from_settings(self.home, self._roster.defaults, name, settings)
+        return self.agent(name)
 
     def bot_feed(self, bot: "Bot") -> "BotFeed":
         from feeds.bot_source import BotFeed  # aiogram is slow to load

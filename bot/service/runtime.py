@@ -13,6 +13,7 @@ from bot.service.hands.balance import Balances
 from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
+from bot.service.verdict_watch import VerdictWatch
 from bot.settings import Settings
 from engine.storage import Database, Event, kinds
 from engine.storage.disk import RESERVE_BYTES, Disk
@@ -72,6 +73,7 @@ class Runtime:
         self.supervisor.start("wallets", self.balances.keep_wallets_known)
         self.supervisor.start("disk", self.disk.run)
         self.supervisor.start("reports", self._keep_views)
+        self.supervisor.start("verdicts", VerdictWatch(self).run)
         self.watch_health(_UPKEEP_SECONDS)
 
     def watch_health(self, every_seconds: float) -> None:

@@ -31,5 +31,6 @@ from sessions.rerun.results import usd
 from sessions.ticks.log import Tick
 from sessions.ticks.rehearsal import Rehearsal
 from sessions.toolbox.replies import revision_text
+from sessions.verdict.store import verdict_id
 from sessions.views.journal import JOURNAL_LENGTH
 from sessions.views.snapshots import KEPT

@@ -23,7 +23,15 @@ class Happened(Facts):
 
 
 class Trouble(Facts):
-    kind: Literal["alert", "agent_failing", "tick_warning", "task_failed", "bot_problem", "bot_update_failed"]
+    kind: Literal[
+        "alert",
+        "agent_failing",
+        "tick_warning",
+        "task_failed",
+        "bot_problem",
+        "bot_update_failed",
+        "verdict_avoid",
+    ]
     reason: str
     trade_id: str | None = None
     symbol: str | None = None

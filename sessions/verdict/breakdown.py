@@ -42,9 +42,9 @@ def call_results(
 ) -> list[CallResult]:
     """`claims` says of each claimed win, by its signal's place, whether it could have been had."""
     found = []
-    for place, signal in enumerate(case.signals):
+    for place, (signal, trade) in enumerate(zip(case.signals, case.agent_trades(), strict=True)):
         endings = {name: _ending(way.calls[place]) for name, way in ways.items()}
-        post, own, trade = signal.post, endings[deciding], case.agent_trade(signal)
+        post, own = signal.post, endings[deciding]
         found.append(
             CallResult(
                 *(post.number, signal.call.symbol, signal.call.side or "long", own.outcome, own.pnl),

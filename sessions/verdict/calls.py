@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -11,7 +11,7 @@ from itertools import islice, pairwise, takewhile
 
 from engine.clock import SimulatedClock, from_millis
 from engine.storage import Database
-from engine.symbols import same_coin
+from engine.symbols import plain_symbol, same_coin
 from engine.trading.executors import Revision, Side
 from feeds.posts import Post, PostKey, thread_of
 from feeds.reader import Call, Reading
@@ -25,9 +25,10 @@ from sessions.toolbox.sources import quoted_in
 from sessions.verdict.lone_trades import Ticket
 
 _CLAIMS_REACH_BACK = timedelta(days=30)
+_Kind = tuple[str, Side | None]
 _SHORT_CLAIM = 60  # characters
 _SET_OF_LEVELS = 3  # numbers
-_TOOK_PROFIT = re.compile("止[盈赢贏]")
+_TOOK_PROFIT = re.compile("止 ?[盈赢贏]")
 
 
 @dataclass(slots=True)
@@ -65,6 +66,37 @@ class Signal:
         )
 
 
+class _Earlier:
+    """A channel's calls so far, by coin and side, so that a post costs no more as they add up."""
+
+    def __init__(self) -> None:
+        self._latest: dict[_Kind, Signal] = {}
+        self._unended: dict[bool, dict[_Kind, list[Signal]]] = {
+            True: {},
+            False: {},
+        }  # by a cancel, by an exit
+
+    def add(self, signals: Sequence[Signal]) -> None:
+        for signal in signals:
+            kind = plain_symbol(signal.call.symbol), signal.call.side
+            self._latest.pop(kind, None)
+            self._latest[kind] = signal
+            for unended in self._unended.values():
+                unended.setdefault(kind, []).append(signal)
+
+    def latest(self) -> list[Signal]:
+        """The last call of each coin and side, oldest first."""
+        return list(self._latest.values())
+
+    def end(
+        self, sides: Collection[Side | None], symbol: str | None = None, *, cancels: bool
+    ) -> list[Signal]:
+        """Those that no such post has ended before."""
+        unended, coin = self._unended[cancels], symbol and plain_symbol(symbol)
+        kinds = [kind for kind in unended if kind[1] in sides and coin in (None, kind[0])] if sides else []
+        return [signal for kind in kinds for signal in unended.pop(kind)]
+
+
 def _without_prices(asked: Revision) -> Revision:
     return replace(asked, stop="entry" if asked.stop == "entry" else None, targets=())
 
@@ -86,7 +118,7 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
     """`versions` are in order of arrival. A post counts from its first version that reads as a call."""
     latest: dict[PostKey, Post] = {}
     by_original: dict[PostKey, list[Signal]] = defaultdict(list)
-    by_channel: dict[int, list[Signal]] = defaultdict(list)
+    by_channel: dict[int, _Earlier] = defaultdict(_Earlier)
     signals: list[Signal] = []
     for post in versions:
         previous, latest[post.key] = latest.get(post.key), post
@@ -108,38 +140,40 @@ def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[S
         _note_follow_ups(post, reading, answered, earlier)
         if reading.kind == "entry":
             own += [Signal(call, post) for call in reading.calls]
-            earlier += own
+            earlier.add(own)
             signals += own
         elif not (
             any(action.targets for action in reading.actions) or _answers_other_levels(thread, answered)
         ):
-            _note_claims(post, answered, answered or earlier, aliases)
+            _note_claims(post, answered, answered or earlier.latest(), aliases)
     standing = {_original(post) for post in latest.values() if post.change != "deleted"}
     for signal in signals:
         signal.deleted = _original(signal.post) not in standing
     return signals
 
 
-def _note_exits(post: Post, reading: Reading, answered: list[Signal], earlier: list[Signal]) -> None:
+def _note_exits(post: Post, reading: Reading, answered: list[Signal], earlier: _Earlier) -> None:
     """A reply closes only the call that it answers. Any other exit closes each call on its coin."""
-    ended = [signal for signal in earlier if signal.call.side in reading.closes_all]
-    cancelled = [signal for signal in earlier if signal.call.side in reading.cancels_all]
+    ended = earlier.end(reading.closes_all, cancels=False)
+    cancelled = earlier.end(reading.cancels_all, cancels=True)
     for order in reading.exits:
-        meant = _calls_meant(order, answered) or _calls_meant(order, earlier)
-        (cancelled if order.symbol in reading.cancels else ended).extend(meant)
+        cancels = order.symbol in reading.cancels
+        sides: list[Side] = [order.side] if order.side else ["long", "short"]
+        meant = _calls_meant(order, answered) or earlier.end(sides, order.symbol, cancels=cancels)
+        (cancelled if cancels else ended).extend(meant)
     for signal in cancelled:
         signal.cancel_at = signal.cancel_at or post.seen_at
     for signal in ended:
         signal.exit_at = signal.exit_at or post.seen_at
 
 
-def _note_follow_ups(post: Post, reading: Reading, answered: list[Signal], earlier: list[Signal]) -> None:
+def _note_follow_ups(post: Post, reading: Reading, answered: list[Signal], earlier: _Earlier) -> None:
     """Each goes to the call that it answers, or else to the latest call on its coin."""
     for action in reading.actions:
         meant = answered if len(answered) == 1 else []
         if action.symbol:
             coin = Call(action.symbol, action.side)
-            meant = _calls_meant(coin, answered) or _calls_meant(coin, earlier)[-1:]
+            meant = _calls_meant(coin, answered) or _calls_meant(coin, earlier.latest())[-1:]
         asked = Revision(
             action.stop,
             action.targets,

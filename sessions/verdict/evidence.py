@@ -11,7 +11,7 @@ from sessions.verdict.results import Answer
 from sessions.verdict.tracks import Gains, Track, hourly_gains
 
 ERROR_RATE = 0.05  # of a false follow, ever. The ways and channels that are tried share it
-AVOID_ERROR_RATE = 0.05  # for each of the two grounds for avoid
+AVOID_ERROR_RATE = 0.025  # for each of the two grounds for avoid
 LEAST_TRADES = 20
 MOST_TRADES_FORESEEN = 10_000
 # An edge worth having: this share of the size, or of a call's usual swing where that comes to less.
@@ -59,12 +59,13 @@ def estimate(gains: Gains, position_cost: float, trades: float = 0) -> Estimate:
     """The variance is the largest of three clusterings, so that moves which last do not count as many.
 
     Hours catch the risk that a run of small wins hides. Weeks are taken about their mean, or no record
-    of under ten weeks could ever decide.
+    of under ten weeks could ever decide. Few sums give a noisy figure, so each is cut by its own noise.
     """
     total, days = float(gains.sum()), np.add.reduceat(gains, np.arange(0, len(gains), _DAY))
     starts = np.arange(0, len(gains), _WEEK)
     weeks = np.add.reduceat(gains, starts) - total / len(gains) * np.minimum(_WEEK, len(gains) - starts)
-    return Estimate(total, max(float(sums @ sums) for sums in (gains, days, weeks)), position_cost, trades)
+    clustered = (float(sums @ sums) / (1 + sqrt(2 / len(sums))) for sums in (days, weeks))
+    return Estimate(total, max(float(gains @ gains), *clustered), position_cost, trades)
 
 
 @dataclass(frozen=True, slots=True)

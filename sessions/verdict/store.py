@@ -12,13 +12,15 @@ from engine.storage import to_json
 from sessions.verdict.results import Verdict
 
 
+def verdict_id(verdict: Verdict) -> str:
+    return f"{verdict.made_at:%Y%m%d-%H%M%S}-{hashlib.sha256(to_json(verdict).encode()).hexdigest()[:8]}"
+
+
 def save_verdict(home: Home, verdict: Verdict) -> Path:
     """The file's stem is the verdict's id."""
-    content = to_json(verdict)
-    digest = hashlib.sha256(content.encode()).hexdigest()[:8]
-    path = _folder(home) / f"{verdict.made_at:%Y%m%d-%H%M%S}-{digest}.json"
+    path = _folder(home) / f"{verdict_id(verdict)}.json"
     try:
-        write_atomically(path, content)
+        write_atomically(path, to_json(verdict))
     except OSError as error:
         raise UserError(f"{path.parent} cannot be written: {error.strerror}. Check the folder.") from error
     return path

@@ -74,7 +74,7 @@ def own_result(verdict: Verdict) -> str | None:
     return (
         f"With your settings{how} you would have {'made' if own.pnl > 0 else 'lost'} {abs(own.pnl):.2f} "
         f"of your {short(own.capital)} {verdict.currency} in {own.trades} trade{'s' * (own.trades != 1)}, "
-        f"and been {own.max_drawdown} down at worst."
+        f"and been {own.max_drawdown:.2f} down at worst."
     )
 
 

@@ -78,7 +78,8 @@ def tracks_played(
 
     def so_far(amounts: Gains) -> Gains:
         sums: Gains = np.concatenate(([0.0], amounts.cumsum()))
-        return sums[1:] - np.repeat(sums[starts], lengths)
+        before: Gains = np.repeat(sums[starts], lengths)
+        return sums[1:] - before
 
     values = sizes[owner] * (way * ((1 - so_far(sold)) * marks - 1) + (way - fee) * so_far(cash) - fee)
     values[ends[rows] - 1] = pnl = (played.pnl * sizes)[rows]

@@ -10,7 +10,7 @@ from typing import Literal
 
 from engine.candles.series import CandleSeries
 from engine.money import ZERO, fraction
-from engine.symbols import same_coin
+from engine.symbols import plain_symbol, same_coin
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.views.performance import Point
@@ -68,13 +68,26 @@ class Case:
     def payments(self) -> list[Track]:
         return [payment(at, -amount) for at, amount in self.bill]
 
-    def agent_trade(self, signal: Signal) -> Executor | None:
-        post = signal.post
-        for trade in self.trades:
-            is_cited = trade.source and (trade.source.channel_id, trade.source.post_id) == post.key
-            if is_cited and same_coin(trade.symbol, signal.call.symbol):
-                return trade
-        return None
+    def agent_trades(self) -> list[Executor | None]:
+        """For each signal, the agent's own trade of it."""
+        cited = {
+            (one.source.channel_id, one.source.post_id, plain_symbol(one.symbol)): one
+            for one in self.trades
+            if one.source
+        }
+        return [
+            next(
+                filter(
+                    None,
+                    (
+                        cited.get((*post.key, plain_symbol(one.call.symbol)))
+                        for post in (one.post, *one.reposts)
+                    ),
+                ),
+                None,
+            )
+            for one in self.signals
+        ]
 
 
 @dataclass(frozen=True)
@@ -200,11 +213,8 @@ def _own_trades(
         for one in case.trades
     }
     calls: list[Outcome | str] = []
-    for signal in case.signals:
-        trade, skip = (
-            case.agent_trade(signal),
-            (case.skips or {}).get((signal.post.channel.label, signal.post.number)),
-        )
+    for signal, trade in zip(case.signals, case.agent_trades(), strict=True):
+        skip = (case.skips or {}).get((signal.post.channel.label, signal.post.number))
         calls.append(trades[trade.id] if trade else skip or "The agent did not trade it")
     return calls, list(trades.values())
 

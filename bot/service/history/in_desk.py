@@ -3,17 +3,23 @@
 import asyncio
 import threading
 import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bot.service.desk import Desk
 from bot.service.history import DEFAULT_DAYS, Progress
 from bot.service.history.channel import has_preview, read_channel, read_preview
 from bot.service.history.study import Study, agent_to_replay
 from engine.errors import UserError
-from feeds.errors import LOGGED_OUT
+from feeds.errors import LOGGED_OUT, FeedError
+from feeds.exports import read_export
 from feeds.references import channel_reference, topic_in
 from sessions.replays.replay import History
-from sessions.verdict.results import Verdict
+from sessions.verdict.results import ANSWERS, Answer, Verdict
 
 _PROGRESS_SECONDS = 0.5
 # Verdicts take turns, and leave the loop's own threads to the desk.
@@ -25,14 +31,33 @@ class _Abandoned(Exception):
 
 
 async def verdict_for(
-    desk: Desk, subject: str, progress: Progress = lambda stage, share: None, *, days: int = DEFAULT_DAYS
+    desk: Desk,
+    subject: str,
+    progress: Progress = lambda stage, share: None,
+    *,
+    days: int | None = None,
+    setup: str | None = None,
+    export: bytes | None = None,
+    keep_if: Collection[Answer] = ANSWERS,
 ) -> Verdict:
-    """Judges an agent's record, or else a channel's history with the rules decider, and stores the verdict.
+    """Judges an export that is named `subject`, an agent's record, or a channel, and stores the verdict.
 
+    Posts are read by the rules decider, with the settings of the agent `setup`.
     The work is done in a thread, so stops still fire. `progress` is called on the caller's loop.
     """
-    subject = subject.strip()
-    history = None if subject in desk.roster.names() else await _history(desk, subject, days, progress)
+    subject, history = subject.strip(), None
+    is_agent = export is None and subject in desk.roster.names()
+    if is_agent and (days or setup):
+        raise UserError("An agent is judged on its whole record, as it is. Send its name alone.")
+    definition = agent_to_replay(None)
+    if setup:
+        definition = replace(definition, config=desk.roster.get(setup).definition.config).with_settings(
+            decider="rules"
+        )
+    if export is not None:
+        history = await asyncio.to_thread(_from_upload, subject, export, days)
+    elif not is_agent:
+        history = await _history(desk, subject, days or DEFAULT_DAYS, progress)
     loop, abandoned, last = asyncio.get_running_loop(), threading.Event(), ("", 0.0)
 
     def report(stage: str, share: float) -> None:
@@ -46,17 +71,34 @@ async def verdict_for(
     def work() -> Verdict:
         study = Study(desk.settings, report, clock=desk.db.clock)
         verdict = asyncio.run(
-            study.verdict(agent_to_replay(None), history, both_ways=True)
+            study.verdict(definition, history, both_ways=not setup)
             if history
             else study.verdict_on_record(subject)
         )
-        study.keep(verdict)
+        if verdict.verdict in keep_if:
+            study.keep(verdict)
         return verdict
 
     try:
         return await loop.run_in_executor(_WORKER, work)
     finally:
         abandoned.set()
+
+
+def _from_upload(name: str, content: bytes, days: int | None) -> History:
+    """`days` count back from its last post."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "result.json" if name.lower().endswith(".json") else "messages.html")
+        path.write_bytes(content)
+        try:
+            export = read_export(path)
+        except FeedError as error:
+            raise FeedError(str(error).replace(str(path), "The file").replace(folder, "The file")) from error
+    last = max((one.posted_at for one in export.messages), default=None)
+    kept = [
+        one for one in export.messages if not (days and last and last - one.posted_at > timedelta(days=days))
+    ]
+    return History(export.channel, kept, lambda message: None)
 
 
 async def _history(desk: Desk, subject: str, days: int, progress: Progress) -> History:

@@ -114,6 +114,10 @@ class Record(Workspace):
         earlier, later = (self.ticks.find(tick.agent, tick.session, tick.number + step) for step in (-1, 1))
         return TickInFull(tick, snapshot(self, tick), self.ticks.calls(tick_id), earlier, later)
 
+    def has_trade(self, trade_id: str, post_id: int) -> bool:
+        trade = self.ledger.find(trade_id)
+        return bool(trade and trade.source and trade.source.post_id == post_id)
+
     def verdict_ids(self) -> list[str]:
         return list_verdicts(self.viewed_home)
 

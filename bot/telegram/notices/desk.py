@@ -22,6 +22,7 @@ _PLAIN = {
     ),
     "agent_recovered": ("updates", "✅ {agent} works again", ""),
     "agent_problem": ("failures", "⚠️ The agent.md of {agent} cannot be used", ""),
+    "verdict_avoid": ("failures", "⚠️ The verdict on {agent} has turned to avoid", "It is still running."),
     "tick_warning": ("failures", "⚠️ A tick of {agent} ended with a warning", ""),
     "backlog_passed_over": ("updates", "{agent} passed over posts too old to enter on: {posts}", ""),
     "task_failed": ("failures", "⚠️ A part of the desk failed: {task}", "It is being started again."),

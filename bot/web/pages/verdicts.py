@@ -6,21 +6,23 @@ from decimal import Decimal
 from urllib.parse import urlencode
 
 from bot.service.record.moment import Record
-from bot.service.values import QUOTE
 from bot.web.charts import Line, Tone, line_chart
 from bot.web.replies import Ask, Reply, render
 from engine.errors import UserError
 from engine.money import ZERO
+from sessions.verdict import text
 from sessions.verdict.results import Book, Verdict
 from sessions.verdict.text import BOOK_TITLES
 
 _PAGE = 20
+_CALLS_SHOWN = 100
 _BOOKS: dict[str, tuple[Tone, str]] = {
-    "agent": ("accent", "Its own decider and levels. This book decides."),
+    "agent": ("accent", "What the agent takes of the calls, with its own decider and levels."),
+    "agent_calls": ("accent", "Every call in the agent’s coins and market, overlapping ones too."),
     "copy_all": ("warn", "Every call at market, with fixed levels."),
     "posted_levels": ("teal", "Every call with the channel’s zone, targets and stop."),
     "opposite": ("pink", "Every call with its side reversed."),
-    "random_times": ("muted", "The agent’s trades, moved to random times."),
+    "random_times": ("muted", "The deciding book’s trades, moved to random times."),
     "hold_btc": ("violet", "One position in BTC, held throughout."),
 }
 
@@ -70,14 +72,24 @@ def verdicts(record: Record, ask: Ask) -> Reply:
 def verdict(record: Record, ask: Ask) -> Reply:
     found = record.verdict(ask.path["id"])
     books = _shown(found.books, set(ask.text("hide").split()))
+    books.sort(key=lambda one: one.name != found.deciding_book)
     lines = [Line(one.book.curve, one.tone) for one in books if one.drawn]
+    start = ask.number("before") or 0
+    calls = found.calls[start : start + _CALLS_SHOWN]
     intervals = [one.book.interval for one in books if one.book.trades]
     return render(
         "verdict.html",
         verdict=found,
         books=books,
+        words=text,
+        calls=calls,
+        # A replay's trades are here only if it was kept here.
+        stories={
+            one.trade_id for one in calls if one.trade_id and record.has_trade(one.trade_id, one.post_id)
+        },
+        later_calls=ask.older(start + _CALLS_SHOWN if start + _CALLS_SHOWN < len(found.calls) else None),
         # The deciding book comes first, and is drawn on top.
-        curves=line_chart(f"Net P&L of each book in {QUOTE}", lines[::-1], baseline=ZERO),
+        curves=line_chart(f"Net P&L of each book in {found.currency}", lines[::-1], baseline=ZERO),
         book_scale=Scale.around([end for one in intervals for end in (one.low, one.high)]),
         delay_scale=Scale.around([one.pnl for one in found.delays]),
     )

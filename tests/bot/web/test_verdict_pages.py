@@ -1,14 +1,17 @@
+import json
 import re
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from itertools import takewhile
 
 import pytest
 
 from bot.web.pages import agents, verdicts
 from engine.home import Home
 from sessions.verdict.results import Book, Conduct, DelayResult, Interval
-from sessions.verdict.store import save_verdict
+from sessions.verdict.store import load_verdict, save_verdict
+from sessions.verdict.text import phone_text
 from tests.bot.web.scenes import page_of
 
 
@@ -88,3 +91,27 @@ def test_the_list_is_paged_newest_first_and_names_a_damaged_file(home, clock, ve
 async def test_an_unknown_verdict_is_not_found(client):
     for name in ("nothing", "..%2Fdata%2Fbridge"):
         assert (await client.get(f"/verdicts/{name}")).status == 404
+
+
+def test_the_first_card_says_what_to_do_and_every_call_is_listed_page_by_page(home, clock, verdict):
+    calls = [replace(verdict.calls[0], post_id=number, symbol="<b>") for number in range(1, 102)]
+    calls[0] = replace(calls[0], claim_reachable=False)
+    stored = save_verdict(home, replace(verdict, calls=calls)).stem
+
+    first = page_of(home, clock, verdicts.verdict, id=stored)
+    last = page_of(home, clock, verdicts.verdict, id=stored, query={"before": "100"})
+
+    assert first.index(verdict.next_step) < first.index("With your settings") < first.index("The books")
+    assert "post 100" in first and "post 101" not in first and "post 101" in last
+    assert "Claimed, but out of reach" in first and "&lt;b&gt;" in first
+    assert 'href="/trades/' not in first  # its replay was not kept in this home
+
+
+def test_a_verdict_of_the_first_release_still_opens(home, clock, verdict):
+    path = save_verdict(home, verdict)
+    fields = list(json.loads(path.read_text()).items())
+    path.write_text(json.dumps(dict(takewhile(lambda field: field[0] != "next_step", fields))))
+
+    assert "The books" in page_of(home, clock, verdicts.verdict, id=path.stem)
+    assert path.stem in page_of(home, clock, verdicts.verdicts)
+    assert verdict.reason in phone_text(load_verdict(home, path.stem))

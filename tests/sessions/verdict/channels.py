@@ -1,6 +1,7 @@
 """Made-up channels and prices."""
 
 import json
+import random
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -38,6 +39,21 @@ def channel(*posts):
         for number, (hour, text, *answers) in enumerate(posts, 1)
     ]
     return History(Channel(-1001234567890, "Calls"), messages)
+
+
+def prophet(count, side="long", top=112):
+    """After each call the price climbs in four hours, and then sinks back."""
+    chance, prices, posts = random.Random(1), [100] * 3, []
+    for _ in range(count):
+        posts.append((len(prices) - 1, f"{side} BTC"))
+        prices += [*np.linspace(100, top, 5)[1:], *np.linspace(top, 100, chance.randint(20, 40))]
+    return channel(*posts), hourly("BTCUSDT", prices)
+
+
+def both_ways(history, series, costs=DEFAULT_COSTS, **settings):
+    return judge(
+        history_case(agent(**settings), history, START, both_ways=True), series, costs, DEFAULT_DELAY
+    )
 
 
 async def verdict_on(history, series, costs=DEFAULT_COSTS, options=None, **settings):

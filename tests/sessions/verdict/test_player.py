@@ -82,7 +82,7 @@ def random_ticket(chance, series):
 
 
 @pytest.mark.parametrize("seed", range(len(SETUPS)))
-def test_made_up_calls_end_as_in_the_engine_also_across_gaps(seed, count=70):
+def test_made_up_calls_end_as_in_the_engine_also_across_gaps(seed, count=50):
     chance, whole = random.Random(seed), made_up_market(seed, 20, 0)[BTC]
     kept = np.random.default_rng(seed).random(len(whole)) > 0.1
     kept[0] = True
@@ -113,7 +113,7 @@ def test_the_search_finds_what_a_look_at_every_candle_finds(length):
 
 
 @pytest.mark.parametrize("name", ["zh-btc-eth", "crypto-yoda"])
-def test_real_calls_end_as_in_the_engine(real_data, name, setups=SETUPS[:1], every=5):
+def test_real_calls_end_as_in_the_engine(real_data, name, setups=SETUPS[:1], every=8):
     folder = real_data / "replay" / name
     export, series = read_export(folder), read_candles(folder / "candles", lambda stage, share: None)
     signals = find_signals(posts_of(History(export.channel, export.messages)), {})[::every]

@@ -1,7 +1,4 @@
-import random
-from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -12,23 +9,14 @@ from engine.errors import UserError
 from engine.home import Home
 from sessions.verdict.evidence import estimate
 from sessions.verdict.store import list_verdicts, load_verdict, save_verdict
-from sessions.verdict.text import phone_text
-from tests.sessions.verdict.channels import HOUR, START, channel, hourly, verdict_on
-
-
-def prophet(count, side="long"):
-    """After each call the price climbs 12% in four hours, and then sinks back."""
-    chance, prices, posts = random.Random(1), [100] * 3, []
-    for _ in range(count):
-        posts.append((len(prices) - 1, f"{side} BTC"))
-        prices += [103, 106, 109, 112, *np.linspace(112, 100, chance.randint(20, 40))]
-    return channel(*posts), hourly("BTCUSDT", prices)
+from sessions.verdict.text import phone_details, phone_text
+from tests.sessions.verdict.channels import HOUR, START, channel, hourly, prophet, verdict_on
 
 
 async def test_a_channel_that_foresees_each_move_earns_follow():
     verdict = await verdict_on(*prophet(40))
     books = verdict.books
-    assert (verdict.verdict, verdict.more_trades, verdict.deciding_book) == ("follow", None, "agent")
+    assert (verdict.verdict, verdict.more_trades, verdict.deciding_book) == ("follow", None, "copy_all")
     assert list(books) == ["agent", "copy_all", "posted_levels", "opposite", "random_times", "hold_btc"]
     assert books["agent"] == books["copy_all"]
     assert (books["agent"].trades, books["agent"].win_rate) == (40, 1)
@@ -51,15 +39,18 @@ async def test_a_few_wins_are_too_early_and_it_says_how_many_more_are_needed():
     assert verdict.verdict == "too_early"
     assert 15 <= verdict.more_trades < 60
     assert "so 15 are missing" in verdict.reason
-    shaky = await verdict_on(channel((2, "long BTC")), hourly("BTCUSDT", [100] * 5 + [99] * 3))
-    assert shaky.more_trades > 19
-    assert f"About {shaky.more_trades} more" in shaky.reason
+    assert verdict.next_step.endswith(
+        f"ask again in 2 weeks, which at this pace is about {verdict.more_trades} more trades."
+    )
 
 
 async def test_one_trade_says_how_many_are_missing_and_foretells_nothing():
     verdict = await verdict_on(*prophet(1))
     assert verdict.more_trades == 19
-    assert verdict.reason.endswith("at least 20 trades, so 19 are missing.")
+    assert verdict.reason == (
+        "It is too early to tell: a verdict takes at least 20 trades, so 19 are missing. "
+        "After costs, the average call made 9.79% (9.79 USDT of 100)."
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,7 +60,7 @@ async def test_one_trade_says_how_many_are_missing_and_foretells_nothing():
 async def test_with_no_trade_it_says_why_and_shows_no_interval(post, cause):
     verdict = await verdict_on(channel((2, post)), hourly("BTCUSDT", [100] * 6), market="spot")
     assert cause in verdict.reason
-    assert "The agent (0): +0.00 (-)" in phone_text(verdict)
+    assert "The agent (0): +0.00 (-)" in phone_details(verdict)
 
 
 async def test_longs_that_win_only_because_the_market_rises_do_not_earn_follow():
@@ -160,23 +151,24 @@ def test_luck_alone_rarely_leaves_the_interval_however_often_it_is_checked():
 
 
 def test_channels_with_no_edge_rarely_earn_follow_and_a_large_edge_does():
-    with closing(calibration.Market(2, 90, calibration.SCENARIOS[1])) as market:
-        styles = enumerate(calibration.STYLES * 8)
-        no_edge = [calibration.fate(market, market.calls(seed, style)) for seed, style in styles]
-        planted = [calibration.fate(market, market.calls(seed, "coin toss", 1)) for seed in range(5)]
-    assert sum(one.followed_after is not None for one in no_edge) <= 2
-    assert sum(one.followed_after is not None for one in planted) >= 3
+    market = calibration.Market(2, 70, calibration.SCENARIOS[1])
+    styles = enumerate(calibration.STYLES * 4)
+    no_edge = [calibration.fate(market, market.calls(seed, style)) for seed, style in styles]
+    planted = [calibration.fate(market, market.calls(seed, "coin toss", 1)) for seed in range(5)]
+    assert sum(one.follow or one.agent_follow for one in no_edge) <= 1
+    assert sum(one.follow for one in planted) >= 4
+    assert not any(one.avoid for one in planted)
 
 
 async def test_the_calibration_s_shared_outcomes_equal_the_long_way():
-    with closing(calibration.Market(5, 25, calibration.SCENARIOS[0])) as market:
-        calls = market.calls(1, "coin toss")
-        *_, evidence = market.asked_daily(market.follow(calls))
-    history = channel(*(((one.at - START) // HOUR, f"{one.side} {one.symbol}") for one in calls))
-    verdict = await verdict_on(history, market.series, calibration.FREE, {"random_step": timedelta(days=1)})
-    assert verdict.books["agent"].trades == evidence.trades > 10
-    assert verdict.verdict == evidence.answer
-    for long_way, shared in ((verdict.books["agent"], evidence.result), (verdict.lead, evidence.lead)):
+    market = calibration.Market(5, 25, calibration.SCENARIOS[0])
+    calls = market.calls(1, "coin toss")
+    *_, finding = market.asked_daily(calls, "fixed")
+    history = channel(*((24 * day + 12, f"{side} {symbol}") for day, symbol, side in calls))
+    verdict = await verdict_on(history, market.series, calibration.FREE)
+    assert verdict.ways["agent"].calls == finding.result.trades > 20
+    assert verdict.verdict == finding.answer
+    for long_way, shared in ((verdict.books["copy_all"], finding.result), (verdict.lead, finding.lead)):
         assert float(long_way.pnl) == pytest.approx(shared.total, abs=0.01)
         assert float(long_way.interval.low) == pytest.approx(shared.total - shared.margin, abs=0.01)
 

@@ -234,7 +234,7 @@ async def test_a_running_desk_lends_its_login_and_judges_a_channel(world, telegr
         ("long BTC", True),
     ]
     assert (verdict.basis, verdict.books["agent"].trades, len(list_verdicts(home()))) == ("history", 1, 1)
-    assert {"Reading the channel", "Fetching candles", "Replaying"} <= set(stages)
+    assert {"Reading the channel", "Fetching candles", "Playing every call"} <= set(stages)
 
 
 async def test_a_cancelled_verdict_saves_nothing_and_the_next_one_runs(world):
