@@ -85,14 +85,14 @@ def way_line(name: str, way: Way) -> str:
     result = (
         f"{way.calls} traded, {percent(way.per_call.mean)} each ({percent(way.before_costs)} before costs)."
     )
-    return f"{title} {result} With luck taken out, {per_call_span(way.per_call)}."
+    return f"{title} {result} Allowing for luck, it could be {per_call_span(way.per_call)}."
 
 
 def lead_line(way: Way) -> str:
     return (
         f"A call did {abs(way.lead.mean):.2f}% {'better' if way.lead.mean > 0 else 'worse'} "
         "than the same trade at random times. "
-        f"With luck taken out, that difference is {per_call_span(way.lead)}."
+        f"Allowing for luck, that difference could be {per_call_span(way.lead)}."
     )
 
 
@@ -154,7 +154,7 @@ def phone_details(verdict: Verdict) -> str:
         f"{BOOK_TITLES[name]} ({book.trades}): {signed(book.pnl)} ({book_span(book)})"
         for name, book in verdict.books.items()
     )
-    table = _lines([f"Book (trades): net {verdict.currency} (with luck taken out)", *books])
+    table = _lines([f"Book (trades): net {verdict.currency} (allowing for luck)", *books])
     return "\n\n".join([table, *details(verdict)])
 
 

@@ -99,7 +99,7 @@ def _print_comparison(found: "Comparison") -> None:
         ]
         for place, one in enumerate(found.channels, 1)
     ]
-    print_table(["#", "Name", "Verdict", "Better way", "Traded", "A call", "With luck taken out"], rows)
+    print_table(["#", "Name", "Verdict", "Better way", "Traded", "A call", "Allowing for luck"], rows)
     say("")
     for echo in found.echoes:
         lag = duration_text(timedelta(seconds=echo.median_seconds))
@@ -132,7 +132,7 @@ def _print_tuning(found: "Tuning") -> None:
             one.out_of_sample
         )
     rows = [[name, percent(one.mean), per_call_span(one)] for name, one in figures.items()]
-    print_table(["", "A call", "With luck taken out"], rows)
+    print_table(["", "A call", "Allowing for luck"], rows)
     say(f"\nThe choice{'' if found.held else ', which did not hold'}:")
     for key, value in found.chosen.items():
         say(f"  {key}: {value if isinstance(value, str) else 'off' if value is None else json.dumps(value)}")

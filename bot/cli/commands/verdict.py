@@ -80,7 +80,7 @@ def _print_verdict(found: "Verdict") -> None:
         ]
         for name, book in found.books.items()
     ]
-    print_table(["Book", "Trades", "Net P&L", "Luck taken out", "Wins", "Drawdown", "Without best"], rows)
+    print_table(["Book", "Trades", "Net P&L", "Allowing for luck", "Wins", "Drawdown", "Without best"], rows)
     say("\n" + "\n\n".join(details(found)))
 
 
