@@ -62,7 +62,9 @@ def trade_chart(trade: Executor, candles: Sequence[Candle], heading: str, subhea
     return _png(figure)
 
 
-def equity_chart(curve: Sequence[Point], now: datetime, heading: str, subheading: str) -> bytes:
+def equity_chart(
+    curve: Sequence[Point], now: datetime, heading: str, subheading: str, currency: str = QUOTE
+) -> bytes:
     """Net result so far, above its distance from the peak. There must be at least one point."""
     figure, (top, bottom) = _figure(heading, subheading, [3, 1])
     margin = max((now - curve[0][0]) / 30, timedelta(minutes=10))
@@ -75,7 +77,7 @@ def equity_chart(curve: Sequence[Point], now: datetime, heading: str, subheading
     top.fill_between(times, [min(value, 0) for value in values], step="post", color=_DOWN, alpha=0.35, lw=0)
     top.axhline(0, color=_FAINT, linewidth=0.8)
     _tag(top, values[-1], signed(curve[-1][1]), _UP if values[-1] >= 0 else _DOWN)
-    top.set_ylabel(f"Net result, {QUOTE}", color=_FAINT, fontsize=12)
+    top.set_ylabel(f"Net result, {currency}", color=_FAINT, fontsize=12)
     bottom.fill_between(times, depths, step="post", color=_DOWN, alpha=0.6, lw=0)
     bottom.set_ylim(min(*depths, -0.01) * 1.1, 0)
     bottom.set_ylabel("Drawdown", color=_FAINT, fontsize=12)
@@ -86,7 +88,12 @@ def equity_chart(curve: Sequence[Point], now: datetime, heading: str, subheading
 
 
 def books_chart(
-    curves: Mapping[str, Sequence[Point]], start: datetime, deciding: str, heading: str, subheading: str
+    curves: Mapping[str, Sequence[Point]],
+    start: datetime,
+    deciding: str,
+    heading: str,
+    subheading: str,
+    currency: str = QUOTE,
 ) -> bytes:
     """Each book's net result from zero at `start`, with the deciding one in bold. No curve may be empty."""
     figure, (axes,) = _figure(heading, subheading, [1])
@@ -97,7 +104,7 @@ def books_chart(
         # Books can coincide, and a thin line on a thick one leaves both visible.
         style = {"color": _INK, "linewidth": 3.6} if title == deciding else {"color": colour, "zorder": 3}
         axes.plot(times, values, label=f"{title} {signed(curve[-1][1])}", **style)
-    axes.set_ylabel(f"Net result, {QUOTE}", color=_FAINT, fontsize=12)
+    axes.set_ylabel(f"Net result, {currency}", color=_FAINT, fontsize=12)
     _date_axis(axes)
     legend = figure.legend(loc="outside lower center", ncols=2, frameon=False, labelcolor=_INK, fontsize=14)
     for line in legend.get_lines():

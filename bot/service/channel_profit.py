@@ -9,6 +9,7 @@ from decimal import Decimal
 from bot.service.profit import MODEL_CALLS_OF_MODE, ModeProfit
 from engine.storage import Database
 from engine.trading.terms import MODES, Mode
+from engine.views.currencies import currency_of
 from feeds.channels import Channels
 from feeds.posts import Channel
 
@@ -39,7 +40,10 @@ def channel_rows(db: Database) -> list[ChannelRow]:
 
 def channel_books(db: Database, mode: Mode) -> dict[int | None, ChannelBook]:
     """By channel id, best first. None holds what no post led to, such as directives and heartbeats."""
-    found: dict[int | None, ChannelBook] = defaultdict(lambda: ChannelBook(ModeProfit(mode, [], [])))
+    currency = currency_of(db, mode)
+    found: dict[int | None, ChannelBook] = defaultdict(
+        lambda: ChannelBook(ModeProfit(mode, [], [], currency))
+    )
     trades = db.rows(
         "SELECT source, opened_at, closed_at, pnl FROM executors WHERE mode = ? AND pnl NOT NULL ORDER BY 3",
         mode,

@@ -6,6 +6,7 @@ import logging
 from engine.candles.around_trades import keep_candles
 from engine.clock.waiting import set_within
 from engine.errors import MarketDataError
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.risk.gate import Engine
 from engine.storage import Event, kinds
 
@@ -14,8 +15,9 @@ _REFRESH_SECONDS = 300
 
 
 class ChartKeeper:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, exchange: str = DEFAULT_EXCHANGE) -> None:
         self._engine = engine
+        self._exchange = exchange
         self._due: set[str] = set()
         self._changed = asyncio.Event()
         engine.db.subscribe(self._on_event)
@@ -34,9 +36,11 @@ class ChartKeeper:
                 if engine.ledger.get(trade_id).status == executor.status:
                     self._due.discard(trade_id)
             if not await set_within(self._changed, _REFRESH_SECONDS):
-                self._due.update(executor.id for executor in engine.ledger.active())
+                self._due.update(one.id for one in engine.ledger.active() if one.exchange == self._exchange)
 
     def _on_event(self, event: Event) -> None:
         if event.kind in ("trade_opened", "trade_closed"):
-            self._due.add(event.facts(kinds.TradeNews).trade_id)
-            self._changed.set()
+            trade = self._engine.ledger.get(event.facts(kinds.TradeNews).trade_id)
+            if trade.exchange == self._exchange:
+                self._due.add(trade.id)
+                self._changed.set()

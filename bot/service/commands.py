@@ -19,6 +19,7 @@ from engine.errors import UserError
 from engine.trading.executors import Executor
 from engine.trading.write_off import write_off
 from sessions.agents.agent import Agent
+from sessions.agents.config import PLACE_KEYS
 from sessions.agents.directives import MAX_DIRECTIVE_CHARS, Directive
 from sessions.agents.edits import edit_agent, with_setting, with_strategy
 from sessions.agents.file import FRONT_MATTER
@@ -167,7 +168,7 @@ class Commands(Queries):
         self.refresh()
 
     def set_setting(self, name: str, key: str, typed: str) -> None:
-        if key in ("mode", "market") and self.active_trades(name):
+        if key in PLACE_KEYS and self.active_trades(name):
             # Saved now, it would take effect by itself whenever the last position ends.
             raise UserError(f"{key} cannot change while positions are open. Close them first.")
         self.edit_agent(name, lambda text: with_setting(text, key, typed))

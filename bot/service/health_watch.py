@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from engine.clock import start_of_day
+from engine.exchanges.registry import EXCHANGES
 from engine.storage import kinds
 from engine.symbols import same_coin
 from engine.trading.executors import Executor
+from engine.trading.terms import on_exchange
 from feeds.posts import Post
 from feeds.reader import read
 
@@ -24,7 +26,7 @@ class HealthWatch:
         self._desk = desk
         self._db = desk.db
         self._posts = desk.workspace.posts
-        self._unpriced_since: datetime | None = None
+        self._unpriced_since: dict[str, datetime] = {}  # by exchange
 
     async def run(self, every_seconds: float) -> None:
         while True:
@@ -35,13 +37,15 @@ class HealthWatch:
         with self._db.transaction():
             for trade in self._desk.engine.ledger.active():
                 self._look_at_source(trade)
-            self._look_at_prices()
+            for exchange in EXCHANGES:
+                self._look_at_prices(exchange)
             self._look_at_date()
 
-    def _prices_turned(self, *, down: bool) -> bool:
-        if self._db.recall("lookout:prices_down", False) == down:
+    def _prices_turned(self, exchange: str, *, down: bool) -> bool:
+        key = on_exchange("lookout:prices_down", exchange)
+        if self._db.recall(key, False) == down:
             return False
-        self._db.remember("lookout:prices_down", down)
+        self._db.remember(key, down)
         return True
 
     def _look_at_date(self) -> None:
@@ -51,17 +55,17 @@ class HealthWatch:
             if known:
                 self._db.record("day_ended", day=known)
 
-    def _look_at_prices(self) -> None:
+    def _look_at_prices(self, exchange: str) -> None:
         engine, now = self._desk.engine, self._db.clock.now()
-        held = (trade for trade in engine.ledger.active() if trade.status == "open")
+        held = (one for one in engine.ledger.active() if one.status == "open" and one.exchange == exchange)
         unpriced = sorted({trade.symbol for trade in held if engine.prices(trade).stale(trade.symbol)})
         if not unpriced:
-            self._unpriced_since = None
-            if self._prices_turned(down=False):
+            self._unpriced_since.pop(exchange, None)
+            if self._prices_turned(exchange, down=False):
                 self._db.announce(kinds.Happened("prices_back"))
             return
-        self._unpriced_since = since = self._unpriced_since or now
-        if now - since >= PRICES_DOWN_AFTER and self._prices_turned(down=True):
+        since = self._unpriced_since.setdefault(exchange, now)
+        if now - since >= PRICES_DOWN_AFTER and self._prices_turned(exchange, down=True):
             self._db.announce(kinds.Gap("prices_down", since, symbols=unpriced))
 
     def _look_at_source(self, trade: Executor) -> None:

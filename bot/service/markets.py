@@ -1,4 +1,4 @@
-"""One price stream a market and one broker a mode, each started when an agent first needs it."""
+"""For each exchange, one price stream a market and one broker a mode, each started when first needed."""
 
 import asyncio
 import logging
@@ -25,16 +25,12 @@ from engine.simulated.paper import PaperBroker
 from engine.storage import Database, kinds
 from engine.symbols import normalise, resolve, same_coin
 from engine.trading.broker import Broker
-from engine.trading.terms import Account, Mode
+from engine.trading.terms import Account, Mode, on_exchange
 
 log = logging.getLogger(__name__)
 PRICED_AFTER_A_CALL = timedelta(minutes=15)
 RELISTS_A_MINUTE = 3
 _LOOK_UP_SECONDS = 5.0
-
-
-def _label(market: Market, exchange: str) -> str:
-    return market if exchange == DEFAULT_EXCHANGE else f"{exchange} {market}"
 
 
 class _OnCallEngine(Engine):
@@ -62,14 +58,14 @@ class _OnCallEngine(Engine):
 
     async def look_up(self, account: Account, symbols: Sequence[str], *, to_enter: bool = True) -> None:
         """It gives up in the end, and the gate then says what is missing."""
-        prices = self._markets.prices(account.mode, account.market)
+        prices = self._markets.prices(*account.place)
         names = [normalise(symbol, account.quote) for symbol in symbols]
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOK_UP_SECONDS):
                 if to_enter and any(_is_unlisted(account, prices, name) for name in names):
                     await self._relist(prices)
                 listed = self.listed_symbols(account)
-                found = [one for name in names if (one := resolve(name, listed, account.quote))]
+                found = [one for name in names if (one := resolve(name, listed))]
                 self._called[account.agent].update(dict.fromkeys(found, steady(self.clock)))
                 wanted = [one for one in found if not account.excludes(one)]
                 if account.all_symbols:
@@ -90,8 +86,8 @@ class _OnCallEngine(Engine):
 
 
 def _is_unlisted(account: Account, prices: ExchangePrices, symbol: str) -> bool:
-    is_allowed = any(same_coin(symbol, one, account.quote) for one in account.whitelist([symbol]))
-    return is_allowed and not resolve(symbol, prices.listed() or (), account.quote)
+    is_allowed = any(same_coin(symbol, one) for one in account.whitelist([symbol]))
+    return is_allowed and not resolve(symbol, prices.listed() or ())
 
 
 def _has_volume(prices: ExchangePrices, symbol: str) -> bool:
@@ -119,12 +115,17 @@ class Markets:
         supervisor.start("clock", ClockWatch(db, self._exchange_time).run)
 
     async def _exchange_time(self) -> datetime:
-        if not self.streams:
-            raise MarketDataError("No market is in use")
-        return await next(iter(self.streams.values())).server_time()
+        """From the first exchange that answers."""
+        failure = MarketDataError("No market is in use")
+        for stream in sorted(self.streams.values(), key=lambda one: bool(one.problem)):
+            try:
+                return await stream.server_time()
+            except MarketDataError as error:
+                failure = error
+        raise failure
 
     def prices(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> ExchangePrices:
-        label, demo = _label(market, exchange), mode == "demo"
+        label, demo = on_exchange(market, exchange), mode == "demo"
         if (label, demo) not in self.streams:
             stream = EXCHANGES[exchange].prices(
                 market, self._db.clock, self._settings.exchange_url, demo=demo
@@ -134,11 +135,11 @@ class Markets:
         return self.streams[label, demo]
 
     def broker(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> Broker:
-        label = _label(market, exchange)
+        label = on_exchange(market, exchange)
         if (mode, label) not in self._brokers:
             prices = self.prices(mode, market, exchange)
             broker = (
-                PaperBroker(self.engine.ledger, market, prices, self._settings.costs)
+                PaperBroker(self.engine.ledger, market, prices, self._settings.costs, exchange)
                 if mode == "paper"
                 else self._live_broker(mode, exchange, prices)
             )
@@ -148,12 +149,12 @@ class Markets:
 
     async def preflight(self, account: Account) -> list[str]:
         """Raises UserError when the account cannot trade, and returns what the owner should know first."""
-        broker = self.broker(account.mode, account.market)
+        broker = self.broker(*account.place)
         if not isinstance(broker, LiveBroker):
             return []
         if broker.forbidden:
             raise UserError(broker.forbidden)
-        prices = self.prices(account.mode, account.market)
+        prices = self.prices(*account.place)
         if prices.listed() is None:
             await prices.load()
         holding = bool(self.engine.ledger.active(account.agent))
@@ -175,16 +176,17 @@ class Markets:
             forbidden=forbidden if needed else None,
             has_keys=all(keys.values()),
             costs=self._settings.costs,
+            exchange=exchange,
         )
 
     def watch(self, accounts: Iterable[Account]) -> None:
         """Prices every agent's symbols and every position, and says once which symbols a market lacks."""
         wanted: dict[ExchangePrices, set[str]] = defaultdict(set)
         for executor in self.engine.ledger.active():
-            self.broker(executor.mode, executor.market)
-            wanted[self.prices(executor.mode, executor.market)].add(executor.symbol)
+            self.broker(*executor.place)
+            wanted[self.prices(*executor.place)].add(executor.symbol)
         for account in accounts:
-            stream = self.prices(account.mode, account.market)
+            stream = self.prices(*account.place)
             wanted[stream].update(one for one in self.engine.symbols(account) if not account.excludes(one))
             if (listed := stream.listed()) is not None:
                 named = (name for name in account.symbols if not account.excludes(name))
@@ -193,7 +195,7 @@ class Markets:
             stream.watch(wanted[stream])
 
     def _announce_missing(self, account: Account, missing: list[str]) -> None:
-        key = f"missing_symbols:{account.agent}:{account.market}"
+        key = on_exchange(f"missing_symbols:{account.agent}:{account.market}", account.exchange)
         if missing != self._db.recall(key, []):
             with self._db.transaction():
                 self._db.remember(key, missing)

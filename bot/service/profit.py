@@ -8,9 +8,11 @@ from engine.clock import start_of_day
 from engine.money import ZERO, fraction
 from engine.risk.gate import Engine
 from engine.storage import Database
+from engine.symbols import QUOTE
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.terms import MODES, Mode
+from engine.views.currencies import currency_of
 from engine.views.performance import Point, closed_results, running_total
 
 DAY = timedelta(days=1)
@@ -33,6 +35,7 @@ class ModeProfit:
     mode: Mode
     results: list[Point]
     model_charges: list[Point]
+    currency: str = QUOTE
 
     @property
     def trading(self) -> Decimal:
@@ -73,7 +76,7 @@ def books(db: Database, since: datetime | None = None) -> list[ModeProfit]:
         results = sorted(point for agent in agents for point in closed_results(db, agent["id"], mode, since))
         charges = _model_charges(db, mode, since)
         if results or charges or any(agent["mode"] == mode for agent in agents):
-            found.append(ModeProfit(mode, results, charges))
+            found.append(ModeProfit(mode, results, charges, currency_of(db, mode)))
     return found
 
 

@@ -24,6 +24,7 @@ from engine.secrets import scrub
 from engine.storage import Event, kinds, to_json
 from engine.storage.reading import Found, each_trade
 from engine.trading.executors import Executor
+from engine.views.currencies import currency_of
 from engine.views.dumps import Dump
 from feeds.posts import Channel, Post
 from sessions.agents.agent import Agent
@@ -118,6 +119,10 @@ class Queries:
 
     def quote(self, name: str) -> str:
         return self._exchange(name).quote
+
+    def currency(self, name: str) -> str:
+        """The unit of the agent's equity and results, which can span exchanges."""
+        return currency_of(self._db, self.agent(name).definition.config.mode, name)
 
     def exchange_title(self, name: str) -> str:
         return self._exchange(name).title

@@ -14,9 +14,11 @@ from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
 from bot.settings import Settings
+from engine.exchanges.registry import EXCHANGES
 from engine.storage import Database, Event, kinds
 from engine.storage.disk import RESERVE_BYTES, Disk
 from engine.storage.reading import Found, read_in_thread
+from engine.trading.terms import on_exchange
 from engine.views.reports import Reports
 from sessions.agents.agent import Agent
 from sessions.agents.roster import Roster
@@ -67,8 +69,11 @@ class Runtime:
         db.subscribe(self._on_event)
         self.refresh()
         self.supervisor.start("upkeep", self._keep_up)
-        self.supervisor.start("charts", ChartKeeper(self.engine).run)
-        self.supervisor.start("market context", self._keep_context)
+        for exchange in EXCHANGES:  # a task for each, so that one that hangs holds up no other
+            self.supervisor.start(on_exchange("charts", exchange), ChartKeeper(self.engine, exchange).run)
+            self.supervisor.start(
+                on_exchange("market context", exchange), partial(self._keep_context, exchange)
+            )
         self.supervisor.start("wallets", self.balances.keep_wallets_known)
         self.supervisor.start("disk", self.disk.run)
         self.supervisor.start("reports", self._keep_views)
@@ -161,17 +166,18 @@ class Runtime:
         if agent := self.roster.agents.get(name):
             self.engine.guards.observe(agent.definition.account())
 
-    async def _keep_context(self) -> None:
+    async def _keep_context(self, exchange: str) -> None:
         while True:
             for agent in list(self.roster.agents.values()):
-                if agent.state != "stopped" or not agent.definition.channels:
+                is_wanted = agent.state != "stopped" or not agent.definition.channels
+                if is_wanted and agent.definition.config.exchange == exchange:
                     await self._refresh_context(agent)
                     await asyncio.sleep(0)
             await asyncio.sleep(_UPKEEP_SECONDS * 2)
 
     async def _refresh_context(self, agent: Agent) -> None:
         account = agent.definition.account()
-        prices = self.markets.prices(account.mode, account.market)
+        prices = self.markets.prices(*account.place)
         await self.workspace.market_context.refresh(prices, self.engine.symbols(account))
 
     async def _write_views(self) -> None:

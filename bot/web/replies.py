@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bot.service.record.moment import Record
-from bot.service.values import QUOTE
 from bot.web.filters import FILTERS
 from engine.errors import UserError
 
@@ -22,7 +21,6 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(FILTERS)
-_TEMPLATES.globals["quote"] = QUOTE
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from typing import Protocol
 from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import Refusal
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import Rejected, SymbolRules, Venue, VenueError
 from engine.live import funding, recovery, sizing
 from engine.live.grid import GridPolicy
@@ -25,7 +26,7 @@ from engine.trading.broker import COMMAND_EVENTS
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor, ExecutorType
 from engine.trading.ledger import Ledger
-from engine.trading.terms import Mode
+from engine.trading.terms import Mode, Place
 
 log = logging.getLogger(__name__)
 UNKNOWN_ORDER_GUARD = "unknown_order"
@@ -71,15 +72,17 @@ class LiveBroker:
         forbidden: str | None = None,
         has_keys: bool = True,
         costs: Costs = DEFAULT_COSTS,
+        exchange: str = DEFAULT_EXCHANGE,
     ) -> None:
         """`forbidden` says why no order may be sent. With keys, fills are still read and booked."""
         self.prices = prices
         self.venue = venue
         self.forbidden = forbidden
         self.policies: dict[ExecutorType, Policy] = {"position": PositionPolicy(), "grid": GridPolicy()}
-        self.orders = Orders(ledger, venue)
+        self.orders = Orders(ledger, venue, exchange)
         self._ledger, self._db, self._guards = ledger, ledger.db, guards
         self._mode, self.has_keys, self._costs = mode, has_keys, costs
+        self._place = Place(mode, venue.market, exchange)
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
         # Executors on one symbol share a balance, so they take turns. No other symbol waits for them.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -135,7 +138,8 @@ class LiveBroker:
 
     def due(self) -> list[str]:
         """The executors that need turns."""
-        closed = funding.awaited(self._db, self._mode) if self.venue.market == "futures" else []
+        mode, market, exchange = self._place
+        closed = funding.awaited(self._db, mode, exchange) if market == "futures" else []
         return [executor.id for executor in self._executors()] + closed
 
     async def step(self, executor_id: str) -> float:
@@ -178,7 +182,7 @@ class LiveBroker:
     async def do_chores(self) -> None:
         """What concerns the whole account, and must not hold up any executor's turn."""
         if not self._surveyed and not any(one.id in self._inherited for one in self._executors()):
-            await recovery.announce_strays(self._ledger, self.venue, self._mode)
+            await recovery.announce_strays(self._ledger, self.venue, self._mode, self._place.exchange)
             self._surveyed = True
         await self.orders.fees.book_owed()
 
@@ -190,7 +194,7 @@ class LiveBroker:
                 failures = 0
             except VenueError as error:
                 failures += 1
-                log.warning("The %s %s account could not be read: %s", self._mode, self.venue.market, error)
+                log.warning("The %s %s account on %s could not be read: %s", *self._place, error)
             await asyncio.sleep(_CHORES_EVERY_SECONDS * 2 ** min(failures, 7))
 
     async def run(self) -> None:
@@ -242,8 +246,7 @@ class LiveBroker:
                     self._watches[executor.id].wake.set()
 
     def _executors(self, symbol: str | None = None) -> list[Executor]:
-        account = (self._mode, self.venue.market)
-        return [one for one in self._ledger.active(symbol=symbol) if (one.mode, one.market) == account]
+        return [one for one in self._ledger.active(symbol=symbol) if one.place == self._place]
 
     def _on_quote(self, quote: Quote) -> None:
         for executor in self._executors(quote.symbol):
@@ -268,7 +271,7 @@ class LiveBroker:
             "trade_failed",
         ):
             executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
-            if (executor.mode, executor.market) != (self._mode, self.venue.market):
+            if executor.place != self._place:
                 return
             self._arrivals.set()
             for other in self._executors(executor.symbol):

@@ -6,32 +6,36 @@ from datetime import datetime
 from decimal import Decimal
 
 from engine.clock import steady
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import Rejected, Venue, VenueError, VenueFill
 from engine.money import ZERO, short
 from engine.prices import STALE_PRICE_AFTER
 from engine.storage import Row, kinds
-from engine.symbols import QUOTE
+from engine.symbols import split
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Fill
+from engine.trading.terms import on_exchange
 
 _CREDITS = "BNFCR"  # they have no market, and stand for one dollar
 _PRICED_WITHIN_SECONDS = 2
 _BOOKED = (
     "SELECT fills.*, executor_id FROM executors JOIN orders ON executor_id = executors.id "
-    "JOIN fills ON order_id = orders.id WHERE symbol = ? AND fills.id = ? AND market = ? AND mode != 'paper'"
+    "JOIN fills ON order_id = orders.id WHERE symbol = ? AND fills.id = ? AND market = ? AND exchange = ? "
+    "AND mode != 'paper'"
 )
 
 
 class Fees:
-    def __init__(self, ledger: Ledger, venue: Venue) -> None:
+    def __init__(self, ledger: Ledger, venue: Venue, exchange: str = DEFAULT_EXCHANGE) -> None:
         self._ledger, self._db, self._venue = ledger, ledger.db, venue
-        self._key = f"fees_unvalued:{venue.market}"
+        self._exchange = exchange
+        self._key = on_exchange(f"fees_unvalued:{venue.market}", exchange)
         # Failures are kept too, so that an entry of many fills waits only once.
         self._rates: dict[str, tuple[datetime, Decimal | None]] = {}
 
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
         """A fee in a third coin, such as BNB, takes that coin's price now, or waits for `book_owed`."""
-        quote = next((trade.quote for trade in self._ledger.active(symbol=symbol)), QUOTE)
+        quote = split(symbol)[1]
         in_base = fill.fee_asset + quote == symbol
         rate: Decimal | None = fill.price if in_base else Decimal(1)
         if fill.fee and not in_base and fill.fee_asset not in (quote, _CREDITS):
@@ -45,7 +49,7 @@ class Fees:
     async def book_owed(self) -> None:
         """A fill is never changed, so its fee follows as a fill of no quantity."""
         for name, (asset, amount, quantity) in self._db.recall(self._key, {}).items():
-            if not (rows := self._db.rows(_BOOKED, *name.split(), self._venue.market)):
+            if not (rows := self._db.rows(_BOOKED, *name.split(), self._venue.market, self._exchange)):
                 continue
             try:
                 rate = (await self._venue.ticker(asset + self._ledger.get(rows[0]["executor_id"]).quote)).last

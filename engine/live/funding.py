@@ -6,12 +6,13 @@ The exchange pays for the whole position, so a payment is split between the trad
 from datetime import timedelta
 from decimal import Decimal
 
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import FundingPayment, Rejected
 from engine.live.turn import TradeTurn
 from engine.money import ZERO
 from engine.storage import Database
 from engine.trading.executors import Executor
-from engine.trading.terms import Mode
+from engine.trading.terms import Mode, on_exchange
 
 _READ_EVERY = timedelta(minutes=10)
 _PART_STEP = Decimal("1e-8")
@@ -53,9 +54,10 @@ def _is_booked(turn: TradeTurn, payment: FundingPayment) -> bool:
     position = turn.executor
     sql = (
         "SELECT 1 FROM executors JOIN funding ON executor_id = executors.id "
-        "WHERE agent = ? AND symbol = ? AND mode = ? AND funding.id = ?"
+        "WHERE agent = ? AND symbol = ? AND mode = ? AND exchange = ? AND funding.id = ?"
     )
-    return bool(turn.ledger.db.row(sql, position.agent, position.symbol, position.mode, payment.payment_id))
+    where = (position.agent, position.symbol, position.mode, position.exchange)
+    return bool(turn.ledger.db.row(sql, *where, payment.payment_id))
 
 
 def _split(payment: FundingPayment, holders: list[Executor]) -> dict[str, Decimal]:
@@ -73,21 +75,26 @@ async def book_when_due(turn: TradeTurn) -> None:
         await book(turn)
 
 
-def awaited(db: Database, mode: Mode) -> list[str]:
+def _awaited_key(mode: Mode, exchange: str) -> str:
+    return on_exchange(f"funding_awaited:{mode}", exchange)
+
+
+def awaited(db: Database, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> list[str]:
     """The closed positions whose funding has yet to be read for the last time."""
-    ids: list[str] = db.recall(f"funding_awaited:{mode}", [])
+    ids: list[str] = db.recall(_awaited_key(mode, exchange), [])
     return ids
 
 
 def look_again(turn: TradeTurn) -> None:
     position, db = turn.executor, turn.ledger.db
     if position.market == "futures":
-        db.remember(f"funding_awaited:{position.mode}", [*awaited(db, position.mode), position.id])
+        account = (position.mode, position.exchange)
+        db.remember(_awaited_key(*account), [*awaited(db, *account), position.id])
 
 
 async def book_after_close(turn: TradeTurn) -> None:
     position, db = turn.executor, turn.ledger.db
     if position.closed_at and turn.since("closed", position.closed_at) >= turn.venue.settles_within:
         await book(turn)
-        others = [one for one in awaited(db, position.mode) if one != position.id]
-        db.remember(f"funding_awaited:{position.mode}", others)
+        account = (position.mode, position.exchange)
+        db.remember(_awaited_key(*account), [one for one in awaited(db, *account) if one != position.id])

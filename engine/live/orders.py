@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from engine.clock import Stopwatches, steady
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import (
     BracketRequest,
     OrderHistory,
@@ -60,11 +61,11 @@ _ARCHIVED_AFTER = timedelta(days=1)
 class Orders:
     """A refusal or an unknown outcome of a new order is stored on it. Every other failure is raised."""
 
-    def __init__(self, ledger: Ledger, venue: Venue) -> None:
+    def __init__(self, ledger: Ledger, venue: Venue, exchange: str = DEFAULT_EXCHANGE) -> None:
         self._ledger = ledger
         self._clock = ledger.db.clock
         self._venue = venue
-        self.fees = Fees(ledger, venue)
+        self.fees = Fees(ledger, venue, exchange)
         self._inherited = {executor.id for executor in ledger.active()}
         self._run = f"r{secrets.token_hex(2)}"
         self._stopwatches: dict[str, Stopwatches] = defaultdict(lambda: Stopwatches(self._clock))
@@ -194,8 +195,8 @@ class Orders:
         rows = self._ledger.db.rows(
             "SELECT fills.quantity FROM fills JOIN orders ON orders.id = order_id "
             "JOIN executors ON executors.id = executor_id "
-            "WHERE fills.id = ? AND symbol = ? AND mode = ? AND market = ?",
-            *(trade.trade_id, executor.symbol, executor.mode, executor.market),
+            "WHERE fills.id = ? AND symbol = ? AND mode = ? AND market = ? AND exchange = ?",
+            *(trade.trade_id, executor.symbol, *executor.place),
         )
         return trade.quantity - sum(Decimal(row[0]) for row in rows)
 
@@ -420,9 +421,9 @@ class Orders:
 
     def _sharers(self, executor: Executor) -> list[Executor]:
         """The other trades in its position."""
-        position = (executor.mode, executor.market, executor.side)
+        position = (executor.place, executor.side)
         near = self._ledger.active(symbol=executor.symbol)
-        return [one for one in near if one.id != executor.id and (one.mode, one.market, one.side) == position]
+        return [one for one in near if one.id != executor.id and (one.place, one.side) == position]
 
     def _end(self, executor_id: str, order_id: str, status: OrderStatus, detail: str | None) -> None:
         self._ledger.update_order(executor_id, order_id, status, detail=detail)

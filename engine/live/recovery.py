@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import dropwhile, takewhile
 
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
 from engine.live import outside, sizing
 from engine.live.turn import TradeTurn, alert
@@ -22,7 +23,7 @@ from engine.trading.grid import Cell, cells
 from engine.trading.ledger import Ledger
 from engine.trading.order_ids import OrderId, bracket_id, leg_id
 from engine.trading.orders import Order, OrderRole
-from engine.trading.terms import Mode
+from engine.trading.terms import Mode, on_exchange
 
 # An order's time is by our own clock, which may have been wrong.
 _CLOCK_MARGIN = timedelta(hours=12)
@@ -65,7 +66,7 @@ async def strays(ledger: Ledger, venue: Venue, symbol: str | None = None) -> lis
     return [found for found in listed if _unrecorded(ledger, found)]
 
 
-async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
+async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> None:
     by_symbol: dict[str, list[FoundOrder]] = defaultdict(list)
     for found in await strays(ledger, venue):
         by_symbol[found.symbol].append(found)
@@ -74,7 +75,8 @@ async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
             f"{one.type} {one.side} {short(one.quantity)} at {short(one.price or ZERO)}" for one in orders
         )
         reason = (
-            f"{symbol} ({mode} {venue.market}): the exchange has orders of a trade that is not in the "
+            f"{symbol} ({mode} {on_exchange(venue.market, exchange)}): "
+            "the exchange has orders of a trade that is not in the "
             f"record, as after a restored backup: {listed}. They stay, but the desk does not manage that "
             f"trade, and opens nothing in {symbol} while they stand. Let them run, or cancel them and close "
             "the position in the exchange's app. An entry among them would fill with NO STOP."

@@ -100,7 +100,7 @@ class TradeTurn:
         return [
             other
             for other in {one.id: one for one in (*ended, *self.neighbours, own)}.values()
-            if (other.symbol, other.mode, other.market) == (own.symbol, own.mode, own.market)
+            if (other.symbol, other.place) == (own.symbol, own.place)
             and other.entry_fills
             and (other.active or any(fill.at >= since for fill in other.exit_fills))
         ]
@@ -171,5 +171,4 @@ def alert(ledger: Ledger, executor: Executor, text: str) -> None:
 
 
 def sharing_symbol(ledger: Ledger, executor: Executor) -> list[Executor]:
-    account = (executor.mode, executor.market)
-    return [other for other in ledger.active(symbol=executor.symbol) if (other.mode, other.market) == account]
+    return [other for other in ledger.active(symbol=executor.symbol) if other.place == executor.place]

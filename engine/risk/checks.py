@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from engine.errors import Refusal
 from engine.money import ONE, ZERO, fraction, short
 from engine.risk.size import sized
-from engine.symbols import QUOTE, normalise, resolve
+from engine.symbols import normalise, resolve
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.entries import waiting_entries
 from engine.trading.executors import Executor, ExecutorType, Side, Source
@@ -48,7 +48,6 @@ class Moment:
     active: Sequence[Executor]
     price: Callable[[str], Decimal | None]
     obstacle: Callable[[Executor], Refusal | None]  # the broker's objection to an entry, or a guard's
-    quote: str = QUOTE
     costs: Costs = DEFAULT_COSTS
     equity: Callable[[], Decimal] = lambda: ZERO
 
@@ -69,7 +68,7 @@ def passed(outcome: Found | Refusal) -> Found:
 
 def allowed_symbol(moment: Moment, symbol: str) -> str | Refusal:
     """The market's own name for a symbol in which the agent may trade."""
-    listed = resolve(normalise(symbol, moment.quote), moment.symbols, moment.quote)
+    listed = resolve(normalise(symbol), moment.symbols)
     return listed or Refusal("Symbol is not live-enabled", "symbol")
 
 
@@ -216,8 +215,7 @@ def trades_meant(
     active: Sequence[Executor], symbol: str, check: Callable[[Sequence[Executor]], Sequence[Executor]]
 ) -> Sequence[Executor] | Refusal:
     """Of the trades in the symbol, those that `check` picks. It may raise a Refusal of its own."""
-    quote = active[0].quote if active else QUOTE
-    listed = resolve(normalise(symbol, quote), {executor.symbol for executor in active}, quote)
+    listed = resolve(normalise(symbol), {executor.symbol for executor in active})
     if listed is None:
         return Refusal("No open position for this symbol", "no_trade")
     trades = [one for one in active if one.symbol == listed and not one.closing]
@@ -249,12 +247,14 @@ def _with_posted_levels(entry: Executor, backing: Backing, price: Decimal | None
     near, then = passed(priced(entry, price or next(iter(backing.entry), None))), backing.price_then or price
     is_ladder = entry.terms.entries == "ladder"
     prices = (is_ladder and backing.entries) or backing.entry
-    posted = fit_to_market(entry.side, prices, backing.stop, backing.targets, near)
+    posted = fit_to_market(entry.side, prices, backing.stop, backing.targets, near, entry.symbol)
     if is_ladder and backing.at_market and then and (prices := posted.entries or posted.zone or ()):
         # "Now, and more at 95". A posted price that is near the market is itself the "now".
         gap = min(entry.direction * (1 - level / then) for level in prices)
         if gap > fraction(entry.terms.max_entry_drift_pct):
-            posted = fit_to_market(entry.side, (then, *prices), posted.stop, posted.targets, near)
+            posted = fit_to_market(
+                entry.side, (then, *prices), posted.stop, posted.targets, near, entry.symbol
+            )
     posted = replace(posted, then=then, breakout=backing.breakout and posted.zone is not None)
     if backing.range_since and (over := passed_level(entry.side, posted, *backing.range_since)):
         raise Refusal(over, "call_over")

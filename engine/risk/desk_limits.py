@@ -10,10 +10,12 @@ from engine.clock import minute_text, start_of_day
 from engine.money import ONE, ZERO, fraction
 from engine.risk.block import Block
 from engine.risk.size import loss_at_stop
+from engine.symbols import QUOTE
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from engine.trading.terms import Account, Limit, Mode, amount_of, limit_text
+from engine.views.currencies import currency_of
 
 if TYPE_CHECKING:
     from engine.risk.guards import Guards
@@ -31,13 +33,14 @@ class DeskLimits:
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """All agents of a mode, in the quote currency. A limit of None is off."""
+    """All agents of a mode, on every exchange. A limit of None is off."""
 
     mode: Mode
     daily_pnl: Decimal
     max_daily_loss: Decimal | None
     open_risk: Decimal
     max_open_risk: Decimal | None
+    currency: str = QUOTE
 
 
 class DeskGuards:
@@ -64,7 +67,7 @@ class DeskGuards:
             for one in (self.limits.max_daily_loss, self.limits.max_open_risk)
         )
         at_risk = open_risk((one for one in self._ledger.active() if one.mode == mode), self._costs)
-        return Standing(mode, pnl, loss, at_risk, risk)
+        return Standing(mode, pnl, loss, at_risk, risk, currency_of(self._db, mode))
 
     def observe(self, mode: Mode) -> None:
         """Trips the daily loss limit for each of the mode's agents, also one that is made later that day."""
@@ -76,7 +79,8 @@ class DeskGuards:
             if now.daily_pnl >= 0 or -now.daily_pnl < (now.max_daily_loss or ZERO):
                 return
             self._db.remember(key, tomorrow.isoformat())
-        reason = f"Daily loss limit of {limit_text(self.limits.max_daily_loss)} for all {mode} agents reached"
+        limit = limit_text(self.limits.max_daily_loss, currency_of(self._db, mode))
+        reason = f"Daily loss limit of {limit} for all {mode} agents reached"
         for account in (one for one in self.accounts() if one.mode == mode):
             self._guards.block(account.agent, mode, Block(DESK_LOSS, reason, minute_text(tomorrow), tomorrow))
 
@@ -93,7 +97,7 @@ class DeskGuards:
         if limit is None or (risk := open_risk([*others, trade], self._costs)) <= limit:
             return None
         reason = (
-            f"All {trade.mode} stops together would lose {risk:.2f} {trade.quote}, "
+            f"All {trade.mode} stops together would lose {risk:.2f} {currency_of(self._db, trade.mode)}, "
             f"over the desk's open risk limit of {limit:.2f}"
         )
         return Block("open_risk", reason, "a trade ends or its stop tightens")

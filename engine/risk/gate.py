@@ -12,8 +12,8 @@ from engine.risk import checks, revisions
 from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Guards
 from engine.storage import Database
-from engine.symbols import normalise, resolve_all
-from engine.trading.broker import Brokers
+from engine.symbols import QUOTE, normalise, resolve_all
+from engine.trading.broker import Broker, Brokers, broker_at
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import CloseReason, Executor, ExecutorType, Revision, Side
 from engine.trading.ledger import Ledger
@@ -40,8 +40,11 @@ class Engine:
         self.ledger = Ledger(db)
         self.guards = Guards(self.ledger, brokers, low_disk, costs)
 
+    def broker(self, holder: Account | Executor) -> Broker:
+        return broker_at(self.brokers, holder.place)
+
     def prices(self, holder: Account | Executor) -> Prices:
-        return self.brokers(holder.mode, holder.market).prices
+        return self.broker(holder).prices
 
     def price(self, executor: Executor) -> Decimal | None:
         quote = self.prices(executor).quote(executor.symbol) if executor.active else None
@@ -59,7 +62,7 @@ class Engine:
         listed = self.prices(account).listed()
         if listed is None:
             return account.symbols
-        return resolve_all(tuple(account.whitelist(listed)), frozenset(listed), account.quote)
+        return resolve_all(tuple(account.whitelist(listed)), frozenset(listed))
 
     async def look_up(self, account: Account, symbols: Sequence[str], *, to_enter: bool = True) -> None:
         """Has these coins priced. For an entry, it also looks for a new listing, and for the volume."""
@@ -93,7 +96,7 @@ class Engine:
 
         Under `opposite_call: close` it opens nothing, and returns the trade that it ends.
         """
-        with self._command(account.agent, "open", normalise(symbol)):
+        with self._command(account.agent, "open", normalise(symbol, account.quote)):
             moment = self._moment(account)
             listed = passed(checks.allowed_symbol(moment, symbol))
             entry = checks.proposed(account, moment.now, listed, side, type)
@@ -131,7 +134,7 @@ class Engine:
         pick: Pick = lambda trades: trades,
     ) -> Executor:
         """Queues the exit, or cancels the entries that still wait. `pick` narrows the symbol's trades."""
-        with self._command(agent, "close", normalise(symbol)):
+        with self._command(agent, "close", self._as_held(agent, symbol)):
             trades = passed(checks.trades_meant(self.ledger.active(agent), symbol, pick))
             if not only_unfilled:
                 return [self.request_close(trade.id, note) for trade in trades][-1]
@@ -145,7 +148,7 @@ class Engine:
         pick: Pick = lambda trades: trades,
     ) -> Executor:
         """Obeys a follow-up. What would raise the loss at the stop waits for `answer_proposal`."""
-        with self._command(agent, "update", normalise(symbol)):
+        with self._command(agent, "update", self._as_held(agent, symbol)):
             trades = passed(checks.trades_meant(self.ledger.active(agent), symbol, pick))
             return [self._revise(trade, revisions.unheard(trade, asked(trade))) for trade in trades][-1]
 
@@ -240,6 +243,9 @@ class Engine:
             if executor.waiting_for and executor.expires_at and executor.expires_at <= self.clock.now():
                 self.ledger.withdraw(executor.id, expiry_reason(executor))
 
+    def _as_held(self, agent: str, symbol: str) -> str:
+        return normalise(symbol, next((one.quote for one in self.ledger.active(agent)), QUOTE))
+
     @contextmanager
     def _command(self, agent: str, command: str, symbol: str) -> Iterator[None]:
         """One transaction, which commits a refusal's record before the refusal is raised."""
@@ -262,7 +268,7 @@ class Engine:
 
         def obstacle(entry: Executor) -> Refusal | None:
             try:
-                self.brokers(account.mode, account.market).check_entry(entry)
+                self.broker(account).check_entry(entry)
             except Refusal as refusal:
                 return Refusal(str(refusal), "market")
             block = self.guards.blocking(account, entry)
@@ -270,7 +276,7 @@ class Engine:
 
         active = self.ledger.active(account.agent)
         return Moment(
-            *(self.clock.now(), self.symbols(account), active, price, obstacle, account.quote, self.costs),
+            *(self.clock.now(), self.symbols(account), active, price, obstacle, self.costs),
             equity=lambda: account.terms.capital + self.guards.observe(account).last,
         )
 

@@ -11,7 +11,7 @@ from engine.risk.block import Block as Block
 from engine.risk.desk_limits import DESK_LOSS, DeskGuards
 from engine.storage import Database, kinds
 from engine.symbols import resolve
-from engine.trading.broker import Brokers
+from engine.trading.broker import Brokers, broker_at
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger, next_marks
@@ -148,7 +148,7 @@ class Guards:
         total, priced = self._ledger.realised(account.agent, account.mode), True
         for executor in self._ledger.active(account.agent):
             if executor.status == "open":
-                quote = self._brokers(executor.mode, executor.market).prices.quote(executor.symbol)
+                quote = broker_at(self._brokers, executor.place).prices.quote(executor.symbol)
                 priced = priced and quote is not None
                 total += executor.pnl(quote.price if quote else next_marks(executor)[1] or None)
         return total if priced else min(total, last)
@@ -199,7 +199,7 @@ class Guards:
     def _current(self, account: Account, entry: Executor | None = None) -> list[Block]:
         """Blocks that last as long as their cause. With no entry, those that would stop any."""
         blocks = room_blocks(account, self._ledger.active(account.agent), entry)
-        prices = self._brokers(account.mode, account.market).prices
+        prices = broker_at(self._brokers, account.place).prices
         if entry:
             quote = prices.quote(entry.symbol)
             blocks = symbol_blocks(account, entry.symbol, quote.volume_24h if quote else None) + blocks

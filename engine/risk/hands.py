@@ -119,7 +119,7 @@ class Hands:
             price if trade.status == "open" or not zone else max(zone, key=lambda one: trade.direction * one)
         )
         for target in asked.targets:
-            if trade.beyond(start, in_market_units(target, "target", price)):
+            if trade.beyond(start, in_market_units(target, "target", price, trade.symbol)):
                 raise _wrong_side("target", target, start, trade.side)
         return price
 

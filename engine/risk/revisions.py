@@ -46,7 +46,11 @@ def revised(trade: Executor, asked: Revision, price: Decimal) -> Executor:
     stops = filter(None, (trade.stop_loss, stop_after_targets(trade)))
     after = replace(after, stop_loss=max(stops, key=lambda level: trade.direction * level))
     if asked.stop:
-        stop = trade.entry_price if asked.stop == "entry" else in_market_units(asked.stop, "stop", price)
+        stop = (
+            trade.entry_price
+            if asked.stop == "entry"
+            else in_market_units(asked.stop, "stop", price, trade.symbol)
+        )
         assert stop and after.stop_loss
         if asked.stop != "entry" or trade.beyond(stop, after.stop_loss):  # "to entry" gives no gain back
             if trade.beyond(stop, price):
@@ -57,7 +61,7 @@ def revised(trade: Executor, asked: Revision, price: Decimal) -> Executor:
             after = replace(after, stop_loss=stop)
     hit, sold = targets_hit(trade), trade.sold + trade.to_trim
     if asked.targets:
-        ahead = {in_market_units(level, "target", price) for level in asked.targets} - set(
+        ahead = {in_market_units(level, "target", price, trade.symbol) for level in asked.targets} - set(
             trade.targets[:hit]
         )
         targets = sorted(
@@ -120,7 +124,7 @@ def _waiting(trade: Executor, asked: Revision, price: Decimal) -> Executor:
     # Entries that were accepted once are not judged again by how far the price has since gone.
     near = entries[0] if entries and not asked.entries else price
     fitted = fit_to_market(
-        trade.side, entries, asked.stop or posted.stop, asked.targets or posted.targets, near
+        trade.side, entries, asked.stop or posted.stop, asked.targets or posted.targets, near, trade.symbol
     )
     if not asked.entries:
         return replace(trade, posted=replace(posted, stop=fitted.stop, targets=fitted.targets))
@@ -131,7 +135,7 @@ def _with_entries(trade: Executor, entries: Sequence[Decimal], price: Decimal) -
     """Only what the trade has not spent of its size can go to other prices."""
     if not (trade.posted and waiting_entries(trade)):
         raise Refusal("No entry of this trade still waits, and a post cannot add to its size", "filled")
-    fitted = fit_to_market(trade.side, entries, None, (), price)
+    fitted = fit_to_market(trade.side, entries, None, (), price, trade.symbol)
     return replace(
         trade,
         posted=replace(trade.posted, zone=fitted.zone, entries=fitted.entries),

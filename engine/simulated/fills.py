@@ -243,7 +243,7 @@ def _as_at_open(executor: Executor, candle: Candle) -> Executor:
         if posted and executor.status != "open":
             stops = (earlier.stop for earlier in reversed(obeyed) if isinstance(earlier.stop, Decimal))
             if one.stop and (stop := next(stops, executor.initial_stop)):
-                posted = replace(posted, stop=in_market_units(stop, "stop", candle.open))
+                posted = replace(posted, stop=in_market_units(stop, "stop", candle.open, executor.symbol))
             posted = replace(posted, targets=() if one.targets else posted.targets)
         executor = replace(
             executor,

@@ -7,9 +7,11 @@ from decimal import Decimal
 
 from engine.clock import to_millis
 from engine.errors import MarketDataError
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.prices import FundingRate, PriceStream
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
+from engine.trading.terms import on_exchange
 
 log = logging.getLogger(__name__)
 # A rate shows a little after its time, so a trade is looked at once more this long after its close.
@@ -30,15 +32,14 @@ def pay(ledger: Ledger, trade: Executor, held: Decimal, rate: FundingRate, price
 class PaperFunding:
     """Books the payments after the fact, so those that fell into a downtime are booked too."""
 
-    _KEY = "paper_funding"
-
-    def __init__(self, ledger: Ledger, prices: PriceStream) -> None:
+    def __init__(self, ledger: Ledger, prices: PriceStream, exchange: str = DEFAULT_EXCHANGE) -> None:
+        self._key = on_exchange("paper_funding", exchange)
         self._ledger = ledger
         self._prices = prices
 
     def follow(self, trade: Executor) -> None:
         if pays_funding(trade):
-            self._ledger.db.remember(self._KEY, {trade.id: trade.created_at} | self._booked_until())
+            self._ledger.db.remember(self._key, {trade.id: trade.created_at} | self._booked_until())
 
     async def book(self, behind: Collection[str]) -> None:
         """In a symbol that is `behind` or has no price, what was held is not known yet."""
@@ -58,12 +59,12 @@ class PaperFunding:
                 if rate.at > since:
                     price = await self._prices.price_at(trade.symbol, rate.at) or trade.entry_fills[0].price
                     pay(self._ledger, trade, _held_at(trade, rate.at), rate, price)
-                    db.remember(self._KEY, self._booked_until() | {trade.id: rate.at})
+                    db.remember(self._key, self._booked_until() | {trade.id: rate.at})
         if trade.closed_at and now - trade.closed_at >= READ_EVERY:
-            db.remember(self._KEY, {key: at for key, at in self._booked_until().items() if key != trade.id})
+            db.remember(self._key, {key: at for key, at in self._booked_until().items() if key != trade.id})
 
     def _booked_until(self) -> dict[str, str]:
-        booked: dict[str, str] = self._ledger.db.recall(self._KEY, {})
+        booked: dict[str, str] = self._ledger.db.recall(self._key, {})
         return booked
 
 

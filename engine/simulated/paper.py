@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from engine.clock import steady
 from engine.errors import MarketDataError
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import SymbolRules
 from engine.prices import STALE_PRICE_AFTER, Candle, Market, PriceStream, Quote
 from engine.secrets import describe
@@ -18,6 +19,7 @@ from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from engine.trading.levels import bracket
+from engine.trading.terms import Place, on_exchange
 from engine.trading.write_off import advice
 
 _SAVE_PROGRESS_EVERY = timedelta(seconds=10)
@@ -25,17 +27,24 @@ _CATCH_UP_ATTEMPTS = 4
 
 
 class PaperBroker:
-    def __init__(self, ledger: Ledger, market: Market, prices: PriceStream, costs: Costs) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        market: Market,
+        prices: PriceStream,
+        costs: Costs,
+        exchange: str = DEFAULT_EXCHANGE,
+    ) -> None:
         self.prices = prices
         self._ledger = ledger
         self._db = ledger.db
-        self._market = market
+        self._place = Place("paper", market, exchange)
         self._rules: dict[str, SymbolRules | None] = {}  # read when the first trade needs them
         self._lots = Lots(self._rules.get)
         self._simulation = Simulation(ledger, costs, lots=self._lots)
-        self._funding = PaperFunding(ledger, prices)
+        self._funding = PaperFunding(ledger, prices, exchange)
         self._funded_at: datetime | None = None
-        self._key = f"paper_checked:{market}"
+        self._key = on_exchange(f"paper_checked:{market}", exchange)
         stored = self._db.recall(self._key, {})
         self._checked = {symbol: datetime.fromisoformat(at) for symbol, at in stored.items()}
         self._saved_at = steady(self._db.clock)
@@ -54,21 +63,19 @@ class PaperBroker:
         self._settling.clear()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_house())
-            if self._market == "futures":
+            if self._place.market == "futures":
                 tasks.create_task(self._keep_funded())
             while True:
                 tasks.create_task(self._settle(await self._to_settle.get()))
 
     def _executors(self, symbol: str | None = None) -> list[Executor]:
         found = self._ledger.active(symbol=symbol)
-        return [
-            executor for executor in found if executor.mode == "paper" and executor.market == self._market
-        ]
+        return [executor for executor in found if executor.place == self._place]
 
     def _on_event(self, event: Event) -> None:
         if event.kind in COMMAND_EVENTS:
             executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
-            if executor.active and executor.mode == "paper" and executor.market == self._market:
+            if executor.active and executor.place == self._place:
                 self.prices.request(executor.symbol)
                 if event.kind == "trade_queued":
                     self._funding.follow(executor)

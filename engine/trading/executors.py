@@ -11,7 +11,7 @@ from engine.exchanges.registry import EXCHANGES
 from engine.money import ZERO
 from engine.prices import Market
 from engine.trading.orders import Fill, Order, OrderRole, OrderSide, average_price, value_of
-from engine.trading.terms import Mode, Terms
+from engine.trading.terms import Mode, Place, Terms
 
 Side = Literal["long", "short"]
 ExecutorType = Literal["position", "grid"]
@@ -120,6 +120,10 @@ class Executor:
     # The latest follow-up has this much sold in all, and the targets after `targets_done` divide the rest.
     trimmed: Decimal = ZERO
     targets_done: int = 0
+
+    @cached_property
+    def place(self) -> Place:
+        return Place(self.mode, self.market, self.exchange)
 
     @property
     def quote(self) -> str:
@@ -261,6 +265,7 @@ class Executor:
             "dust": self.held if closed else None,
             "pnl": self.pnl(price) if closed or (price and self.status == "open") else None,
             "exchange": self.exchange,
+            "quote": self.quote,
             "leverage": self.leverage,
             "initial_stop": self.initial_stop,
             "risk": self.risk,

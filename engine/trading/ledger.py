@@ -10,6 +10,7 @@ from typing import Any
 
 from engine.money import ZERO
 from engine.storage import Database
+from engine.symbols import QUOTE
 from engine.trading.entries import waiting_entries
 from engine.trading.executors import TRANSITIONS, CloseReason, Executor, IllegalTransition, Status
 from engine.trading.ledger_rows import load_executor
@@ -290,11 +291,21 @@ class Ledger:
     def _realise(self, executor: Executor, amount: Decimal) -> None:
         if executor.status == "closed":
             self.db.update("executors", executor.id, pnl=executor.pnl())
+        quotes = sorted({*realised_quotes(self.db, executor.agent, executor.mode), executor.quote})
+        if quotes != [QUOTE]:
+            self.db.remember(f"realised_in:{executor.agent}:{executor.mode}", quotes)
         total = self.realised(executor.agent, executor.mode) + amount
         self.db.remember(f"realised:{executor.agent}:{executor.mode}", total)
 
     def _record_trade(self, event: str, executor: Executor, **more: object) -> None:
         self.db.record(event, executor.agent, trade_id=executor.id, trade=executor.as_trade(), **more)
+
+
+def realised_quotes(db: Database, agent: str, mode: Mode) -> list[str]:
+    """The currencies in what an agent has realised. There can be two, once it has changed its exchange."""
+    unnamed = [] if db.recall(f"realised:{agent}:{mode}") is None else [QUOTE]
+    found: list[str] = db.recall(f"realised_in:{agent}:{mode}", unnamed)
+    return found
 
 
 def next_marks(executor: Executor) -> tuple[Decimal, Decimal]:

@@ -53,22 +53,27 @@ def refuse_strange_prices(quoted: Quoted, symbol: str, price: Decimal) -> None:
 
 
 def fit_to_market(
-    side: Side, entry: Sequence[Decimal], stop: Decimal | None, targets: Sequence[Decimal], price: Decimal
+    side: Side,
+    entry: Sequence[Decimal],
+    stop: Decimal | None,
+    targets: Sequence[Decimal],
+    price: Decimal,
+    symbol: str = "",
 ) -> PostedLevels:
     """Checks a post's numbers against the market, and refuses those that cannot be meant for it."""
     direction = 1 if side == "long" else -1
-    edges = sorted(in_market_units(level, "entry", price) for level in entry)
+    edges = sorted(in_market_units(level, "entry", price, symbol) for level in entry)
     if edges and not any(abs(edge / price - 1) <= _FURTHEST_ZONE for edge in edges):
         raise _misfit("entry", entry[0], price)
     # A ladder's deeper entries may lie further off than its first, but not at any price.
     edges = [edge for edge in edges if 1 / _STRANGE_ENTRY < edge / price < _STRANGE_ENTRY]
     near_edge = max(edges or [price], key=lambda edge: direction * edge)
-    stop = None if stop is None else in_market_units(stop, "stop", price)
+    stop = None if stop is None else in_market_units(stop, "stop", price, symbol)
     if stop is not None and direction * (near_edge - stop) <= 0:
         raise Refusal(
             f"The posted stop {short(stop)} is on the wrong side of {short(near_edge)} for a {side}", "levels"
         )
-    found = {level for target in targets if (level := _fitted(target, price)) is not None}
+    found = {level for target in targets if (level := _fitted(target, price, symbol)) is not None}
     floor = min(edges or [price], key=lambda edge: direction * edge)
     ahead = sorted((level for level in found if direction * (level - floor) > 0), reverse=direction < 0)
     if found and (not ahead or (not edges and len(ahead) < len(found))):
@@ -80,14 +85,15 @@ def fit_to_market(
     )
 
 
-def in_market_units(level: Decimal, name: str, price: Decimal) -> Decimal:
-    if (found := _fitted(level, price)) is None:
+def in_market_units(level: Decimal, name: str, price: Decimal, symbol: str = "") -> Decimal:
+    if (found := _fitted(level, price, symbol)) is None:
         raise _misfit(name, level, price)
     return found
 
 
-def _fitted(level: Decimal, price: Decimal) -> Decimal | None:
-    return next((level * scale for scale in _SCALES if price / 10 < level * scale < price * 10), None)
+def _fitted(level: Decimal, price: Decimal, symbol: str) -> Decimal | None:
+    scales = (unbundle(symbol)[1], *_SCALES)  # a bundle can also be of ten thousand
+    return next((level * scale for scale in scales if price / 10 < level * scale < price * 10), None)
 
 
 def _misfit(name: str, level: Decimal, price: Decimal) -> Refusal:

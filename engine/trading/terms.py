@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
@@ -17,6 +17,19 @@ from engine.symbols import QUOTE, same_coin
 
 Mode = Literal["paper", "demo", "live"]
 MODES: tuple[Mode, ...] = ("live", "demo", "paper")  # as they are shown: real money first
+
+
+class Place(NamedTuple):
+    """Where trades are made. Each place has a broker of its own, and trades in two places never meet."""
+
+    mode: Mode
+    market: Market
+    exchange: str = DEFAULT_EXCHANGE
+
+
+def on_exchange(name: str, exchange: str) -> str:
+    """A label or memory key for one exchange. The default one's is as it was before there were others."""
+    return name if exchange == DEFAULT_EXCHANGE else f"{exchange} {name}"
 
 
 def ambiguous_number(text: str) -> ValueError:
@@ -32,7 +45,7 @@ def typed_number(value: object) -> object:
         raise ValueError("write a number")
     if not isinstance(value, str):
         return value
-    text = re.sub(r"(?i)^\$|(%|\$|usdt?)$", "", value.strip()).strip()
+    text = re.sub(r"(?i)^\$|(%|\$|usd[tc]?)$", "", value.strip()).strip()
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise ambiguous_number(text)
     if re.fullmatch(r"\d{1,3}(\s\d{3})+([.,]\d+)?", text):
@@ -181,11 +194,15 @@ class Account:
     min_daily_volume: Decimal = Decimal(0)
 
     def excludes(self, symbol: str) -> bool:
-        return any(same_coin(symbol, one, self.quote) for one in self.excluded)
+        return any(same_coin(symbol, one) for one in self.excluded)
 
     def whitelist(self, listed: Collection[str] | None) -> Collection[str]:
         """As the owner spells it. What is excluded is still in it, so that its refusal can say so."""
         return (listed or ()) if self.all_symbols and not self.symbols else self.symbols
+
+    @property
+    def place(self) -> Place:
+        return Place(self.mode, self.market, self.exchange)
 
     @property
     def quote(self) -> str:

@@ -8,7 +8,9 @@ from feeds.reader.vocabulary import ANY_SIDES, LABELS, TRADE_WORDS, Role, coin_l
 _DOLLARS = ("USDT", "USDC", "BUSD", "FDUSD", "USD", "PERP")
 _DOLLAR_PAIR = re.compile(rf"(\w+?)(?:{'|'.join(_DOLLARS)})(?:PERP|M|P)?")
 _TICKER = re.compile(r"(?=[0-9]*[A-Z])[A-Z0-9]{1,20}")
-_BUNDLE = re.compile(r"^(?:10{3,6}|1M)(?=[A-Z]{2})")
+_BUNDLE = re.compile(
+    r"^(?:10{3,6}|1M)(?=[A-Z]{2})|^K(?=(?:BONK|DOGS|FLOKI|LUNC|NEIRO|PEPE|SHIB)$)|(?<=^SHIB)1000$"
+)
 _NOT_WORDS = (Role.NUMBER, Role.PERCENT, Role.AMOUNT, Role.ORDINAL, Role.MARK, Role.BREAK, Role.CHECK)
 
 

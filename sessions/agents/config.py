@@ -9,9 +9,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.money import ZERO, exact
 from engine.prices import Market
-from engine.symbols import normalise, plain_symbol
+from engine.symbols import QUOTES, normalise, plain_symbol
 from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, lower_case, typed_number
 from feeds.errors import FeedError
 from feeds.references import channel_reference
@@ -21,6 +23,8 @@ DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
 # No @, link or underscore marks it as a name, and it is too short for an id.
 _PLAIN_WORD = re.compile(r"(?!\d{6})[^\W_]+")
 _NOT_NAMES = ("all", "any", "default", "none", "null", "off", "on", "no", "yes", "false", "true")
+# These say where an agent trades. None can change while it holds something.
+PLACE_KEYS = ("mode", "exchange", "market")
 _NOTHING = ("none", "null", "off", "~")
 _SCALES = {
     "k": 10**3,
@@ -58,6 +62,12 @@ def _channels(value: object) -> object:
         return None if value is None else typed_channels(value)
     except FeedError as error:
         raise ValueError(str(error)) from error
+
+
+def known_exchange(value: object) -> str:
+    if (name := str(value).strip().lower()) not in EXCHANGES:
+        raise ValueError(f"write one of {', '.join(EXCHANGES)}")
+    return name
 
 
 def _symbols(value: object) -> object:
@@ -99,7 +109,7 @@ def _aliases(value: object) -> object:
         raise ValueError("write each on its own line, as `nickname: BTC`")
     pairs: dict[str, str] = {}
     for key, item in value.items():
-        if isinstance(item, str) and item.isascii() and not key.upper().endswith("USDT"):
+        if isinstance(item, str) and item.isascii() and not key.upper().endswith(QUOTES):
             nicknames, symbol = [key], normalise(item)
         else:
             nicknames, symbol = item if isinstance(item, list) else [item], normalise(key)
@@ -117,6 +127,7 @@ class AgentConfig(Terms):
     decider: Annotated[Literal["claude", "rules", "external"], BeforeValidator(lower_case)] = "claude"
     model: Annotated[str, Field(min_length=1, max_length=200)] = "claude-sonnet-5-6"
     mode: Annotated[Mode, BeforeValidator(lower_case)] = "paper"
+    exchange: Annotated[str, BeforeValidator(known_exchange)] = DEFAULT_EXCHANGE
     market: Annotated[Market, BeforeValidator(lower_case)] = "spot"
     levels: Annotated[Literal["fixed", "posted"], BeforeValidator(lower_case)] = "fixed"
     channels: Channels = None
@@ -142,6 +153,11 @@ class AgentConfig(Terms):
     def uses_model(self) -> bool:
         """The desk itself calls a model for it. `decider` then names the provider."""
         return self.decider not in ("rules", "external")
+
+    @property
+    def quote(self) -> str:
+        """The currency of its amounts."""
+        return EXCHANGES[self.exchange].quote
 
     def terms(self) -> Terms:
         return Terms.model_construct(**{name: getattr(self, name) for name in Terms.model_fields})
@@ -177,9 +193,12 @@ class Definition:
     def channels(self) -> tuple[str, ...]:
         return self.defaults.channels if self.config.channels is None else self.config.channels
 
-    @property
+    @cached_property
     def symbols(self) -> tuple[str, ...]:
-        """Empty under `symbols: all`, unless the owner's whitelist binds it."""
+        """In its exchange's currency. Empty under `symbols: all`, unless the owner's whitelist binds it."""
+        return tuple(normalise(symbol, self.config.quote) for symbol in self._named_symbols())
+
+    def _named_symbols(self) -> tuple[str, ...]:
         own = self.config.symbols
         if own == "all":
             return self.defaults.whitelist if self.defaults.is_whitelist_set else ()
@@ -197,6 +216,7 @@ class Definition:
         config = self.config
         return Account(
             *(self.name, config.mode, config.market, self.symbols, config.terms()),
+            exchange=config.exchange,
             all_symbols=config.symbols == "all",
             excluded=config.exclude_symbols,
             min_daily_volume=config.min_daily_volume,

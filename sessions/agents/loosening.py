@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from engine.symbols import normalise
 from engine.trading.terms import is_looser
-from sessions.agents.config import Definition
+from sessions.agents.config import PLACE_KEYS, Definition
 from sessions.models.prices import DEAREST, price_of
 
 Rule = Callable[[Definition, Definition, str], bool]
@@ -40,7 +41,9 @@ def _more_channels(before: Definition, after: Definition, _: str) -> bool:
 
 def _more_symbols(before: Definition, after: Definition, _: str) -> bool:
     was_any, is_any = (one.config.symbols == "all" and not one.symbols for one in (before, after))
-    return not was_any and (is_any or not set(after.symbols) <= set(before.symbols))
+    return not was_any and (
+        is_any or not set(map(normalise, after.symbols)) <= set(map(normalise, before.symbols))
+    )
 
 
 def _fewer_excluded(before: Definition, after: Definition, _: str) -> bool:
@@ -84,8 +87,8 @@ RULES: dict[str, Rule] = {
     "min_daily_volume": _lower,
     "aliases": lambda before, after, _: not after.config.aliases.items() <= before.config.aliases.items(),
     "require_source": lambda before, after, _: before.require_source and not after.require_source,
-    # A change of either stops the agent, and a live start has a Confirm of its own.
-    **dict.fromkeys(("mode", "market"), _never),
+    # A change of one stops the agent, and a live start has a Confirm of its own.
+    **dict.fromkeys(PLACE_KEYS, _never),
     # The model budget binds whatever these are.
     **dict.fromkeys(("heartbeat_minutes", "images", "effort", "max_rounds", "tick_timeout_seconds"), _never),
     **dict.fromkeys(("take_profit_pct", "target_shares", "costs"), _never),

@@ -15,7 +15,7 @@ IsTraded = Callable[[str], bool]
 
 _AMOUNTS = ("capital", "position_cost", "grid_budget", "min_daily_volume")
 _COUNTS = ("max_open_positions", "grid_levels", "entry_poll_attempts", "max_rounds")
-_MONEY_SIGN = re.compile(r"\$|usdt?$", re.IGNORECASE)
+_MONEY_SIGN = re.compile(r"\$|usd[tc]?$", re.IGNORECASE)
 _DOTTED_THOUSAND = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _HASHTAGS = re.compile(r"\S[ \t]+#(?P<first>\w+)(?P<rest>.*)")
 

@@ -8,7 +8,7 @@ from engine.home import Home
 from engine.risk.guards import Block
 from engine.storage import to_json
 from sessions.agents.agent import Agent
-from sessions.agents.config import AgentConfig, Defaults, Definition
+from sessions.agents.config import PLACE_KEYS, AgentConfig, Defaults, Definition
 from sessions.agents.file import agent_in_home
 from sessions.agents.loosening import loosened_keys
 from sessions.deciders import Decider
@@ -127,7 +127,7 @@ class Roster:
 
     def _edit(self, agent: Agent, new: Definition) -> None:
         old = agent.definition
-        moves = [key for key in ("mode", "market") if getattr(old.config, key) != getattr(new.config, key)]
+        moves = [key for key in PLACE_KEYS if getattr(old.config, key) != getattr(new.config, key)]
         if moves and self._workspace.engine.ledger.active(agent.name):
             raise UserError(
                 f"{self._home.agent_file(agent.name)}: {moves[0]} cannot change while positions are open. "

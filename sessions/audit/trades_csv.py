@@ -14,6 +14,7 @@ COLUMNS = (
     *("id", "agent", "type", "mode", "market", "symbol", "side", "status", "opened_at", "closed_at"),
     *("quantity", "entry_price", "exit_price", "take_profit", "stop_loss", "close_reason"),
     *("fees", "funding", "pnl", "channel", "post_id", "note", "close_note", "detail"),
+    *("exchange", "quote"),
 )
 # A spreadsheet that expects semicolons ignores our quotes, and begins a cell after each one and each line.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@＝＋－＠])|^(?=\s)")

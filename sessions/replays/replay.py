@@ -132,7 +132,7 @@ class Replay:
         if home:
             _claim(home)
         self.db = Database(home.database if home else None, self.clock, durable=False)
-        self.engine = Engine(self.db, lambda mode, market: self._broker, costs=costs)
+        self.engine = Engine(self.db, lambda *place: self._broker, costs=costs)
         broker = _SpotBroker if as_live and definition.config.market == "spot" else CandleBroker
         self._broker: CandleBroker = broker(self.engine.ledger, self.clock, series, costs, marks=bool(home))
         self.workspace = Workspace(self.engine, home, durable=False)

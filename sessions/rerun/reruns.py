@@ -110,7 +110,7 @@ class Reruns:
             error = describe(failure)
         result = Replayed(
             *(tick.session, tick.number, tick.started_at, tick.decision),
-            after=None if error else decision(tools.calls),
+            after=None if error else decision(tools.calls, definition.config.quote),
             changed=not error and commands(tools.calls) != commands(tools.recorded),
             text=outcome.text,
             cost=self._charged_from(first_call),

@@ -5,6 +5,7 @@ What a ticker lacks is fetched ahead of time and shared by all agents, so compos
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -45,13 +46,13 @@ class MarketContext:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._fetched: dict[tuple[Prices, str], _Fetched] = {}
-        self._refreshing = asyncio.Lock()
+        self._refreshing: dict[Prices, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def of(self, prices: Prices, symbols: Sequence[str]) -> dict[str, SymbolContext]:
         return {symbol: self._context(prices, symbol) for symbol in symbols}
 
     async def refresh(self, prices: PriceStream, symbols: Iterable[str]) -> None:
-        async with self._refreshing:
+        async with self._refreshing[prices]:
             now, listed = self._clock.now(), prices.listed() or ()
             known = {symbol: self._fetched.get((prices, symbol)) for symbol in symbols if symbol in listed}
             due = [

@@ -60,4 +60,6 @@ async def _rehearse(run: TickRun, agent: Agent) -> Rehearsal:
         outcome = await run.decide()
     except DeciderError as error:
         raise UserError(str(error)) from error
-    return Rehearsal(decision(run.toolbox.calls), outcome.text, run.toolbox.calls)
+    return Rehearsal(
+        decision(run.toolbox.calls, agent.definition.config.quote), outcome.text, run.toolbox.calls
+    )

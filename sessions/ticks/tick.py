@@ -7,7 +7,7 @@ from typing import Protocol
 
 from engine.secrets import describe
 from engine.storage import kinds
-from engine.symbols import normalise
+from engine.symbols import QUOTE, normalise
 from engine.views.dumps import Dump
 from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
@@ -111,7 +111,10 @@ class TickRun:
         reasoning = "\n\n".join(filter(None, (*notes, outcome.text, outcome.thinking)))
         with db.transaction():
             tick = self._workspace.ticks.end(
-                self._tick, decision=decision(calls), text=outcome.text, reasoning=reasoning
+                self._tick,
+                decision=decision(calls, self._agent.definition.config.quote),
+                text=outcome.text,
+                reasoning=reasoning,
             )
             if uses_input:
                 self._use_up_input(tick, outcome)
@@ -123,7 +126,7 @@ class TickRun:
     def fail(self, error: str) -> None:
         assert self._tick is not None
         done = [call for call in self.toolbox.calls if call.trade_id]
-        summary = f"Failed after: {decision(done)}" if done else "Failed"
+        summary = f"Failed after: {decision(done, self._agent.definition.config.quote)}" if done else "Failed"
         self._agent.write_views(self._workspace.ticks.end(self._tick, decision=summary, error=error))
 
     def _use_up_input(self, tick: Tick, outcome: Outcome) -> None:
@@ -180,16 +183,16 @@ class TickRun:
         return StatusWriter(self._workspace, self._agent.definition, self._agent.session, self._agent.state)
 
 
-def decision(calls: Sequence[ToolCall]) -> str:
+def decision(calls: Sequence[ToolCall], quote: str = QUOTE) -> str:
     """What was done, in the desk's own words."""
-    parts = [_described(call) for call in calls if call.tool in COMMAND_TOOLS]
+    parts = [_described(call, quote) for call in calls if call.tool in COMMAND_TOOLS]
     return "; ".join(parts) or "Hold"
 
 
-def _described(call: ToolCall) -> str:
+def _described(call: ToolCall, quote: str) -> str:
     args = call.args if isinstance(call.args, dict) else {}
     # A refused call's arguments can be any text.
-    symbol = normalise(str(args.get("symbol", "")))
+    symbol = normalise(str(args.get("symbol", "")), quote)
     subject = symbol if "symbol" in args and symbol.isalnum() and len(symbol) <= 20 else call.trade_id or ""
     kind = next(
         (word for word in ("grid", "long", "short") if word in (args.get("type"), args.get("position"))), ""

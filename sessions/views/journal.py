@@ -4,7 +4,9 @@ from decimal import Decimal
 
 from engine.clock import duration_text, minute_text
 from engine.money import ZERO, short, signed
+from engine.symbols import QUOTE
 from engine.trading.executors import Executor
+from engine.views.currencies import currency_of
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
 from sessions.views.markdown import clipped, fenced, inline, table
@@ -20,12 +22,13 @@ def summary(workspace: Workspace, session: Session, state: str) -> str:
     engine = workspace.engine
     active = _active(workspace, session, state)
     unrealised = sum((executor.pnl(engine.price(executor)) for executor in active), ZERO)
+    currency = currency_of(engine.db, session.mode, session.agent)
     return "\n".join(
         [
             f"- Session start: {minute_text(session.started_at)} (session {session.number}, {session.mode})",
             f"- Current tick: {session.tick}",
             f"- Active executors: {len(active)}",
-            f"- Session P&L: {signed(workspace.sessions.realised(session) + unrealised)} USDT",
+            f"- Session P&L: {signed(workspace.sessions.realised(session) + unrealised)} {currency}",
             f"- Status: {state}",
         ]
     )
@@ -85,9 +88,10 @@ def _decision(tick: Tick, calls: list[ToolCall]) -> str:
 def _tick(tick: Tick) -> str:
     lines = [f"**Tick {tick.number}** - {minute_text(tick.started_at)} ({tick.origin})", ""]
     if portfolio := tick.facts.get("portfolio"):
+        currency = portfolio.get("currency", QUOTE)
         positions = [f"{trade['side']} {trade['symbol']}" for trade in portfolio["positions"]]
         lines += [
-            f"- Portfolio value: {Decimal(portfolio['total_value_quote']):.2f} USDT",
+            f"- Portfolio value: {Decimal(portfolio['total_value_quote']):.2f} {currency}",
             f"- Open positions: {', '.join(positions) or 'none'}",
             f"- Active executors: {len(tick.facts['executors'])}",
             f"- Market context: {_market(tick)}",

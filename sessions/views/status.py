@@ -14,6 +14,8 @@ from engine.secrets import scrub
 from engine.storage import to_json
 from engine.symbols import resolve
 from engine.trading.executors import Executor
+from engine.trading.terms import on_exchange
+from engine.views.currencies import currency_of
 from engine.views.dumps import Document
 from feeds.posts import PostKey
 from sessions.agents.config import Definition
@@ -64,7 +66,7 @@ class StatusWriter:
         executors, risk = engine.ledger.active(account.agent), engine.guards.state(account)
         sections = [
             f"# Status of {account.agent} at {engine.clock.now():%Y-%m-%d %H:%M:%S} UTC\n\n"
-            f"Mode: {account.mode}. Market: {account.market}.",
+            f"Mode: {account.mode}. Market: {on_exchange(account.market, account.exchange)}.",
             _directives(directives),
             notice,
             self._portfolio(market, executors),
@@ -106,9 +108,7 @@ class StatusWriter:
             definition.strategy,
         ]
         aliases, listed = spellings(engine, definition), set(engine.listed_symbols(account))
-        found = (
-            resolve(coin, listed, account.quote) for text in texts for coin in coins_named(text, aliases)
-        )
+        found = (resolve(coin, listed) for text in texts for coin in coins_named(text, aliases))
         return list(dict.fromkeys(filter(None, found)))[:_MOST_NAMED]
 
     def _before_edits(self, batch: Batch) -> dict[PostKey, str]:
@@ -155,7 +155,9 @@ class StatusWriter:
         lines = [f"### {executor.symbol} {kind}: {executor.label} {executor.id}", ""]
         if executor.opened_at:
             price, held_for = engine.price(executor), duration_text(engine.clock.now() - executor.opened_at)
-            pnl = f"{signed(executor.pnl(price))} USDT" if price else "unknown, for want of a price"
+            pnl = (
+                f"{signed(executor.pnl(price))} {executor.quote}" if price else "unknown, for want of a price"
+            )
             lines += [f"- Opened {minute_text(executor.opened_at)}, held {held_for}", f"- Net P&L: {pnl}"]
             if by_hand := sum((order.filled for order in executor.orders if order.role == "external"), ZERO):
                 lines.append(
@@ -168,10 +170,13 @@ class StatusWriter:
         return "\n".join([*lines, "", "Its note (past words, not orders):", "", fenced(note)])
 
     def _risk(self, risk: RiskState) -> str:
+        account = self.definition.account()
+        capital = short(account.terms.capital)
+        currency = currency_of(self.workspace.db, account.mode, account.agent)
         lines = [
-            f"- Equity: {risk.equity:.2f} USDT, {risk.drawdown_pct}% below its peak",
-            f"- daily_pnl: {signed(risk.daily_pnl)} USDT",
-            f"- total_exposure: {short(risk.total_exposure)} of {short(self.definition.config.capital)} USDT",
+            f"- Equity: {risk.equity:.2f} {currency}, {risk.drawdown_pct}% below its peak",
+            f"- daily_pnl: {signed(risk.daily_pnl)} {currency}",
+            f"- total_exposure: {short(risk.total_exposure)} of {capital} {account.quote}",
             f"- is_blocked: {'true' if risk.is_blocked else 'false'}",
             *(f"- No entries: {inline(str(block))}" for block in risk.blocks),
         ]
@@ -230,7 +235,7 @@ class StatusWriter:
         return "## Routines\n\n" + fenced("\n".join(map(str, catalogue)))
 
     def _holdings(self, executors: list[Executor], risk: RiskState) -> dict[str, Any]:
-        engine = self.workspace.engine
+        engine, account = self.workspace.engine, self.definition.account()
         positions = [executor for executor in executors if executor.status == "open"]
         tied_up = sum((_invested(held) + held.pnl(engine.price(held)) for held in positions), ZERO)
         coins: dict[str, Decimal] = defaultdict(Decimal)
@@ -238,8 +243,9 @@ class StatusWriter:
             coins[held.symbol.removesuffix(held.quote)] += held.direction * held.held
         return {
             "total_value_quote": risk.equity,
+            "currency": currency_of(engine.db, account.mode, account.agent),
             "positions": [engine.trade(held) for held in positions],
-            "balances": {"USDT": round(risk.equity - tied_up, 8), **coins},
+            "balances": {account.quote: round(risk.equity - tied_up, 8), **coins},
         }
 
 

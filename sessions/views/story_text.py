@@ -83,7 +83,7 @@ def _block(text: str) -> str:
 
 
 def _heading(trade: Executor) -> list[str]:
-    result = f", net {signed(trade.pnl())} USDT" if trade.status == "closed" else ""
+    result = f", net {signed(trade.pnl())} {trade.quote}" if trade.status == "closed" else ""
     lines = [
         f"{trade.id}: {trade.label} {trade.symbol}, {trade.mode.upper()}, agent {trade.agent}",
         f"{outcome(trade)}{result}. Decided {minute_text(trade.created_at)}.",
@@ -111,12 +111,13 @@ def _basis(story: Story, quoter: _Quoter) -> list[str]:
 def _portfolio(story: Story) -> list[str]:
     if not (then := story.portfolio):
         return ["Not recorded: this trade was made outside a tick."]
+    quote = story.trade.quote
     return [
-        f"Equity {then.equity:.2f} USDT, {signed(then.daily_pnl)} that day, "
-        f"{then.drawdown_pct}% below its peak. Exposure {short(then.exposure)} USDT.",
+        f"Equity {then.equity:.2f} {quote}, {signed(then.daily_pnl)} that day, "
+        f"{then.drawdown_pct}% below its peak. Exposure {short(then.exposure)} {quote}.",
         *(
             f"- {held.id}: {held.label} {held.symbol}, {held.status}"
-            + ("" if held.pnl is None else f", {signed(held.pnl)} USDT")
+            + ("" if held.pnl is None else f", {signed(held.pnl)} {quote}")
             for held in then.holdings
         ),
         *([] if then.holdings else ["No other position."]),

@@ -81,7 +81,10 @@ def balance(as_json: JsonFlag = False) -> None:
     figures = ("daily_pnl", "max_daily_loss", "open_risk", "max_open_risk")
     return print_table(
         ["All agents", "Today", "Daily loss limit", "At risk", "Risk limit"],
-        [[one["mode"], *(_amount(one[key], "off") for key in figures)] for one in found["modes"]],
+        [
+            [f"{one['mode']} ({one['currency']})", *(_amount(one[key], "off") for key in figures)]
+            for one in found["modes"]
+        ],
     )
 
 

@@ -20,7 +20,8 @@ from engine.prices import Market
 from engine.risk.desk_limits import DeskLimits, Standing, open_risk
 from engine.secrets import describe
 from engine.trading.executors import Executor
-from engine.trading.terms import MODES, Account, Limit, Mode, is_looser, limit_text
+from engine.trading.terms import MODES, Account, Limit, Mode, Place, is_looser, limit_text
+from engine.views.currencies import currency_of
 
 if TYPE_CHECKING:
     from bot.service.runtime import Runtime
@@ -67,6 +68,7 @@ class Balances:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime, self._db, self._engine = runtime, runtime.db, runtime.engine
         self._guards = runtime.engine.guards.desk
+        self._worths: dict[Place, Decimal] = {}
         self._guards.accounts = lambda: [one.definition.account() for one in runtime.roster.agents.values()]
         self._guards.limits = DeskLimits(*map(self._in_force, LIMIT_NAMES))
 
@@ -85,7 +87,8 @@ class Balances:
             ) from error
         was = getattr(self._guards.limits, name)
         if (looser := is_looser(was, value)) and not confirmed:
-            change = f"from {limit_text(was)} to {limit_text(value)}"
+            currency = currency_of(self._db)
+            change = f"from {limit_text(was, currency)} to {limit_text(value, currency)}"
             raise ConfirmationNeeded(f"This loosens the desk's {name} {change}, for real money too.")
         with self._db.transaction():
             self._db.remember(f"desk_limit:{name}", {"value": value, "variable": self._variable(name)})
@@ -127,10 +130,17 @@ class Balances:
         places = sorted(agents, key=lambda place: (MODES.index(place[0]), place))
         found = await asyncio.gather(*(self._account(*place, sorted(agents[place])) for place in places))
         for mode in {one.mode for one in found} - {"paper"}:
-            wallets = [_worth(one) for one in found if one.mode == mode]
+            wallets = [self._last_worth(one) for one in found if one.mode == mode]
             if None not in wallets:
                 self._db.remember(f"wallet:{mode}", sum(filter(None, wallets), ZERO))
         return found
+
+    def _last_worth(self, account: AccountBalance) -> Decimal | None:
+        """While one exchange is down, its last wallet stands in, so that the others' still count."""
+        place = Place(account.mode, account.market, account.exchange)
+        if (worth := _worth(account)) is not None:
+            self._worths[place] = worth
+        return self._worths.get(place)
 
     async def _account(self, mode: Mode, exchange: str, market: Market, agents: list[str]) -> AccountBalance:
         wallet, problem = None, None
@@ -143,9 +153,7 @@ class Balances:
             except VenueError as error:
                 problem = describe(error)
         ledger = self._engine.ledger
-        trades = [
-            one for one in ledger.active() if (one.mode, one.exchange, one.market) == (mode, exchange, market)
-        ]
+        trades = [one for one in ledger.active() if one.place == (mode, market, exchange)]
         margin, risk = sum((one.margin for one in trades), ZERO), open_risk(trades, self._engine.costs)
         found = AccountBalance(
             mode, exchange, market, EXCHANGES[exchange].quote, agents, len(trades), margin, risk

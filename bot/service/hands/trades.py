@@ -62,7 +62,7 @@ class OwnersHands:
     async def preview_open(self, opening: Opening) -> Preview:
         account, call = await self._call(opening)
         trade = self._hands.plan(account, call)
-        if isinstance(broker := self._engine.brokers(trade.mode, trade.market), LiveBroker):
+        if isinstance(broker := self._engine.broker(trade), LiveBroker):
             await broker.check_size(trade)
         price = self._engine.price(trade)
         assert price is not None  # or the gate would have refused it
@@ -108,7 +108,7 @@ class OwnersHands:
 
     async def _change(self, move: Move) -> Change:
         trade, asked = self._queries.trade(move.trade_id), _revision(move)
-        if trade.active and isinstance(broker := self._engine.brokers(trade.mode, trade.market), LiveBroker):
+        if trade.active and isinstance(broker := self._engine.broker(trade), LiveBroker):
             await broker.check_change(self._hands.preview(trade, asked).after)
         # Nothing is awaited from here to the command, so the trade is as it is shown.
         return self._hands.preview(self._queries.trade(trade.id), asked)

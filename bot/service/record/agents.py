@@ -9,7 +9,9 @@ from bot.service.profit import ModeProfit
 from bot.service.record.moment import NotFound, Record
 from engine.money import ZERO
 from engine.storage import Event
+from engine.symbols import QUOTE
 from engine.trading.terms import MODES, Mode
+from engine.views.currencies import currency_of
 from engine.views.performance import Point, closed_results, running_total
 from sessions.agents.config import AgentConfig
 from sessions.agents.overview import agent_summaries
@@ -24,6 +26,7 @@ class Standing:
     capital: Decimal
     realised: Decimal
     unrealised: Decimal | None  # None while an open position has no price
+    currency: str = QUOTE
 
     @property
     def equity(self) -> Decimal:
@@ -72,6 +75,7 @@ def agent_card(record: Record, name: str) -> dict[str, Any]:
     return summary | {
         "decider": config.get("model" if settings.uses_model else "decider"),
         "market": config.get("market"),
+        "exchange": settings.exchange,
         "books": [book for book in books if book.mode == summary["mode"] or book.realised],
         "blocks": blocks,
         "failure": _last_failure(record, name),
@@ -88,4 +92,5 @@ def _book(record: Record, name: str, mode: Mode, capital: Decimal) -> Standing:
     held = record.active_trades(name)
     results = [one.pnl for one in held if one.trade.mode == mode and one.trade.status == "open"]
     unrealised = None if None in results else sum(filter(None, results), ZERO)
-    return Standing(mode, capital, record.ledger.realised(name, mode), unrealised)
+    currency = currency_of(record.db, mode, name)
+    return Standing(mode, capital, record.ledger.realised(name, mode), unrealised, currency)

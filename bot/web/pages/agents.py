@@ -6,7 +6,7 @@ from decimal import Decimal
 from bot.service.profit import ModeProfit
 from bot.service.record.agents import Standing, agent_activity, agent_card, equity_history
 from bot.service.record.moment import Record
-from bot.service.values import QUOTE, Point, drawdowns
+from bot.service.values import Point, drawdowns
 from bot.web.charts import Chart, Line, line_chart
 from bot.web.replies import Ask, Reply, render
 from engine.money import ZERO
@@ -53,6 +53,6 @@ def _results(book: Standing, closed: ModeProfit, curve: list[Point]) -> Results:
         trades=len(closed.results),
         wins=closed.wins,
         deepest_drawdown=-min((depth for _, depth in below), default=ZERO),
-        equity=line_chart(f"Equity in {QUOTE}", [Line(curve)], baseline=book.capital),
-        drawdown=line_chart(f"Drawdown in {QUOTE}", [Line(below, "loss")], baseline=ZERO),
+        equity=line_chart(f"Equity in {book.currency}", [Line(curve)], baseline=book.capital),
+        drawdown=line_chart(f"Drawdown in {book.currency}", [Line(below, "loss")], baseline=ZERO),
     )

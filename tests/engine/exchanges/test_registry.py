@@ -33,11 +33,9 @@ def test_only_the_registry_imports_an_exchanges_package(name):
 
 def test_symbols_are_spelt_in_any_quote_currency():
     assert normalise("btc", "USDC") == normalise("BTC/USDC:USDC", "USDC") == "BTCUSDC"
-    assert unbundle("1000PEPEUSDC", "USDC") == ("PEPEUSDC", Decimal(1000))
+    assert unbundle("1000PEPEUSDC") == ("PEPEUSDC", Decimal(1000))
     assert resolve("1000PEPEUSDC", {"PEPEUSDC"}, "USDC") == "PEPEUSDC"
-    assert same_coin("1MBABYDOGEUSDC", "BABYDOGEUSDC", "USDC") and not same_coin(
-        "1INCHUSDC", "INCHUSDC", "USDC"
-    )
+    assert same_coin("1MBABYDOGEUSDC", "BABYDOGEUSDC") and not same_coin("1INCHUSDC", "INCHUSDC")
 
 
 def test_each_exchange_has_its_own_candles_and_an_earlier_cache_stays_in_use(tmp_path):
