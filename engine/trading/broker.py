@@ -1,7 +1,7 @@
 """What the gate needs from whoever carries out its trades."""
 
 from collections.abc import Callable
-from typing import Protocol, cast
+from typing import Protocol, cast, runtime_checkable
 
 from engine.exchanges import DEFAULT_EXCHANGE
 from engine.prices import Market, Prices
@@ -20,6 +20,12 @@ class Broker(Protocol):
 
     def check_entry(self, executor: Executor) -> None:
         """Raises Refusal for an entry that this broker cannot take. It runs inside the gate's transaction."""
+
+
+@runtime_checkable
+class CatchesUp(Protocol):
+    def is_behind(self, symbol: str) -> bool:
+        """Whether prices that were missed have yet to be played against its trades."""
 
 
 # It takes a mode and a market, and may take an exchange too, with the default one as its default.
