@@ -8,9 +8,22 @@ from decimal import Decimal
 from typing import Protocol
 
 from engine.clock import Clock
+from engine.errors import MarketDataError
 from engine.exchanges.venue import Venue
-from engine.prices import Market, PriceStream
+from engine.prices import INTERVALS, Market, PriceStream
 from engine.symbols import resolve
+
+
+class RegionBlocked(MarketDataError):
+    """The exchange answers, and refuses this machine's region."""
+
+
+class CandlesNotKept(MarketDataError):
+    """The period begins before the oldest candle that the exchange keeps."""
+
+    def __init__(self, message: str, oldest: datetime) -> None:
+        super().__init__(message)
+        self.oldest = oldest
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +51,23 @@ class Exchange(ABC):
     quote: str
     markets: Mapping[Market, Fees]  # those that it offers, with a new account's fees
     keys: tuple[str, ...] = ("API_KEY", "API_SECRET")
+    live_markets: tuple[Market, ...] = ("spot", "futures")  # those that take orders, in `demo` and `live`
+    demo_title = "demo account"
+    candles_kept: int | None = None  # of each interval, where older ones are dropped
+
+    def live_problem(self, market: Market) -> str | None:
+        """Why no order can be sent to this market."""
+        if market in self.live_markets:
+            return None
+        return (
+            f"On {self.title} the desk sends orders to perpetual futures only, and trades {market} on paper. "
+            "Set `market: futures` or `mode: paper` in agent.md."
+        )
+
+    def oldest_candle(self, interval: str, now: datetime) -> datetime | None:
+        """Asking for an earlier one raises CandlesNotKept. None where all are kept."""
+        # Less the open one, and one for a clock that runs late.
+        return now - (self.candles_kept - 2) * INTERVALS[interval] if self.candles_kept else None
 
     def key_names(self, *, demo: bool) -> list[str]:
         """The settings that hold its keys."""

@@ -79,20 +79,25 @@ class SymbolRules:
     market_stop: bool
     max_brackets: int  # per symbol, the owner's own included; 0 if the symbol offers none
     delisted_at: datetime | None = None  # set once a delisting is announced
+    digits: int | None = None  # the most significant digits of a price that is not whole
+    min_reduction: Decimal = ZERO  # the least value of a futures order that closes only part of a position
 
     @classmethod
-    def unlisted(cls, symbol: str) -> "SymbolRules":
+    def unlisted(cls, symbol: str, quote: str = QUOTE) -> "SymbolRules":
         """For a symbol that the venue no longer knows. It takes no order, and nothing is rounded."""
-        base = symbol.removesuffix(QUOTE)
-        return cls(symbol, base, QUOTE, False, ZERO, ZERO, ZERO, None, ZERO, None, None, False, False, 0)
+        base = symbol.removesuffix(quote)
+        return cls(symbol, base, quote, False, ZERO, ZERO, ZERO, None, ZERO, None, None, False, False, 0)
 
     def round_quantity(self, quantity: Decimal) -> Decimal:
         """Always down, and to zero if need be."""
         return quantity - quantity % self.step if self.step else quantity
 
     def round_price(self, price: Decimal, *, up: bool = False) -> Decimal:
-        excess = price % self.tick if self.tick else ZERO
-        return price - excess + (self.tick if up and excess else ZERO)
+        tick = self.tick
+        if self.digits and price:
+            tick = max(tick, Decimal(10) ** min(0, price.adjusted() + 1 - self.digits))
+        excess = price % tick if tick else ZERO
+        return price - excess + (tick if up and excess else ZERO)
 
     def tradable(self, quantity: Decimal, price: Decimal) -> bool:
         """Whether an order of this size clears the minimums."""
@@ -191,6 +196,7 @@ class VenueFill:
     fee_asset: str
     at: datetime
     position: PositionSide | None = None  # set in hedge mode
+    sequence: int = 0  # its place within the millisecond, where trade ids do not count up
 
     def part(self, quantity: Decimal) -> "VenueFill":
         if quantity == self.quantity:
@@ -231,7 +237,7 @@ class Holding:
 @dataclass(frozen=True, slots=True)
 class FundingPayment:
     payment_id: str
-    amount: Decimal  # in USDT; negative when we paid
+    amount: Decimal  # in the quote currency; negative when we paid
     at: datetime
     position: PositionSide | None = None  # set in hedge mode
 
@@ -242,7 +248,7 @@ class AccountFacts:
     can_withdraw: bool | None  # None on a demo account, which does not report key rights
     ip_restricted: bool | None
     hedge_mode: bool
-    cash: Decimal  # free USDT
+    cash: Decimal  # free, in the quote currency
     problem: str | None = None  # a setting of the account that would fail every entry, with its fix
 
 
@@ -254,7 +260,10 @@ class Wallet:
 
 
 class Venue(Protocol):
-    """One market of one account. Prices and quantities are sent as given: round them with `rules`."""
+    """One market of one account. Prices and quantities are sent as given: round them with `rules`.
+
+    It may also name its `exchange`, and say that it `forgets_after` some time an order that never filled.
+    """
 
     market: Market
     settles_within: timedelta  # this long after an Unknown, a repeated "not found" means it never arrived

@@ -11,10 +11,11 @@ from typing import Protocol
 from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import Refusal
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import Rejected, SymbolRules, Venue, VenueError
 from engine.live import funding, recovery, sizing
 from engine.live.grid import GridPolicy
-from engine.live.orders import Orders
+from engine.live.orders import Orders, account_of
 from engine.live.position import PositionPolicy
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn, alert, sharing_symbol
 from engine.prices import PriceStream, Quote
@@ -80,6 +81,7 @@ class LiveBroker:
         self.orders = Orders(ledger, venue)
         self._ledger, self._db, self._guards = ledger, ledger.db, guards
         self._mode, self.has_keys, self._costs = mode, has_keys, costs
+        self._place = (getattr(venue, "exchange", DEFAULT_EXCHANGE), mode, venue.market)
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
         # Executors on one symbol share a balance, so they take turns. No other symbol waits for them.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -135,7 +137,9 @@ class LiveBroker:
 
     def due(self) -> list[str]:
         """The executors that need turns."""
-        closed = funding.awaited(self._db, self._mode) if self.venue.market == "futures" else []
+        closed = [
+            one for one in funding.awaited(self._db, self._mode) if self._is_ours(self._ledger.get(one))
+        ]
         return [executor.id for executor in self._executors()] + closed
 
     async def step(self, executor_id: str) -> float:
@@ -242,8 +246,10 @@ class LiveBroker:
                     self._watches[executor.id].wake.set()
 
     def _executors(self, symbol: str | None = None) -> list[Executor]:
-        account = (self._mode, self.venue.market)
-        return [one for one in self._ledger.active(symbol=symbol) if (one.mode, one.market) == account]
+        return list(filter(self._is_ours, self._ledger.active(symbol=symbol)))
+
+    def _is_ours(self, executor: Executor) -> bool:
+        return account_of(executor) == self._place
 
     def _on_quote(self, quote: Quote) -> None:
         for executor in self._executors(quote.symbol):
@@ -268,7 +274,7 @@ class LiveBroker:
             "trade_failed",
         ):
             executor = self._ledger.get(event.facts(kinds.TradeNews).trade_id)
-            if (executor.mode, executor.market) != (self._mode, self.venue.market):
+            if not self._is_ours(executor):
                 return
             self._arrivals.set()
             for other in self._executors(executor.symbol):

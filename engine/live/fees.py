@@ -6,11 +6,12 @@ from datetime import datetime
 from decimal import Decimal
 
 from engine.clock import steady
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import Rejected, Venue, VenueError, VenueFill
 from engine.money import ZERO, short
 from engine.prices import STALE_PRICE_AFTER
 from engine.storage import Row, kinds
-from engine.symbols import QUOTE
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Fill
 
@@ -25,13 +26,15 @@ _BOOKED = (
 class Fees:
     def __init__(self, ledger: Ledger, venue: Venue) -> None:
         self._ledger, self._db, self._venue = ledger, ledger.db, venue
-        self._key = f"fees_unvalued:{venue.market}"
+        exchange = getattr(venue, "exchange", DEFAULT_EXCHANGE)
+        self._quote = EXCHANGES[exchange].quote
+        self._key = f"fees_unvalued:{venue.market}" + ("" if exchange == DEFAULT_EXCHANGE else f":{exchange}")
         # Failures are kept too, so that an entry of many fills waits only once.
         self._rates: dict[str, tuple[datetime, Decimal | None]] = {}
 
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
         """A fee in a third coin, such as BNB, takes that coin's price now, or waits for `book_owed`."""
-        quote = next((trade.quote for trade in self._ledger.active(symbol=symbol)), QUOTE)
+        quote = self._quote
         in_base = fill.fee_asset + quote == symbol
         rate: Decimal | None = fill.price if in_base else Decimal(1)
         if fill.fee and not in_base and fill.fee_asset not in (quote, _CREDITS):
@@ -48,7 +51,7 @@ class Fees:
             if not (rows := self._db.rows(_BOOKED, *name.split(), self._venue.market)):
                 continue
             try:
-                rate = (await self._venue.ticker(asset + self._ledger.get(rows[0]["executor_id"]).quote)).last
+                rate = (await self._venue.ticker(asset + self._quote)).last
             except Rejected as refusal:
                 if refusal.reason != "market_closed":
                     raise

@@ -53,7 +53,7 @@ _FINAL: dict[str, OrderStatus] = {
 _SENT_WITHIN = timedelta(minutes=2)
 # How long an order that was taken for lost is still looked for.
 SOUGHT_FOR = timedelta(minutes=5)
-# An order that ended with no fills is dropped from the venue's records, but only after days.
+# An order that ended with no fills is dropped from the venue's records, unless it says otherwise after days.
 _ARCHIVED_AFTER = timedelta(days=1)
 
 
@@ -64,6 +64,7 @@ class Orders:
         self._ledger = ledger
         self._clock = ledger.db.clock
         self._venue = venue
+        self._archived_after: timedelta = getattr(venue, "forgets_after", _ARCHIVED_AFTER)
         self.fees = Fees(ledger, venue)
         self._inherited = {executor.id for executor in ledger.active()}
         self._run = f"r{secrets.token_hex(2)}"
@@ -246,7 +247,7 @@ class Orders:
             self._ledger.update_order(
                 executor_id, order_id, "open", venue_id=seen.ref.venue_id, detail=TRIGGERED
             )
-        elif order.status == "open" and not _is_leg(order) and age < _ARCHIVED_AFTER:
+        elif order.status == "open" and not _is_leg(order) and age < self._archived_after:
             return  # the venue accepted it, so its reads lag
         if order_id not in self._missed:
             # From when we first asked, since an age from before a restart is only as good as the clock.
@@ -279,8 +280,8 @@ class Orders:
         for trade in await self.trades(executor, since):
             by_order[trade.order_id].append(trade)
         executor, order = self._find(executor_id, order_id)
-        own = by_order.get(order.venue_id or "", []) if executor.market == "spot" else []
-        if executor.market == "futures" and not order.fills:
+        own = by_order.get(order.venue_id or "", [])
+        if executor.market == "futures" and not own and not order.fills:
             own = await self._unclaimed(executor, order, by_order.values())
         if await self._add_fills(executor, order, own) >= order.quantity:
             self._end(executor_id, order_id, "filled", TRIGGERED if order.role == "stop" else None)
@@ -420,9 +421,9 @@ class Orders:
 
     def _sharers(self, executor: Executor) -> list[Executor]:
         """The other trades in its position."""
-        position = (executor.mode, executor.market, executor.side)
+        position = (account_of(executor), executor.side)
         near = self._ledger.active(symbol=executor.symbol)
-        return [one for one in near if one.id != executor.id and (one.mode, one.market, one.side) == position]
+        return [one for one in near if one.id != executor.id and (account_of(one), one.side) == position]
 
     def _end(self, executor_id: str, order_id: str, status: OrderStatus, detail: str | None) -> None:
         self._ledger.update_order(executor_id, order_id, status, detail=detail)
@@ -442,6 +443,10 @@ class Orders:
     def _find(self, executor_id: str, order_id: str) -> tuple[Executor, Order]:
         executor = self._ledger.get(executor_id)
         return executor, next(order for order in executor.orders if order.id == order_id)
+
+
+def account_of(executor: Executor) -> tuple[str, str, str]:
+    return executor.exchange, executor.mode, executor.market
 
 
 def unseen(order: Order) -> bool:
@@ -472,9 +477,9 @@ def _reduces_futures(executor: Executor, order: Order) -> bool:
     return executor.market == "futures" and order.side == executor.exit_side
 
 
-def _sequence(fill: VenueFill) -> tuple[datetime, int, str]:
-    """Within one millisecond, a venue's trade ids count up."""
-    return fill.at, len(fill.trade_id), fill.trade_id
+def _sequence(fill: VenueFill) -> tuple[datetime, int, int, str]:
+    """Within one millisecond, a venue numbers its trades or their ids count up."""
+    return fill.at, fill.sequence, len(fill.trade_id), fill.trade_id
 
 
 def _ref(executor: Executor, order: Order) -> OrderRef:

@@ -27,6 +27,8 @@ async def preflight(venue: Venue, account: Account, listed: Collection[str], *, 
 
 
 def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> None:
+    if not facts.can_trade and facts.problem:
+        raise UserError(facts.problem)
     if not facts.can_trade:
         right = "Enable Futures" if account.market == "futures" else "Enable Spot & Margin Trading"
         raise UserError(f"The API key may not trade {account.market}. Tick “{right}” in API Management.")
@@ -77,7 +79,7 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
 
 async def _check_symbols(venue: Venue, account: Account, listed: Collection[str]) -> list[str]:
     terms = account.terms
-    found = dict.fromkeys(resolve(symbol, listed) for symbol in account.whitelist(listed))
+    found = dict.fromkeys(resolve(symbol, listed, account.quote) for symbol in account.whitelist(listed))
     symbols = [symbol for symbol in found if symbol and not account.excludes(symbol)]
     if not symbols:
         keys = "`symbols` or `exclude_symbols`" if account.excluded else "`symbols`"

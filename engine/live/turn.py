@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from engine.clock import steady
 from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError, VenueFill
-from engine.live.orders import Orders, unseen
+from engine.live.orders import Orders, account_of, unseen
 from engine.prices import PriceStream
 from engine.risk.guards import Guards
 from engine.storage import kinds
@@ -72,7 +72,7 @@ class TradeTurn:
         except Rejected as refusal:
             if refusal.reason != "market_closed":
                 raise
-            return SymbolRules.unlisted(symbol)
+            return SymbolRules.unlisted(symbol, self.executor.quote)
 
     @property
     def working(self) -> list[Order]:
@@ -100,7 +100,7 @@ class TradeTurn:
         return [
             other
             for other in {one.id: one for one in (*ended, *self.neighbours, own)}.values()
-            if (other.symbol, other.mode, other.market) == (own.symbol, own.mode, own.market)
+            if (other.symbol, account_of(other)) == (own.symbol, account_of(own))
             and other.entry_fills
             and (other.active or any(fill.at >= since for fill in other.exit_fills))
         ]
@@ -171,5 +171,4 @@ def alert(ledger: Ledger, executor: Executor, text: str) -> None:
 
 
 def sharing_symbol(ledger: Ledger, executor: Executor) -> list[Executor]:
-    account = (executor.mode, executor.market)
-    return [other for other in ledger.active(symbol=executor.symbol) if (other.mode, other.market) == account]
+    return [one for one in ledger.active(symbol=executor.symbol) if account_of(one) == account_of(executor)]
