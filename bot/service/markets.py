@@ -176,7 +176,6 @@ class Markets:
             forbidden=forbidden if needed else None,
             has_keys=all(keys.values()),
             costs=self._settings.costs,
-            exchange=exchange,
         )
 
     def watch(self, accounts: Iterable[Account]) -> None:

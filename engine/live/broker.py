@@ -11,9 +11,8 @@ from typing import Protocol
 from engine.clock import steady
 from engine.clock.waiting import set_within
 from engine.errors import Refusal
-from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import Rejected, SymbolRules, Venue, VenueError
-from engine.live import funding, recovery, sizing
+from engine.live import exchange_of, funding, recovery, sizing
 from engine.live.grid import GridPolicy
 from engine.live.orders import Orders
 from engine.live.position import PositionPolicy
@@ -72,17 +71,16 @@ class LiveBroker:
         forbidden: str | None = None,
         has_keys: bool = True,
         costs: Costs = DEFAULT_COSTS,
-        exchange: str = DEFAULT_EXCHANGE,
     ) -> None:
         """`forbidden` says why no order may be sent. With keys, fills are still read and booked."""
         self.prices = prices
         self.venue = venue
         self.forbidden = forbidden
         self.policies: dict[ExecutorType, Policy] = {"position": PositionPolicy(), "grid": GridPolicy()}
-        self.orders = Orders(ledger, venue, exchange)
+        self.orders = Orders(ledger, venue)
         self._ledger, self._db, self._guards = ledger, ledger.db, guards
         self._mode, self.has_keys, self._costs = mode, has_keys, costs
-        self._place = Place(mode, venue.market, exchange)
+        self._place = Place(mode, venue.market, exchange_of(venue))
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
         # Executors on one symbol share a balance, so they take turns. No other symbol waits for them.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -182,7 +180,7 @@ class LiveBroker:
     async def do_chores(self) -> None:
         """What concerns the whole account, and must not hold up any executor's turn."""
         if not self._surveyed and not any(one.id in self._inherited for one in self._executors()):
-            await recovery.announce_strays(self._ledger, self.venue, self._mode, self._place.exchange)
+            await recovery.announce_strays(self._ledger, self.venue, self._mode)
             self._surveyed = True
         await self.orders.fees.book_owed()
 

@@ -6,12 +6,12 @@ from datetime import datetime
 from decimal import Decimal
 
 from engine.clock import steady
-from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import Rejected, Venue, VenueError, VenueFill
+from engine.live import exchange_of
 from engine.money import ZERO, short
 from engine.prices import STALE_PRICE_AFTER
 from engine.storage import Row, kinds
-from engine.symbols import split
 from engine.trading.ledger import Ledger
 from engine.trading.orders import Fill
 from engine.trading.terms import on_exchange
@@ -26,16 +26,17 @@ _BOOKED = (
 
 
 class Fees:
-    def __init__(self, ledger: Ledger, venue: Venue, exchange: str = DEFAULT_EXCHANGE) -> None:
+    def __init__(self, ledger: Ledger, venue: Venue) -> None:
         self._ledger, self._db, self._venue = ledger, ledger.db, venue
-        self._exchange = exchange
-        self._key = on_exchange(f"fees_unvalued:{venue.market}", exchange)
+        self._exchange = exchange_of(venue)
+        self._quote = EXCHANGES[self._exchange].quote
+        self._key = on_exchange(f"fees_unvalued:{venue.market}", self._exchange)
         # Failures are kept too, so that an entry of many fills waits only once.
         self._rates: dict[str, tuple[datetime, Decimal | None]] = {}
 
     async def valued(self, symbol: str, fill: VenueFill) -> Fill:
         """A fee in a third coin, such as BNB, takes that coin's price now, or waits for `book_owed`."""
-        quote = split(symbol)[1]
+        quote = self._quote
         in_base = fill.fee_asset + quote == symbol
         rate: Decimal | None = fill.price if in_base else Decimal(1)
         if fill.fee and not in_base and fill.fee_asset not in (quote, _CREDITS):
@@ -52,7 +53,7 @@ class Fees:
             if not (rows := self._db.rows(_BOOKED, *name.split(), self._venue.market, self._exchange)):
                 continue
             try:
-                rate = (await self._venue.ticker(asset + self._ledger.get(rows[0]["executor_id"]).quote)).last
+                rate = (await self._venue.ticker(asset + self._quote)).last
             except Rejected as refusal:
                 if refusal.reason != "market_closed":
                     raise

@@ -13,7 +13,6 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from engine.clock import Stopwatches, steady
-from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import (
     BracketRequest,
     OrderHistory,
@@ -54,18 +53,19 @@ _FINAL: dict[str, OrderStatus] = {
 _SENT_WITHIN = timedelta(minutes=2)
 # How long an order that was taken for lost is still looked for.
 SOUGHT_FOR = timedelta(minutes=5)
-# An order that ended with no fills is dropped from the venue's records, but only after days.
+# An order that ended with no fills is dropped from the venue's records, unless it says otherwise after days.
 _ARCHIVED_AFTER = timedelta(days=1)
 
 
 class Orders:
     """A refusal or an unknown outcome of a new order is stored on it. Every other failure is raised."""
 
-    def __init__(self, ledger: Ledger, venue: Venue, exchange: str = DEFAULT_EXCHANGE) -> None:
+    def __init__(self, ledger: Ledger, venue: Venue) -> None:
         self._ledger = ledger
         self._clock = ledger.db.clock
         self._venue = venue
-        self.fees = Fees(ledger, venue, exchange)
+        self._archived_after: timedelta = getattr(venue, "forgets_after", _ARCHIVED_AFTER)
+        self.fees = Fees(ledger, venue)
         self._inherited = {executor.id for executor in ledger.active()}
         self._run = f"r{secrets.token_hex(2)}"
         self._stopwatches: dict[str, Stopwatches] = defaultdict(lambda: Stopwatches(self._clock))
@@ -247,7 +247,7 @@ class Orders:
             self._ledger.update_order(
                 executor_id, order_id, "open", venue_id=seen.ref.venue_id, detail=TRIGGERED
             )
-        elif order.status == "open" and not _is_leg(order) and age < _ARCHIVED_AFTER:
+        elif order.status == "open" and not _is_leg(order) and age < self._archived_after:
             return  # the venue accepted it, so its reads lag
         if order_id not in self._missed:
             # From when we first asked, since an age from before a restart is only as good as the clock.
@@ -280,8 +280,8 @@ class Orders:
         for trade in await self.trades(executor, since):
             by_order[trade.order_id].append(trade)
         executor, order = self._find(executor_id, order_id)
-        own = by_order.get(order.venue_id or "", []) if executor.market == "spot" else []
-        if executor.market == "futures" and not order.fills:
+        own = by_order.get(order.venue_id or "", [])
+        if executor.market == "futures" and not own and not order.fills:
             own = await self._unclaimed(executor, order, by_order.values())
         if await self._add_fills(executor, order, own) >= order.quantity:
             self._end(executor_id, order_id, "filled", TRIGGERED if order.role == "stop" else None)
@@ -473,9 +473,9 @@ def _reduces_futures(executor: Executor, order: Order) -> bool:
     return executor.market == "futures" and order.side == executor.exit_side
 
 
-def _sequence(fill: VenueFill) -> tuple[datetime, int, str]:
-    """Within one millisecond, a venue's trade ids count up."""
-    return fill.at, len(fill.trade_id), fill.trade_id
+def _sequence(fill: VenueFill) -> tuple[datetime, int, int, str]:
+    """Within one millisecond, a venue numbers its trades or their ids count up."""
+    return fill.at, fill.sequence, len(fill.trade_id), fill.trade_id
 
 
 def _ref(executor: Executor, order: Order) -> OrderRef:

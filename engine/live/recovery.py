@@ -10,9 +10,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import dropwhile, takewhile
 
-from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
-from engine.live import outside, sizing
+from engine.live import exchange_of, outside, sizing
 from engine.live.turn import TradeTurn, alert
 from engine.money import ZERO, short
 from engine.risk.checks import cleared
@@ -66,7 +65,7 @@ async def strays(ledger: Ledger, venue: Venue, symbol: str | None = None) -> lis
     return [found for found in listed if _unrecorded(ledger, found)]
 
 
-async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> None:
+async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
     by_symbol: dict[str, list[FoundOrder]] = defaultdict(list)
     for found in await strays(ledger, venue):
         by_symbol[found.symbol].append(found)
@@ -75,7 +74,7 @@ async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode, exchange: st
             f"{one.type} {one.side} {short(one.quantity)} at {short(one.price or ZERO)}" for one in orders
         )
         reason = (
-            f"{symbol} ({mode} {on_exchange(venue.market, exchange)}): "
+            f"{symbol} ({mode} {on_exchange(venue.market, exchange_of(venue))}): "
             "the exchange has orders of a trade that is not in the "
             f"record, as after a restored backup: {listed}. They stay, but the desk does not manage that "
             f"trade, and opens nothing in {symbol} while they stand. Let them run, or cancel them and close "

@@ -72,7 +72,7 @@ class TradeTurn:
         except Rejected as refusal:
             if refusal.reason != "market_closed":
                 raise
-            return SymbolRules.unlisted(symbol)
+            return SymbolRules.unlisted(symbol, self.executor.quote)
 
     @property
     def working(self) -> list[Order]:
