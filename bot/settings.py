@@ -48,6 +48,15 @@ def _secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _shaped(pattern: str, fix: str) -> AfterValidator:
+    def check(secret: SecretStr) -> SecretStr:
+        if not re.fullmatch(pattern, secret.get_secret_value()):
+            raise ValueError(fix)
+        return secret
+
+    return AfterValidator(check)
+
+
 def _channels(value: object) -> list[str]:
     # Each word of a title would be read as the name of some stranger's channel.
     if isinstance(value, str) and re.search(r"[^\s,;]\s+(?!https?:|t\.me/)[^\W\d]", value):
@@ -96,6 +105,14 @@ def _without(ending: str) -> AfterValidator:
 
 
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
+Passphrase = Annotated[SecretStr, _shaped(r"[ -~]+", "write it as you chose it, in plain letters and signs")]
+# An address is sent in the clear, so a private key must never pass for one.
+Address = Annotated[
+    SecretStr, _shaped(r"0x[0-9a-fA-F]{40}", "write the account's address: 0x and 40 hex digits")
+]
+PrivateKey = Annotated[
+    SecretStr, _shaped(r"(0x)?[0-9a-fA-F]{64}", "write an API wallet's private key: 64 hex digits")
+]
 Url = Annotated[str, AfterValidator(_url)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Rate = Annotated[Number, Field(lt=10)]
@@ -124,14 +141,14 @@ class Settings(BaseSettings):
     bybit_demo_api_secret: Secret | None = None
     okx_api_key: Secret | None = None
     okx_api_secret: Secret | None = None
-    okx_api_passphrase: Secret | None = None
+    okx_api_passphrase: Passphrase | None = None
     okx_demo_api_key: Secret | None = None
     okx_demo_api_secret: Secret | None = None
-    okx_demo_api_passphrase: Secret | None = None
-    hyperliquid_wallet: Secret | None = None
-    hyperliquid_api_key: Secret | None = None
-    hyperliquid_demo_wallet: Secret | None = None
-    hyperliquid_demo_api_key: Secret | None = None
+    okx_demo_api_passphrase: Passphrase | None = None
+    hyperliquid_wallet: Address | None = None
+    hyperliquid_api_key: PrivateKey | None = None
+    hyperliquid_demo_wallet: Address | None = None
+    hyperliquid_demo_api_key: PrivateKey | None = None
     exchange_url: Url | None = None
     signaldesk_allow_live: bool = False
     signaldesk_web_host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
@@ -169,12 +186,13 @@ class Settings(BaseSettings):
         return Costs(self.signaldesk_fee_pct, self.signaldesk_slippage_pct)
 
     def exchange_keys(self, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> dict[str, str | None]:
-        """The keys, by their variables. Demo takes the ordinary ones if it has none."""
+        """The keys, by their variables. On Binance, demo takes the ordinary ones if it has none."""
         live, demo = (
             {name: revealed(getattr(self, name.lower())) for name in EXCHANGES[exchange].key_names(demo=demo)}
             for demo in (False, True)
         )
-        return demo if mode == "demo" and (any(demo.values()) or not next(iter(live.values()))) else live
+        borrows = exchange == DEFAULT_EXCHANGE and next(iter(live.values())) and not any(demo.values())
+        return demo if mode == "demo" and not borrows else live
 
 
 def revealed(secret: SecretStr | None) -> str | None:

@@ -5,12 +5,15 @@ import re
 # A shorter value is a placeholder, and hiding it would mangle ordinary words.
 _SHORTEST_SECRET = 8
 _SIGNATURE = re.compile(r"(?<=[?&]signature=)[\w%]+")
+_HEX = re.compile(r"(?:0x)?([0-9a-fA-F]{40,})")
 _secrets: set[str] = set()
 
 
 def hide(secret: str) -> None:
     if len(secret) >= _SHORTEST_SECRET:
         _secrets.add(secret)
+    if digits := _HEX.fullmatch(secret):  # a library may print it without its 0x, or in another case
+        _secrets.update((digits[1], digits[1].lower(), digits[1].upper()))
 
 
 def scrub(text: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from engine.clock import SimulatedClock
+from engine.exchanges.registry import EXCHANGES
 from engine.storage import Database
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -31,7 +32,8 @@ def loopback_only(monkeypatch):
 def no_real_settings(monkeypatch, tmp_path):
     """A developer's own keys, home and .env never reach a test."""
     for name in list(os.environ):
-        ours = name.startswith(("TELEGRAM_", "CC_", "ANTHROPIC_", "BINANCE_", "EXCHANGE_", "SIGNALDESK_"))
+        ours = name.startswith(("TELEGRAM_", "CC_", "ANTHROPIC_", "EXCHANGE_", "SIGNALDESK_"))
+        ours = ours or name.partition("_")[0].lower() in EXCHANGES
         if ours and name != "SIGNALDESK_TEST_DATA":
             monkeypatch.delenv(name)
     monkeypatch.setenv("SIGNALDESK_HOME", str(tmp_path / "home"))

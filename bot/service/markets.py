@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import filterfalse
 
+from bot.regions import is_region_block, naming_another, way_round
 from bot.service.clock_watch import ClockWatch
 from bot.service.supervisor import Supervisor
 from bot.settings import Settings
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 PRICED_AFTER_A_CALL = timedelta(minutes=15)
 RELISTS_A_MINUTE = 3
 _LOOK_UP_SECONDS = 5.0
+_FIRST_PRICES_SECONDS = 0.5
 
 
 class _OnCallEngine(Engine):
@@ -131,8 +133,28 @@ class Markets:
                 market, self._db.clock, self._settings.exchange_url, demo=demo
             )
             self.streams[label, demo] = stream
-            self._supervisor.start(f"{'demo ' if demo else ''}{label} prices", stream.run)
+            name = f"{'demo ' if demo else ''}{label}"
+            self._supervisor.start(f"{name} prices", stream.run)
+            self._supervisor.start(f"{name} region", partial(self._tell_if_blocked, name, exchange, stream))
         return self.streams[label, demo]
+
+    async def _tell_if_blocked(self, name: str, exchange: str, prices: ExchangePrices) -> None:
+        """Once, and not again at each start."""
+        while prices.listed() is None and not prices.problem:
+            await asyncio.sleep(_FIRST_PRICES_SECONDS)
+        key = f"region_blocked:{name}"
+        try:
+            if prices.listed() is None:
+                await prices.load()
+        except MarketDataError as error:  # /health shows any other failure
+            if is_region_block(error) and not self._db.recall(key):
+                reason = f"{str(error).rstrip('.')}. {await way_round(self._settings, exchange)}"
+                with self._db.transaction():
+                    self._db.remember(key, True)
+                    self._db.announce(kinds.Trouble("alert", reason))
+        else:
+            if self._db.recall(key):
+                self._db.remember(key, False)
 
     def broker(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> Broker:
         label = on_exchange(market, exchange)
@@ -141,7 +163,7 @@ class Markets:
             broker = (
                 PaperBroker(self.engine.ledger, market, prices, self._settings.costs, exchange)
                 if mode == "paper"
-                else self._live_broker(mode, exchange, prices)
+                else self._live_broker(mode, market, exchange, prices)
             )
             self._brokers[mode, label] = broker
             self._supervisor.start(f"{mode} {label} broker", broker.run)
@@ -156,25 +178,27 @@ class Markets:
             raise UserError(broker.forbidden)
         prices = self.prices(*account.place)
         if prices.listed() is None:
-            await prices.load()
+            async with naming_another(self._settings, account.exchange):
+                await prices.load()
         holding = bool(self.engine.ledger.active(account.agent))
         return await preflight(broker.venue, account, prices.listed() or (), holding=holding)
 
-    def _live_broker(self, mode: Mode, exchange: str, prices: ExchangePrices) -> LiveBroker:
+    def _live_broker(self, mode: Mode, market: Market, exchange: str, prices: ExchangePrices) -> LiveBroker:
         """Never raises: a broker that may not trade says why, and refuses entries."""
         keys = self._settings.exchange_keys(mode, exchange)
         needed = [] if all(keys.values()) else [" and ".join(keys)]
         if mode != "demo" and not self._settings.signaldesk_allow_live:
             needed.append("SIGNALDESK_ALLOW_LIVE=true")
         forbidden = f"`mode: {mode}` needs {', and '.join(needed)}. Add that to .env and restart the desk."
+        unsupported = EXCHANGES[exchange].live_problem(market)
         return LiveBroker(
             self.engine.ledger,
             self.engine.guards,
             mode,
             EXCHANGES[exchange].venue(prices, list(keys.values())),
             prices,
-            forbidden=forbidden if needed else None,
-            has_keys=all(keys.values()),
+            forbidden=unsupported or (forbidden if needed else None),
+            has_keys=all(keys.values()) and not unsupported,
             costs=self._settings.costs,
         )
 

@@ -14,8 +14,11 @@ from bot.setup.local_checks import check_disk, check_permissions, check_viewer, 
 from bot.setup.model_check import ModelRetiring, check_model
 from bot.setup.running_desk import desk_health
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.prices import Market
 from engine.secrets import scrub
+from engine.trading.terms import on_exchange
 from feeds.errors import FeedError
 from sessions.agents.config import AgentConfig, Definition
 from sessions.models.providers import providers_in
@@ -29,8 +32,8 @@ async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:
         return [Finding("settings", "fail", scrub(str(error))), rest]
     agents, files = read_agents(settings)
     doctor = _Doctor(settings, agents, seconds)
-    keys = check_keys(settings, [agent.account() for agent in agents], seconds)
-    groups = await asyncio.gather(doctor.bot(), doctor.models(), doctor.exchange(), keys, doctor.feeds())
+    keys = (check_keys(settings, [agent.account() for agent in agents], seconds, name) for name in EXCHANGES)
+    groups = await asyncio.gather(doctor.bot(), doctor.models(), doctor.exchange(), *keys, doctor.feeds())
     return [
         Finding("settings", "ok", f"They are valid. The home is {settings.home.root}."),
         *check_viewer(settings),
@@ -84,18 +87,21 @@ class _Doctor:
 
     async def exchange(self) -> list[Finding]:
         settings, seconds = self._settings, self._seconds
-        wanted: dict[tuple[Market, bool], set[str]] = defaultdict(set)
+        wanted: dict[tuple[str, Market, bool], set[str]] = defaultdict(set)
         for agent in self._agents:
-            wanted[agent.config.market, agent.config.mode == "demo"].update(agent.symbols)
-        wanted = wanted or {("spot", False): set(settings.defaults.whitelist)}
+            config = agent.config
+            wanted[config.exchange, config.market, config.mode == "demo"].update(agent.symbols)
+        wanted = wanted or {(DEFAULT_EXCHANGE, "spot", False): set(settings.defaults.whitelist)}
         checks = [
             _finding(
-                f"exchange {'demo ' if demo else ''}{market}",
-                check_exchange(settings, market, symbols, seconds, demo=demo),
+                f"exchange {'demo ' if demo else ''}{on_exchange(market, exchange)}",
+                check_exchange(settings, market, symbols, seconds, demo=demo, exchange=exchange),
             )
-            for (market, demo), symbols in wanted.items()
+            for (exchange, market, demo), symbols in wanted.items()
         ]
-        return await asyncio.gather(*checks, check_clock(settings, next(iter(wanted))[0], seconds))
+        markets = {exchange: market for exchange, market, _ in reversed(wanted)}
+        clocks = (check_clock(settings, market, seconds, exchange) for exchange, market in markets.items())
+        return await asyncio.gather(*checks, *clocks)
 
     async def feeds(self) -> list[Finding]:
         try:

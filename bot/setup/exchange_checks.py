@@ -1,22 +1,23 @@
 """Asks an exchange for its time and its symbols, and tries the owner's keys. Nothing here places an order."""
 
 import asyncio
-from collections.abc import Collection
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 
+from bot.regions import naming_another
 from bot.settings import Settings
 from bot.setup.findings import Finding, answered_within
 from engine.clock import SystemClock
 from engine.errors import MarketDataError, UserError
 from engine.exchanges import DEFAULT_EXCHANGE
-from engine.exchanges.exchange import Exchange
+from engine.exchanges.exchange import Exchange, ExchangePrices, RegionBlocked
 from engine.exchanges.registry import EXCHANGES
-from engine.exchanges.venue import VenueError
+from engine.exchanges.venue import Venue, VenueError
 from engine.live.preflight import preflight
 from engine.prices import Market
 from engine.secrets import scrub
-from engine.trading.terms import MODES, Account, Mode
+from engine.trading.terms import MODES, Account, Mode, Place, on_exchange
 
 _NOTABLE_DRIFT = timedelta(seconds=1)
 _HARMFUL_DRIFT = timedelta(seconds=30)
@@ -34,12 +35,13 @@ async def check_exchange(
     asked = EXCHANGES[exchange]
     prices = asked.prices(market, SystemClock(), settings.exchange_url, demo=demo)
     try:
-        async with answered_within(seconds, asked.title):
+        async with naming_another(settings, exchange), answered_within(seconds, asked.title):
             await prices.load()
+    except RegionBlocked:
+        raise  # it names its own fix
     except MarketDataError as error:
         place = "EXCHANGE_URL" if settings.exchange_url else "this machine's network"
-        # The refusal of a region names its own fix.
-        raise UserError(str(error) if "HTTP 451" in str(error) else f"{error}. Check {place}.") from error
+        raise UserError(f"{error}. Check {place}.") from error
     finally:
         await prices.close()
     missing = sorted(symbol for symbol in symbols if not asked.resolve(symbol, prices.listed()))
@@ -53,11 +55,13 @@ async def check_keys(
     """A start's checks for each agent that sends orders. A pair of keys that none uses is only tried."""
     keys = {mode: settings.exchange_keys(mode, exchange) for mode in MODES}
     users: list[tuple[str, Mode, Account | None]] = [
-        (f"keys of {account.agent}", account.mode, account) for account in accounts if account.mode != "paper"
+        (f"keys of {account.agent}", account.mode, account)
+        for account in accounts
+        if account.mode != "paper" and account.exchange == exchange
     ]
     for mode in ("live", "demo"):
         if all(keys[mode] != keys[used] for _, used, _ in users):
-            users.append((f"{mode} keys", mode, None))
+            users.append((on_exchange(f"{mode} keys", exchange), mode, None))
 
     async def finding(name: str, mode: Mode, account: Account | None) -> Finding:
         try:
@@ -75,39 +79,53 @@ async def check_keys(
 async def _try_keys(
     settings: Settings, exchange: Exchange, mode: Mode, account: Account | None, seconds: float
 ) -> list[str]:
-    market = account.market if account else next(iter(exchange.markets))
-    prices = exchange.prices(market, SystemClock(), settings.exchange_url, demo=mode == "demo")
-    venue = exchange.venue(prices, list(settings.exchange_keys(mode, exchange.name).values()))
+    market = account.market if account else exchange.live_markets[0]
+    async with (
+        open_venue(settings, Place(mode, market, exchange.name)) as (prices, venue),
+        answered_within(seconds, exchange.title),
+    ):
+        if account is None:
+            facts = await venue.account()
+            withdraws = facts.can_withdraw and "this key can withdraw funds. Turn withdrawals off."
+            return [f"Warning: {one}" for one in (withdraws, facts.problem) if one]
+        await prices.load()
+        # The cash may be in open positions, so a low balance is shown and is no failure.
+        return await preflight(venue, account, prices.listed() or (), holding=True)
+
+
+@asynccontextmanager
+async def open_venue(
+    settings: Settings, place: Place, *, keys_of: Mode | None = None
+) -> AsyncIterator[tuple[ExchangePrices, Venue]]:
+    exchange = EXCHANGES[place.exchange]
+    prices = exchange.prices(place.market, SystemClock(), settings.exchange_url, demo=place.mode == "demo")
+    venue = exchange.venue(
+        prices, list(settings.exchange_keys(keys_of or place.mode, exchange.name).values())
+    )
     async with AsyncExitStack() as opened:
         opened.push_async_callback(prices.close)
         opened.push_async_callback(venue.close)
-        async with answered_within(seconds, exchange.title):
-            if account is None:
-                withdraws = (await venue.account()).can_withdraw
-                return ["Warning: this key can withdraw funds. Turn withdrawals off."] if withdraws else []
-            await prices.load()
-            # The cash may be in open positions, so a low balance is shown and is no failure.
-            return await preflight(venue, account, prices.listed() or (), holding=True)
+        yield prices, venue
 
 
 async def check_clock(
     settings: Settings, market: Market, seconds: float, exchange: str = DEFAULT_EXCHANGE
 ) -> Finding:
-    clock, title = SystemClock(), EXCHANGES[exchange].title
+    clock, title, name = SystemClock(), EXCHANGES[exchange].title, on_exchange("clock", exchange)
     prices = EXCHANGES[exchange].prices(market, clock, settings.exchange_url)
     try:
         async with answered_within(seconds, title):
             asked, theirs, answered = clock.now(), await prices.server_time(), clock.now()
     except (MarketDataError, UserError):
-        return Finding("clock", "skip", f"{title} did not give its time.")
+        return Finding(name, "skip", f"{title} did not give its time.")
     finally:
         await prices.close()
     # Its time was read somewhere between the two, so a slow line is not taken for a wrong clock.
     drift = max(asked - theirs, theirs - answered)
     if drift <= _NOTABLE_DRIFT:
-        return Finding("clock", "ok", f"It agrees with {title}'s.")
+        return Finding(name, "ok", f"It agrees with {title}'s.")
     return Finding(
-        "clock",
+        name,
         "fail" if drift > _HARMFUL_DRIFT else "warn",
         f"It is {drift.total_seconds():.0f} s {'ahead of' if asked > theirs else 'behind'} {title}'s, so the "
         "age of posts is misjudged. Turn on network time; on Linux: sudo timedatectl set-ntp true",

@@ -9,12 +9,14 @@ from bot.settings import Settings, revealed
 from bot.setup.findings import Finding
 from bot.web.access import Access
 from engine.errors import UserError
+from engine.exchanges.registry import EXCHANGES
 from engine.home import LOW_DISK_BYTES, Home
+from engine.trading.terms import on_exchange
 from sessions.agents.config import Definition
 from sessions.agents.file import agent_in_home
 from sessions.models.prices import price_text
 
-_SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_HASH")
+_SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_HASH", "_PASSPHRASE")
 
 
 def read_agents(settings: Settings) -> tuple[list[Definition], list[Finding]]:
@@ -32,7 +34,11 @@ def read_agents(settings: Settings) -> tuple[list[Definition], list[Finding]]:
 
 def _agent_finding(settings: Settings, agent: Definition) -> Finding:
     name, config = f"agent {agent.name}", agent.config
-    missing = [variable for variable, value in settings.exchange_keys(config.mode).items() if not value]
+    if config.mode != "paper" and (problem := EXCHANGES[config.exchange].live_problem(config.market)):
+        return Finding(name, "fail", problem)
+    missing = [
+        key for key, value in settings.exchange_keys(config.mode, config.exchange).items() if not value
+    ]
     if config.mode == "live" and not settings.signaldesk_allow_live:
         missing.append("SIGNALDESK_ALLOW_LIVE")
     if config.mode != "paper" and missing:
@@ -40,7 +46,8 @@ def _agent_finding(settings: Settings, agent: Definition) -> Finding:
     if agent.require_source and not agent.channels:
         return Finding(name, "warn", "It follows no channel. Set `channels` in its agent.md.")
     price = f" {price_text(config)}" if config.uses_model else ""
-    return Finding(name, "ok", f"{config.mode}, {config.market}, decided by `{config.decider}`.{price}")
+    market = on_exchange(config.market, config.exchange)
+    return Finding(name, "ok", f"{config.mode}, {market}, decided by `{config.decider}`.{price}")
 
 
 def check_permissions(home: Home) -> Iterator[Finding]:

@@ -8,8 +8,10 @@ from bot.setup.findings import CHECK_SECONDS
 from bot.setup.running_desk import desk_health
 from bot.setup.terminal import Dialogue
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
 from sessions.agents.config import AgentConfig
+from sessions.agents.file import validate_settings
 from sessions.models.prices import price_text
 from sessions.templates import create_agent
 
@@ -33,8 +35,8 @@ class Wizard:
         self._answers = Answers(dialogue)
         self._logged_in = False
 
-    async def init(self, *, pair_again: bool = False) -> None:
-        answers = self._answers
+    async def init(self, *, pair_again: bool = False, exchange: str | None = None) -> None:
+        answers, exchange = self._answers, exchange and validate_settings({"exchange": exchange}).exchange
         self._tell(f"Setting up {answers.home.root}. Answers are saved as you go, so Ctrl-C is safe.")
         running = await self._desk_runs()
         self._tell(
@@ -50,7 +52,7 @@ class Wizard:
         else:
             await self._account_step()
         self._tell("\n4. A first agent. It trades on paper.")
-        await self._agent_step()
+        await self._agent_step(exchange)
         self._tell("\n5. You. Only paired accounts can use the bot.")
         await self._pairing_step(pair_again)
         # A bad value that was left in place would keep the desk from starting.
@@ -75,7 +77,7 @@ class Wizard:
         for name, exchange in EXCHANGES.items():
             for found in await check_keys(settings, accounts, CHECK_SECONDS, name):
                 lead = "" if found.status == "ok" else "Warning: "
-                self._tell(f"\n{lead}{exchange.title} {found.name}: {found.message}")
+                self._tell(f"\n{lead}{exchange.title} {found.name.removeprefix(f'{name} ')}: {found.message}")
 
     async def _desk_runs(self) -> bool:
         return await asyncio.to_thread(desk_health, self._answers.home, CHECK_SECONDS) is not None
@@ -136,18 +138,41 @@ class Wizard:
                 if not await self._api_keys(optional=optional, afresh=True):
                     return
 
-    async def _agent_step(self) -> None:
+    async def _agent_step(self, exchange: str | None) -> None:
         answers = self._answers
         if names := answers.home.agent_names():
-            return self._tell(f"Keeping your agents as they are: {', '.join(names)}.")
+            move = f" To move one, set `exchange: {exchange}` in its agent.md." if exchange else ""
+            return self._tell(f"Keeping your agents as they are: {', '.join(names)}.{move}")
         question = "A channel to follow (@name or link), or Enter to choose later"
         # The answer goes to the agent alone: as a setting, every later agent would follow it too.
         await answers.settle("CC_TELEGRAM_CHANNEL", question, self._check_channels, optional=True, keep=False)
         settings = answers.settings
         channels, decider = settings.defaults.channels, "claude" if settings.anthropic_api_key else "rules"
-        path = create_agent(answers.home, settings.defaults, FIRST_AGENT, channels=channels, decider=decider)
+        exchange = await self._serving(exchange or DEFAULT_EXCHANGE, is_chosen=bool(exchange))
+        path = create_agent(
+            answers.home,
+            settings.defaults,
+            FIRST_AGENT,
+            channels=channels,
+            decider=decider,
+            exchange=exchange,
+        )
         later = "" if channels else " It opens nothing until you give it a channel."
         return self._tell(f"Wrote {path}, with the `{decider}` decider.{later}\n{_FIRST_AGENT_DOES}")
+
+    async def _serving(self, exchange: str, *, is_chosen: bool) -> str:
+        """Another, where the default one refuses this region. The owner's own choice stands."""
+        from bot.regions import answering, failure_at, is_region_block, way_round
+
+        settings, title = self._answers.settings, EXCHANGES[exchange].title
+        failure = await failure_at(settings, EXCHANGES[exchange])
+        if failure is None or not is_region_block(failure):
+            return exchange
+        if not is_chosen and (others := await answering(settings, exchange)):
+            self._tell(f"{title} does not serve this region, so the agent takes {others[0].title}'s prices.")
+            return others[0].name
+        self._tell(f"Warning: {failure} {await way_round(settings, exchange)}")
+        return exchange
 
     async def _check_channels(self, settings: Settings) -> str:
         from bot.setup.bot_checks import check_channel

@@ -18,6 +18,7 @@ from engine.candles.series import CandleSeries
 from engine.clock import DAY_MS, from_millis, to_millis
 from engine.errors import UserError
 from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.exchange import CandlesNotKept
 from engine.exchanges.venue import SymbolRules
 from engine.files import write_atomically
 from engine.home import Home
@@ -147,9 +148,13 @@ def _starts(spans: Sequence[tuple[datetime, datetime]], length: int, last_open: 
 
 
 async def _download(prices: Prices, symbol: str, interval: str, start: datetime, end: datetime) -> Chunk:
+    try:
+        candles = await prices.candles(symbol, interval, start, end)
+    except CandlesNotKept as dropped:  # a chunk begins before the span that needs it
+        candles = await prices.candles(symbol, interval, dropped.oldest + INTERVALS[interval], end)
     rows = [
         (to_millis(candle.opens_at), candle.open, candle.high, candle.low, candle.close, candle.volume)
-        for candle in await prices.candles(symbol, interval, start, end)
+        for candle in candles
     ]
     return np.array(rows, dtype=np.float64).reshape(-1, _COLUMNS)
 

@@ -25,7 +25,7 @@ _UNREADABLE = (".xlsx", ".xls", ".ods", ".feather", ".parquet")
 _NAMING = "Name each file after its symbol, as in BTCUSDT.csv or BTCUSDT-5m-2025-01.zip."
 
 
-def find_candles(folder: Path, warn: Warn = log.warning) -> dict[str, list[Path]]:
+def find_candles(folder: Path, warn: Warn = log.warning, quote: str = QUOTE) -> dict[str, list[Path]]:
     """Each symbol's files, at any depth. Only names are looked at."""
     if not folder.exists():
         raise UserError(f"{folder} does not exist. Give the folder that holds the candle files.")
@@ -44,15 +44,15 @@ def find_candles(folder: Path, warn: Warn = log.warning) -> dict[str, list[Path]
             unreadable.setdefault(symbol, []).append(path)
     if not readable and not unreadable:
         raise UserError(f"{folder} has no candle files (.csv, .csv.gz or .zip). {_NAMING}")
-    return dict(sorted(_in_quote(unreadable | readable, warn).items()))
+    return dict(sorted(_in_quote(unreadable | readable, warn, quote).items()))
 
 
-def _in_quote(files: dict[str, list[Path]], warn: Warn) -> dict[str, list[Path]]:
-    """Calls trade USDT pairs. Dollar prices stand in for those where there are no others."""
-    for symbol in sorted(name for name in files if not name.endswith(QUOTE)):
-        pair, path = re.sub(r"USDC?$", QUOTE, symbol), files[symbol][0]
+def _in_quote(files: dict[str, list[Path]], warn: Warn, quote: str) -> dict[str, list[Path]]:
+    """Calls trade pairs in `quote`. Other dollar prices stand in for those where there are no others."""
+    for symbol in sorted(name for name in files if not name.endswith(quote)):
+        pair, path = re.sub(r"USD[CT]?$", quote, symbol), files[symbol][0]
         if pair in files:
-            warn(f"{path} backs no call: it is {symbol}, and calls trade {QUOTE} pairs.")
+            warn(f"{path} backs no call: it is {symbol}, and calls trade {quote} pairs.")
         else:
             warn(f"{path} is {symbol}. Its prices are used for {pair}.")
             files[pair] = files.pop(symbol)

@@ -1,7 +1,7 @@
 """One symbol's candles in arrays, so that replay can skip to the next one that matters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from engine.clock import from_millis
 from engine.exchanges.venue import SymbolRules
 from engine.prices import Candle, FundingRate
+
+_DIGITS = 12
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,6 +30,7 @@ class CandleSeries:
     # What `costs: exchange` needs. Candle files have neither.
     rules: SymbolRules | None = None
     funding: Sequence[FundingRate] = ()  # oldest first
+    borrowed_from: str | None = None  # another exchange, whose candles stand in for the market's own
 
     def __len__(self) -> int:
         return len(self.times)
@@ -60,6 +63,16 @@ class CandleSeries:
             self.close[part][firsts + counts - 1],
             np.add.reduceat(self.volume[part], firsts).round(8),
         )
+
+    def scaled(self, factor: Decimal) -> "CandleSeries":
+        """For a bundle that holds this many times as many coins."""
+        if factor == 1:
+            return self
+        # A product of floats gains digits that no price had.
+        decimals = _DIGITS - int(np.log10(self.high.max() * float(factor)))
+        prices = (self.open, self.high, self.low, self.close)
+        open, high, low, close = ((column * float(factor)).round(decimals) for column in prices)
+        return replace(self, open=open, high=high, low=low, close=close, volume=self.volume / float(factor))
 
     def closes_at(self, index: int) -> int:
         return int(self.times[index]) + self.interval_ms

@@ -35,7 +35,7 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
     if account.terms.opposite_call == "both" and account.market == "futures" and not facts.hedge_mode:
         raise UserError(
             "`opposite_call: both` needs Hedge Mode. In the exchange's futures preferences, "
-            "set Position Mode to Hedge Mode, or change `opposite_call`."
+            "set Position Mode to Hedge Mode if it offers that, or change `opposite_call`."
         )
     if facts.problem:
         raise UserError(facts.problem)
@@ -79,7 +79,7 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
 
 async def _check_symbols(venue: Venue, account: Account, listed: Collection[str]) -> list[str]:
     terms = account.terms
-    found = dict.fromkeys(resolve(symbol, listed, account.quote) for symbol in account.whitelist(listed))
+    found = dict.fromkeys(resolve(symbol, listed) for symbol in account.whitelist(listed))
     symbols = [symbol for symbol in found if symbol and not account.excludes(symbol)]
     if not symbols:
         keys = "`symbols` or `exclude_symbols`" if account.excluded else "`symbols`"

@@ -196,7 +196,7 @@ class Definition:
     @cached_property
     def symbols(self) -> tuple[str, ...]:
         """In its exchange's currency. Empty under `symbols: all`, unless the owner's whitelist binds it."""
-        return tuple(normalise(symbol, self.config.quote) for symbol in self._named_symbols())
+        return tuple(dict.fromkeys(normalise(one, self.config.quote) for one in self._named_symbols()))
 
     def _named_symbols(self) -> tuple[str, ...]:
         own = self.config.symbols

@@ -5,8 +5,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.files import write_atomically
 from engine.home import Home
+from engine.symbols import QUOTE
 from sessions.agents.config import Defaults
 from sessions.agents.edits import with_setting, with_strategy
 from sessions.agents.file import check_name, parse_agent
@@ -31,6 +34,7 @@ def create_agent(
     *,
     channels: Sequence[str] | None = None,
     decider: str | None = None,
+    exchange: str = DEFAULT_EXCHANGE,
 ) -> Path:
     path, template = home.agent_file(check_name(name)), template.lower().replace("-", "_").replace(" ", "_")
     if path.exists():
@@ -50,6 +54,10 @@ def create_agent(
         text = with_setting(text, "require_source", "true")
     if decider:
         text = with_setting(text, "decider", decider)
+    if exchange != DEFAULT_EXCHANGE:
+        text = with_setting(
+            text.replace(f"# {QUOTE}", f"# {EXCHANGES[exchange].quote}"), "exchange", exchange
+        )
     parse_agent(text, name, defaults)
     write_atomically(path, text)
     (path.parent / "routines").mkdir(exist_ok=True)

@@ -1,12 +1,17 @@
 """Setting the desk up, logging in, and checking it."""
 
 from collections.abc import Coroutine
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bot.cli.output import JsonFlag, print_json, say
+from bot.service.history import EXCHANGE_NAMES
 from engine.errors import UserError
+
+if TYPE_CHECKING:
+    from bot.setup.findings import Finding
 
 app = typer.Typer()
 
@@ -14,12 +19,13 @@ app = typer.Typer()
 @app.command()
 def init(
     pair: Annotated[bool, typer.Option("--pair", help="Pair one more Telegram account.")] = False,
+    exchange: Annotated[str | None, typer.Option(help=f"The first agent's: {EXCHANGE_NAMES}.")] = None,
 ) -> None:
     """Set up the bot, the model, a first paper agent and the owner. It is safe to run again."""
     from bot.setup.terminal import Terminal
     from bot.setup.wizard import Wizard
 
-    _converse("init", Wizard(Terminal()).init(pair_again=pair))
+    _converse("init", Wizard(Terminal()).init(pair_again=pair, exchange=exchange))
 
 
 @app.command()
@@ -37,23 +43,44 @@ def login(
 
 
 @app.command()
-def doctor(as_json: JsonFlag = False) -> None:
+def doctor(
+    as_json: JsonFlag = False,
+    trade: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Instead, make one smallest round trip on the demo account of this agent or exchange.",
+        ),
+    ] = None,
+) -> None:
     """Check the whole set-up, and name each fix."""
     import asyncio
 
     say("Checking...", aside=True)
-    from bot.setup.doctor import examine
+    more = {}
+    if trade is None:
+        from bot.setup.doctor import examine
 
-    findings = asyncio.run(examine())
+        findings = asyncio.run(examine())
+        for finding in () if as_json else findings:
+            _show(finding)
+    else:
+        from bot.setup.round_trip import round_trip
+
+        done = asyncio.run(round_trip(trade, partial(_show, aside=as_json)))
+        findings, more = done.findings, {"report": str(done.report)}
+        say(f"\nThe report, which holds no secrets: {done.report}", aside=as_json)
     failed = sum(finding.status == "fail" for finding in findings)
     if as_json:
-        print_json({"ok": not failed, "checks": findings})
+        print_json({"ok": not failed, "checks": findings, **more})
     else:
-        for finding in findings:
-            status = finding.status.upper() if finding.status in ("warn", "fail") else finding.status
-            say(f"{status:<5} {finding.name}: {finding.message}")
         say(f"\n{failed} of {len(findings)} checks failed." if failed else "\nNo check failed.")
     raise typer.Exit(1 if failed else 0)
+
+
+def _show(finding: "Finding", *, aside: bool = False) -> None:
+    status = finding.status.upper() if finding.status in ("warn", "fail") else finding.status
+    say(f"{status:<5} {finding.name}: {finding.message}", aside=aside)
 
 
 def _converse(command: str, steps: Coroutine[None, None, None]) -> None:

@@ -9,3 +9,4 @@ Progress = Callable[[str, float], None]
 DEFAULT_DAYS = 90
 # For --help. Loading the exchanges for their titles would slow the start of every command.
 CANDLE_SOURCE = DEFAULT_EXCHANGE.title()
+EXCHANGE_NAMES = "binance, bybit, okx or hyperliquid"

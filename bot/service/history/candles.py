@@ -10,6 +10,7 @@ from engine.candles.files import find_candles, load_series
 from engine.candles.joining import Warn
 from engine.candles.series import CandleSeries
 from engine.clock import DAY_MS
+from engine.symbols import QUOTE
 from sessions.agents.config import Defaults
 from sessions.toolbox.sources import coins_named
 from sessions.verdict.random_times import LATEST
@@ -22,9 +23,11 @@ _DAY_BEFORE = timedelta(hours=25)  # a status shows the last 24 hours
 _LAST_CANDLES = timedelta(hours=1)
 
 
-def read_candles(folder: Path, progress: Progress, warn: Warn = log.warning) -> dict[str, CandleSeries]:
+def read_candles(
+    folder: Path, progress: Progress, warn: Warn = log.warning, quote: str = QUOTE
+) -> dict[str, CandleSeries]:
     notes: list[str] = []
-    files, series = find_candles(folder, notes.append), {}
+    files, series = find_candles(folder, notes.append, quote), {}
     for symbol, paths in files.items():
         series[symbol] = load_series(symbol, paths, notes.append)
         progress("Reading candles", len(series) / len(files))

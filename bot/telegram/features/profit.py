@@ -70,9 +70,9 @@ async def send_charts(turn: ChatTurn, _: MenuTap) -> None:
     traded = await turn.desk.profit(lambda books: [(book, book.curve()) for book in books if book.results])
     await turn.toast("Drawing…" if traded else "No trade has closed yet, so there is nothing to draw.")
     for book, curve in traded:
-        heading = f"{book.mode.upper()} · {pnl_text(curve[-1][1])}"
+        heading = f"{book.mode.upper()} · {pnl_text(curve[-1][1], book.currency)}"
         facts = f"Trades: {len(book.results)} · net of fees and model cost"
-        png = await drawn(equity_chart, curve, turn.desk.clock.now(), heading, facts)
+        png = await drawn(equity_chart, curve, turn.desk.clock.now(), heading, facts, book.currency)
         await turn.send_file(f"equity-{book.mode}.png", png, heading)
 
 
@@ -83,13 +83,14 @@ def _has_more(book: ModeProfit, until: datetime, span: timedelta) -> bool:
 
 def _period(start: datetime, book: ModeProfit) -> str:
     trades = f" · won {book.wins} of {len(book.results)}" if book.results else ""
-    return f"{start:%a %d %b}: {pnl_text(book.net) if book.results or book.model_charges else '–'}{trades}"
+    net = pnl_text(book.net, book.currency) if book.results or book.model_charges else "–"
+    return f"{start:%a %d %b}: {net}{trades}"
 
 
 def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str:
     today, week = (book.periods(now, span, 1)[0][1] for span in (DAY, WEEK))
     return lines(
-        f"{book.mode.upper()}: {pnl_text(book.net)}",
+        f"{book.mode.upper()}: {pnl_text(book.net, book.currency)}",
         f"Today {signed(today.net)} · this week {signed(week.net)}",
         _record(book),
         "Open positions: no price yet" if unrealised is None else None,
@@ -99,10 +100,11 @@ def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str
 
 def _channel_summary(row: ChannelRow) -> str:
     book, delays = row.profit.book, sorted(row.profit.delays)
+    net = pnl_text(book.net, book.currency)
     if row.channel is None:
-        return lines(f"{book.mode.upper()} · not from a post: {pnl_text(book.net)}", _record(book))
+        return lines(f"{book.mode.upper()} · not from a post: {net}", _record(book))
     return lines(
-        f"{book.mode.upper()} · {channel_name(row.channel)}: {pnl_text(book.net)}",
+        f"{book.mode.upper()} · {channel_name(row.channel)}: {net}",
         _record(book),
         f"Post to fill: {duration_text(delays[len(delays) // 2])} (median)" if delays else None,
         f"Posts edited: {row.edited} · deleted: {row.deleted}",

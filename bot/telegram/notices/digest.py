@@ -17,7 +17,7 @@ def digest(desk: Service, event: Event) -> Notice:
     start = datetime.fromisoformat(event.data["day"])
     results = [
         lines(
-            f"{day.mode.upper()}: {pnl_text(day.net)} net",
+            f"{day.mode.upper()}: {pnl_text(day.net, day.currency)} net",
             f"Closed {len(day.results)}, won {day.wins}, model cost {day.model_cost:.2f} USD",
         )
         for day in desk.profit_of_day(start)

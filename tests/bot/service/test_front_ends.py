@@ -11,7 +11,7 @@ import pytest
 
 import bot
 from bot.service import values
-from bot.service.history import CANDLE_SOURCE
+from bot.service.history import CANDLE_SOURCE, EXCHANGE_NAMES
 from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.registry import EXCHANGES
 
@@ -92,3 +92,4 @@ def test_no_currency_or_exchange_is_written_out():
     paths = [path for path in (ROOT / "bot").rglob("*") if path.suffix in (".py", ".html")]
     assert [path for path in paths if re.search("USDT|Binance", path.read_text(encoding="utf-8"))] == []
     assert EXCHANGES[DEFAULT_EXCHANGE].title == CANDLE_SOURCE
+    assert EXCHANGE_NAMES.replace(" or", ",").split(", ") == list(EXCHANGES)

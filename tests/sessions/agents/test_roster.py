@@ -169,6 +169,7 @@ HARMLESS = {
     "tick_timeout_seconds": 121,
     "mode": "paper",
     "market": "futures",
+    "exchange": "bybit",
     "target_shares": (1, 2),
     "costs": "exchange",
 }
