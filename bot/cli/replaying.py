@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli.output import print_table, print_trades, say
-from bot.service.history import CANDLE_SOURCE
+from bot.service.history import CANDLE_SOURCE, EXCHANGE_NAMES
 from engine.home import Home
 from engine.money import signed
 
@@ -24,7 +24,10 @@ SourceArgument = Annotated[
 ]
 CandlesOption = Annotated[
     Path | None,
-    typer.Option(help=f"A folder of candle files. Without it, candles come from {CANDLE_SOURCE}."),
+    typer.Option(help="A folder of candle files. Without it, candles come from the exchange."),
+]
+ExchangeOption = Annotated[
+    str | None, typer.Option(help=f"{EXCHANGE_NAMES}. The default is the agent's, or {CANDLE_SOURCE}.")
 ]
 AgentOption = Annotated[Path | None, typer.Option(help="An agent.md. The default is the rules decider.")]
 ChatOption = Annotated[str | None, typer.Option(help="Which chat of an export that has several.")]
@@ -39,8 +42,6 @@ def own_home(out: Path | None, kind: str) -> Home:
 
 
 def print_result(result: "ReplayResult", home: Home, agent: str) -> None:
-    from bot.service.values import QUOTE
-
     if result.trades:
         print_trades([trade.as_trade() for trade in result.trades])
     if result.skipped:
@@ -51,7 +52,8 @@ def print_result(result: "ReplayResult", home: Home, agent: str) -> None:
         say("")
         print_table(["Skipped", "Why"], rows)
     bill = f", before {result.model_cost:.2f} USD of model calls" if result.model_cost else ""
-    say(f"\n{result.posts} posts, {len(result.trades)} trades, net P&L {signed(result.pnl)} {QUOTE}{bill}.\n")
+    net = f"{signed(result.pnl)} {result.quote}"
+    say(f"\n{result.posts} posts, {len(result.trades)} trades, net P&L {net}{bill}.\n")
     say(f"Journal:            {home.session(agent, 1) / 'journal.md'}")
     say(f"What the agent saw: {home.dumps}")
     say(f"Reports:            {home.reports}")

@@ -61,12 +61,20 @@ def _agreed() -> bool:
 
 
 @contextmanager
-def study_at_terminal(candles: Path | None, delay_seconds: int, yes: bool) -> Iterator[Study]:
+def study_at_terminal(
+    candles: Path | None, delay_seconds: int, yes: bool, exchange: str | None = None
+) -> Iterator[Study]:
     with ExitStack() as bars:
         terminal = _Terminal(bars, yes)
         delay = timedelta(seconds=delay_seconds)
         study = Study(
-            load_settings(), terminal.progress, candles, delay, terminal.allowance, warn=terminal.warn
+            load_settings(),
+            terminal.progress,
+            candles,
+            delay,
+            terminal.allowance,
+            warn=terminal.warn,
+            exchange=exchange,
         )
         try:
             yield study

@@ -3,13 +3,14 @@
 Nothing that stores, trades or calls out belongs here.
 """
 
+from engine.exchanges.registry import EXCHANGES
 from engine.prices import Candle
 from engine.risk.guards import RiskState
 from engine.storage import Event, kinds
 from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
-from engine.trading.terms import MODES
+from engine.trading.terms import MODES, on_exchange
 from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture, image_name
 from engine.views.performance import Point, drawdowns

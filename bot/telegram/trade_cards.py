@@ -41,7 +41,7 @@ _IGNORED = {
 
 
 def title(trade: Executor) -> str:
-    return f"{trade.mode.upper()} · {trade.label} {trade.symbol}"
+    return f"{trade.mode.upper()} · {trade.label} {trade.symbol}{trade.elsewhere}"
 
 
 def pnl_text(amount: Decimal, quote: str = QUOTE) -> str:

@@ -1,6 +1,6 @@
 """One symbol's candles in arrays, so that replay can skip to the next one that matters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from engine.clock import from_millis
 from engine.exchanges.venue import SymbolRules
 from engine.prices import Candle, FundingRate
+from engine.symbols import unbundle
 
 _DIGITS = 12
 
@@ -64,15 +65,19 @@ class CandleSeries:
             np.add.reduceat(self.volume[part], firsts).round(8),
         )
 
-    def scaled(self, factor: Decimal) -> "CandleSeries":
-        """For a bundle that holds this many times as many coins."""
+    def named(self, symbol: str) -> "CandleSeries":
+        """Under another market's name for the coin, and in that one's bundles."""
+        factor = float(unbundle(symbol)[1] / unbundle(self.symbol)[1])
         if factor == 1:
-            return self
+            return replace(self, symbol=symbol)
         # A product of floats gains digits that no price had.
-        decimals = _DIGITS - int(np.log10(self.high.max() * float(factor)))
+        decimals = _DIGITS - int(np.log10(self.high.max() * factor))
         prices = (self.open, self.high, self.low, self.close)
-        open, high, low, close = ((column * float(factor)).round(decimals) for column in prices)
-        return replace(self, open=open, high=high, low=low, close=close, volume=self.volume / float(factor))
+        open, high, low, close = ((column * factor).round(decimals) for column in prices)
+        volume = self.volume / factor
+        return replace(
+            self, symbol=symbol, open=open, high=high, low=low, close=close, volume=volume, rules=None
+        )
 
     def closes_at(self, index: int) -> int:
         return int(self.times[index]) + self.interval_ms
@@ -88,3 +93,14 @@ class CandleSeries:
     def last_closed(self, moments: NDArray[np.int64]) -> NDArray[np.intp]:
         """For each time, the index of the last candle that has closed by then; -1 if none has."""
         return self.times.searchsorted(moments - self.interval_ms, side="right") - 1
+
+
+def lenders(series: Mapping[str, CandleSeries]) -> list[str]:
+    return sorted({one.borrowed_from for one in series.values() if one.borrowed_from})
+
+
+def borrowed_note(series: Mapping[str, CandleSeries]) -> str | None:
+    whose = " and ".join(f"{title}'s" for title in lenders(series))
+    return (
+        f"The candles are {whose}, not the exchange's own, whose wicks may have differed." if whose else None
+    )

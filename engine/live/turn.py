@@ -164,7 +164,7 @@ class TradeTurn:
 
 
 def alert(ledger: Ledger, executor: Executor, text: str) -> None:
-    reason = f"{executor.symbol} ({executor.mode}): {text}"
+    reason = f"{executor.symbol} ({executor.mode}{executor.elsewhere}): {text}"
     ledger.db.announce(
         kinds.Trouble("alert", reason, trade_id=executor.id, symbol=executor.symbol), executor.agent
     )

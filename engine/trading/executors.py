@@ -131,6 +131,11 @@ class Executor:
         return EXCHANGES[self.exchange].quote
 
     @property
+    def elsewhere(self) -> str:
+        """For a heading, as " on Bybit". The default exchange goes unsaid."""
+        return "" if self.exchange == DEFAULT_EXCHANGE else f" on {EXCHANGES[self.exchange].title}"
+
+    @property
     def active(self) -> bool:
         return bool(TRANSITIONS[self.status])
 

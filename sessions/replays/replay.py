@@ -12,7 +12,7 @@ from typing import Any
 
 from engine.candles.around_trades import keep_candles
 from engine.candles.broker import CandleBroker
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, lenders
 from engine.candles.valuation import next_valuation
 from engine.clock import SimulatedClock, from_millis
 from engine.errors import Refusal, UserError
@@ -20,6 +20,7 @@ from engine.home import Home
 from engine.money import ZERO
 from engine.risk.gate import Engine
 from engine.storage import Database
+from engine.symbols import QUOTE
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
 from engine.views.reports import Reports
@@ -52,6 +53,8 @@ class ReplayResult:
     closes: dict[str, int]  # the post that closed a trade, by trade id
     model_cost: Decimal
     follow_ups: dict[str, list[int]] = field(default_factory=dict)  # the other posts that it obeyed
+    quote: str = QUOTE
+    candles_from: list[str] = field(default_factory=list)  # other exchanges, whose candles stood in
 
     @property
     def pnl(self) -> Decimal:
@@ -71,6 +74,8 @@ class ReplayResult:
             "skipped": [{"post_id": number, "reason": reason} for number, reason in self.skipped.items()],
             "pnl": self.pnl,
             "model_cost": self.model_cost,
+            "quote": self.quote,
+            "candles_from": self.candles_from,
         }
 
 
@@ -271,7 +276,8 @@ class Replay:
         unread = "Not read, because the day's model budget was spent"
         skipped = {number: reasons.get(number, unread) for number in posts if number not in used}
         return ReplayResult(
-            len(posts), trades, skipped, closes, self.workspace.model_calls.spend(self.agent.name), follow_ups
+            *(len(posts), trades, skipped, closes, self.workspace.model_calls.spend(self.agent.name)),
+            *(follow_ups, self._account.quote, lenders(self._broker.prices.series)),
         )
 
     def _later_posts(self, executor: Executor) -> tuple[list[int], int | None]:

@@ -12,6 +12,7 @@ from engine.candles.broker import CandleBroker
 from engine.candles.series import CandleSeries
 from engine.clock import SimulatedClock, from_millis, to_millis
 from engine.errors import Refusal
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.prices import Market
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine
@@ -66,16 +67,21 @@ class LoneTrades:
     """Orders cannot affect each other, so an order that was run before is not run again."""
 
     def __init__(
-        self, series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, market: Market = "futures"
+        self,
+        series: Mapping[str, CandleSeries],
+        terms: Terms,
+        costs: Costs,
+        market: Market = "futures",
+        exchange: str = DEFAULT_EXCHANGE,
     ) -> None:
         self.series = series
-        self._market = market
+        self._market, self._exchange = market, exchange
         self._terms = terms.model_copy(
             update={"levels": "posted", "approval": False, "capital": max(terms.capital, terms.position_cost)}
         )
         self._clock = _RewindingClock(from_millis(0))
         self._db = Database(None, self._clock, durable=False)
-        self._engine = Engine(self._db, lambda mode, market: self._broker, costs=costs)
+        self._engine = Engine(self._db, lambda *place: self._broker, costs=costs)
         self._broker: CandleBroker = CandleBroker(
             self._engine.ledger, self._clock, series, costs, marks=False
         )
@@ -118,7 +124,9 @@ class LoneTrades:
         if size := ticket.size:
             sizing = {"position_cost": size, "capital": size, "leverage": 1, "risk_per_trade": None}
             terms = terms.model_copy(update=sizing)
-        account = Account(f"order {len(self._known)}", "paper", self._market, (symbol,), terms)
+        account = Account(
+            f"order {len(self._known)}", "paper", self._market, (symbol,), terms, self._exchange
+        )
         backing = Backing(
             *(None, ticket.entry, ticket.stop, ticket.targets),
             entries=ticket.entries,

@@ -1,9 +1,11 @@
-"""What a verdict says. Amounts are USDT."""
+"""What a verdict says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
+
+from engine.symbols import QUOTE
 
 Answer = Literal["follow", "avoid", "too_early"]
 
@@ -76,3 +78,5 @@ class Verdict:
     channel: Conduct
     delays: list[DelayResult]
     biases: list[str]
+    quote: str = QUOTE  # the currency of its amounts
+    candles_from: list[str] = field(default_factory=list)  # other exchanges, whose candles stood in

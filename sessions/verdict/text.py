@@ -67,5 +67,5 @@ def phone_text(verdict: Verdict) -> str:
         f"{BOOK_TITLES[name]} ({book.trades}): {signed(book.pnl)} ({book_span(book)})"
         for name, book in verdict.books.items()
     )
-    table = "\n".join(["Book (trades): net USDT (95% interval)", *books])
+    table = "\n".join([f"Book (trades): net {verdict.quote} (95% interval)", *books])
     return "\n\n".join([headline(verdict), table, *details(verdict)])

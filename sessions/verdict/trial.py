@@ -9,10 +9,10 @@ from decimal import Decimal
 from itertools import compress
 from typing import Literal
 
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, lenders
 from engine.clock import HOUR_MS, from_millis, to_millis
 from engine.money import ZERO, fraction
-from engine.prices import Market
+from engine.symbols import currency_text, resolve
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.terms import Terms
@@ -61,12 +61,13 @@ def judge(
     controls: dict[str, list[Traded | str]] = {"posted_levels": [], "opposite": []}
     copies: dict[timedelta, list[Traded | str]] = {each: [] for each in delays}
     steps = len(case.trades) + len(case.signals)
-    with closing(_in_any_size(series, case.config.terms(), costs, case.config.market)) as alone:
+    with closing(_in_any_size(series, case.config.terms(), costs, case.config)) as alone:
         for done, trade in enumerate(case.trades):
             track = track_of(trade, series.get(trade.symbol), case.now)
             matched.append(Matched(track, repeats_of(trade, alone, random_step)))
             progress(done / steps)
-    with closing(LoneTrades(series, case.config.terms(), costs, case.config.market)) as alone:
+    config = case.config
+    with closing(LoneTrades(series, config.terms(), costs, config.market, config.exchange)) as alone:
         for done, signal in enumerate(case.signals, len(matched)):
             controls["posted_levels"].append(alone.run(signal.ticket(delay, posted=True)))
             controls["opposite"].append(alone.run(signal.ticket(delay, opposite=True)))
@@ -109,9 +110,10 @@ def _verdict(
     grids = any(trade.type == "grid" for trade in case.trades)
     lead = Lead(cents(evidence.lead.total), interval(evidence.lead))
     last_post = max((post.seen_at for post in case.posts), default=since)
+    quote = currency_text([case.config.quote, *(trade.quote for trade in case.trades)])
     return Verdict(
         verdict=evidence.answer,
-        reason=wording.reason(evidence, books, lead, conduct),
+        reason=wording.reason(evidence, books, lead, conduct, quote),
         more_trades=evidence.more_trades(),
         subject=case.subject,
         basis=case.basis,
@@ -126,6 +128,8 @@ def _verdict(
         channel=conduct,
         delays=delays,
         biases=wording.biases(case.config, case.basis, series, conduct, grids=grids),
+        quote=quote,
+        candles_from=lenders(series),
     )
 
 
@@ -139,18 +143,18 @@ def _hold(
     series: Mapping[str, CandleSeries], config: AgentConfig, costs: Costs, since: datetime, until: datetime
 ) -> list[Track]:
     """One position's worth of BTC, for as much of the period as has candles."""
-    prices = series.get(BENCHMARK)
+    prices = series.get(resolve(BENCHMARK, series, config.quote) or "")
     if prices is None or (first := prices.first_opening_from(to_millis(since))) == len(prices):
         return []
     no_levels = {"take_profit_pct": _FOREVER, "stop_loss_pct": Decimal("99.99"), "max_hold_hours": _FOREVER}
     terms = config.terms().model_copy(
         update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}
     )
-    held = Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until, size=_usual_size(config))
+    held = Ticket(
+        prices.symbol, "long", from_millis(int(prices.times[first])), until, size=_usual_size(config)
+    )
     # A coin that is simply held pays no funding.
-    with closing(
-        _in_any_size({BENCHMARK: replace(prices, funding=())}, terms, costs, config.market)
-    ) as alone:
+    with closing(_in_any_size({prices.symbol: replace(prices, funding=())}, terms, costs, config)) as alone:
         return tracks_of([alone.run(held)])
 
 
@@ -162,10 +166,11 @@ def _usual_size(config: AgentConfig) -> Decimal:
 
 
 def _in_any_size(
-    series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, market: Market
+    series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, config: AgentConfig
 ) -> LoneTrades:
     """A size that is to match another's must not be cut to a lot."""
-    return LoneTrades({name: replace(one, rules=None) for name, one in series.items()}, terms, costs, market)
+    unlimited = {name: replace(one, rules=None) for name, one in series.items()}
+    return LoneTrades(unlimited, terms, costs, config.market, config.exchange)
 
 
 def _conduct(case: Case, copied: Sequence[Traded | str], posted: Sequence[Traded | str]) -> Conduct:

@@ -4,9 +4,12 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, borrowed_note
 from engine.clock import duration_text
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.money import short, signed
+from engine.symbols import QUOTE
 from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import LEAST_TRADES, Evidence
 from sessions.verdict.lone_trades import NO_CANDLES
@@ -21,9 +24,11 @@ _BIAS_OF_HISTORY = "History holds no deleted post and only the last edit of each
 _BIAS_OF_A_RECORD = "The agent's book has its guards, pauses and directives in it. The control books do not."
 
 
-def reason(evidence: Evidence, books: Mapping[str, Book], lead: Lead, conduct: Conduct) -> str:
+def reason(
+    evidence: Evidence, books: Mapping[str, Book], lead: Lead, conduct: Conduct, quote: str = QUOTE
+) -> str:
     if books["agent"].trades:
-        finding = _finding(evidence, books["agent"], lead)
+        finding = _finding(evidence, books["agent"], lead, quote)
     else:
         cause = _why_no_trade(books["copy_all"], conduct)
         finding = f"The agent made no trade, so there is no result yet. {cause}"
@@ -41,12 +46,12 @@ def _why_no_trade(copied: Book, conduct: Conduct) -> str:
     return "It took none of the calls: see its market, symbols and levels. Spot takes no shorts. "
 
 
-def _finding(evidence: Evidence, book: Book, lead: Lead) -> str:
+def _finding(evidence: Evidence, book: Book, lead: Lead, quote: str) -> str:
     result = (
-        f"{book.trades} trade{'s' * (book.trades != 1)} came to {signed(book.pnl)} USDT after costs. "
+        f"{book.trades} trade{'s' * (book.trades != 1)} came to {signed(book.pnl)} {quote} after costs. "
         f"With luck taken out, that is {span_text(book.interval)}"
     )
-    versus = f"{signed(lead.pnl)} USDT ({span_text(lead.interval)})"
+    versus = f"{signed(lead.pnl)} {quote} ({span_text(lead.interval)})"
     if evidence.answer == "avoid":
         return f"{result}: a loss even at best."
     if evidence.answer == "follow":
@@ -72,17 +77,19 @@ def setup(config: AgentConfig, basis: str) -> str:
         "posted levels" if config.levels == "posted" else f"fixed levels ({levels})",
         _size(config),
     ]
+    if config.exchange != DEFAULT_EXCHANGE:
+        parts.append(EXCHANGES[config.exchange].title)
     if basis == "record":
         return ", ".join([*parts, config.market, f"its {config.mode} trades"])
     return ", ".join([*parts, "spot (no shorts)" if config.market == "spot" else "futures", "no guards"])
 
 
 def _size(config: AgentConfig) -> str:
-    size = f"{short(config.position_cost)} USDT a trade"
+    size = f"{short(config.position_cost)} {config.quote} a trade"
     if config.leverage > 1 and config.market == "futures":
         size += f" at {config.leverage}x"
     if risk := config.risk_allowed(lambda: config.capital):
-        return f"{short(risk)} USDT at risk with up to {size}"
+        return f"{short(risk)} {config.quote} at risk with up to {size}"
     return size
 
 
@@ -90,6 +97,8 @@ def biases(
     config: AgentConfig, basis: str, series: Mapping[str, CandleSeries], conduct: Conduct, *, grids: bool
 ) -> list[str]:
     found = [_BIAS_OF_HISTORY if basis == "history" else _BIAS_OF_A_RECORD]
+    if note := borrowed_note(series):
+        found.append(note)
     if grids:
         found.append("At random times a grid is repeated as one plain long, so the lead is a rough measure.")
     if series:

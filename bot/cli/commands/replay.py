@@ -21,6 +21,7 @@ def replay(
     out: replaying.OutOption = None,
     yes: replaying.YesFlag = False,
     as_json: JsonFlag = False,
+    exchange: replaying.ExchangeOption = None,
 ) -> None:
     """Run a channel's history, or a market agent on candles alone, through the real tick and engine."""
     import asyncio
@@ -29,7 +30,7 @@ def replay(
     from bot.service.history.study import agent_to_replay
 
     definition = agent_to_replay(agent)
-    with study_at_terminal(candles, delay, yes) as study:
+    with study_at_terminal(candles, delay, yes, exchange) as study:
         history = history_of(study, definition, source, days, chat, timezone) if source else None
         home = replaying.own_home(out, "replay")
         result = asyncio.run(study.replay(definition, history, home))

@@ -29,6 +29,7 @@ def verdict(
     out: replaying.OutOption = None,
     yes: replaying.YesFlag = False,
     as_json: JsonFlag = False,
+    exchange: replaying.ExchangeOption = None,
 ) -> None:
     """Judge a channel against control books: follow, avoid or too early."""
     import asyncio
@@ -39,7 +40,7 @@ def verdict(
     if bool(source) == bool(live) or (live and agent):
         raise UserError("Give an export or a channel, with or without --agent. Or give --live NAME alone.")
     home = replaying.own_home(out, "verdict") if out else None
-    with study_at_terminal(candles, delay, yes) as study:
+    with study_at_terminal(candles, delay, yes, exchange) as study:
         if source:
             definition = agent_to_replay(agent)
             history = history_of(study, definition, source, days, chat, timezone)

@@ -18,7 +18,9 @@ def plan_text(trade: Executor, price: Decimal, costs: Costs) -> str:
     start = entries[0].price if entries and (rests(trade, entries[0]) or is_breakout(trade)) else price
     stop, targets = bracket(trade, start)
     posted, own = trade.posted, f" ({trade.agent}'s own)"
-    lines = [f"{trade.mode.upper()} · {trade.agent} · {trade.symbol} {trade.side}, now at {short(price)}"]
+    lines = [
+        f"{trade.mode.upper()} · {trade.agent} · {trade.symbol} {trade.side}{trade.elsewhere}, now at {short(price)}"
+    ]
     for entry in entries:
         how = (
             "when the price gets there"

@@ -18,7 +18,6 @@ from engine.exchanges import DEFAULT_EXCHANGE
 from engine.exchanges.exchange import Exchange, ExchangePrices
 from engine.exchanges.registry import EXCHANGES
 from engine.prices import Market
-from engine.symbols import unbundle
 
 INTERVAL = "5m"
 _STAGE = "Fetching candles"
@@ -112,16 +111,11 @@ class _Download:
                     continue
                 ours = {name: one for one in missing if (name := lender.resolve(one, prices.listed()))}
                 found = await self.series(lender, prices, {name: wanted[one] for name, one in ours.items()})
-            series |= {ours[name]: _as(ours[name], one, lender) for name, one in found.items()}
+            for name, one in found.items():
+                series[ours[name]] = replace(one.named(ours[name]), borrowed_from=lender.title)
         if len(silent) == len(lenders):
             raise MarketDataError(
                 f"{own.title} keeps only its latest {own.candles_kept:,} candles, and no exchange that "
                 f"keeps more answers. {'. '.join(silent)}"
             )
         return series
-
-
-def _as(symbol: str, series: CandleSeries, lender: Exchange) -> CandleSeries:
-    """Under the borrower's name for the coin, and in its bundles."""
-    scale = unbundle(symbol)[1] / unbundle(series.symbol)[1]
-    return replace(series.scaled(scale), symbol=symbol, borrowed_from=lender.title)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from bot.service.desk import Desk
@@ -34,6 +35,10 @@ async def verdict_for(
     history = None if subject in desk.roster.names() else await _history(desk, subject, days, progress)
     loop, abandoned, last = asyncio.get_running_loop(), threading.Event(), ("", 0.0)
 
+    # A channel is judged where the owner trades, which may be the only exchange that answers here.
+    in_use = Counter(one.definition.config.exchange for one in desk.roster.agents.values())
+    exchange = max(in_use, key=in_use.__getitem__, default=None)
+
     def report(stage: str, share: float) -> None:
         nonlocal last
         if abandoned.is_set():
@@ -43,7 +48,7 @@ async def verdict_for(
             loop.call_soon_threadsafe(progress, stage, share)
 
     def work() -> Verdict:
-        study = Study(desk.settings, report, clock=desk.db.clock)
+        study = Study(desk.settings, report, clock=desk.db.clock, exchange=exchange if history else None)
         verdict = asyncio.run(
             study.verdict(agent_to_replay(None), history) if history else study.verdict_on_record(subject)
         )

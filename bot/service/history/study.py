@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -13,14 +13,16 @@ from bot.service.history import Progress
 from bot.service.history.candles import read_candles, spans_needed
 from bot.service.history.model_bill import Forecast, forecast
 from bot.settings import Settings
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, borrowed_note
 from engine.clock import Clock, SystemClock
 from engine.errors import UserError
+from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from engine.money import ZERO
 from engine.storage.reading import one_moment
+from engine.symbols import resolve
 from sessions.agents.config import AgentConfig, Definition
-from sessions.agents.file import read_agent
+from sessions.agents.file import read_agent, validate_settings
 from sessions.deciders import Decider
 from sessions.deciders.pool import DeciderPool
 from sessions.models.providers import providers_in
@@ -43,6 +45,12 @@ def agent_to_replay(path: Path | None) -> Definition:
     return read_agent(path / "agent.md" if path.is_dir() else path, AGENT_NAME, None)
 
 
+def _as_traded(case: Case, series: Mapping[str, CandleSeries]) -> dict[str, CandleSeries]:
+    """A record's trades may be another exchange's, where a coin has another name."""
+    names = {one.symbol: resolve(one.symbol, series) for one in case.trades}
+    return {traded: series[name].named(traded) for traded, name in names.items() if name}
+
+
 @dataclass
 class Study:
     settings: Settings
@@ -52,11 +60,17 @@ class Study:
     allowance: Callable[[Forecast], Decimal] = lambda expected: ZERO  # how many USD the model may cost
     clock: Clock = field(default_factory=SystemClock)
     warn: Callable[[str], None] = log.warning
+    exchange: str | None = None  # in the place of the agent's own
     replies: ReplyCache | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if self.exchange is not None:
+            self.exchange = validate_settings({"exchange": self.exchange}).exchange
 
     async def replay(
         self, definition: Definition, history: History | None, home: Home | None = None
     ) -> ReplayResult:
+        definition = self._placed(definition)
         if self.candles:
             series = self._from_files(self.candles, definition.config)
         elif history:
@@ -72,6 +86,7 @@ class Study:
 
     async def verdict(self, definition: Definition, history: History, home: Home | None = None) -> Verdict:
         """With a home, the agent's replay is kept there."""
+        definition = self._placed(definition)
         case = history_case(definition, history, self.clock.now())
         series = await self._series(case, controls=True)
         case = await replayed(
@@ -89,10 +104,14 @@ class Study:
             raise UserError(f"No desk has run on {home.root} yet, so {name[:60]!r} has no record.")
         with one_moment(home.database, self.clock) as db:
             case = record_case(db, name)
-        return self._judge(case, await self._series(case, controls=True))
+        series = await self._series(case, controls=True)
+        return self._judge(case, series | _as_traded(case, series))
 
     def keep(self, verdict: Verdict, home: Home | None = None) -> Path:
         return save_verdict(home or self.settings.home, verdict)
+
+    def _placed(self, definition: Definition) -> Definition:
+        return definition.with_settings(exchange=self.exchange) if self.exchange else definition
 
     def _judge(self, case: Case, series: Mapping[str, CandleSeries]) -> Verdict:
         progress = partial(self.progress, "Running the control books")
@@ -107,12 +126,21 @@ class Study:
         from bot.service.history.download import fetch_candles  # ccxt takes a second to load
 
         market, with_costs = case.config.market, case.config.costs == "exchange"
-        return await fetch_candles(
-            self.settings, market, wanted, case.now, self.progress, with_costs=with_costs
+        exchange = self.exchange or case.config.exchange
+        series = await fetch_candles(
+            self.settings, market, wanted, case.now, self.progress, exchange, with_costs=with_costs
         )
+        if exchange != case.config.exchange:  # a record, judged on the candles of another
+            title = EXCHANGES[exchange].title
+            series = {
+                name: replace(one, borrowed_from=one.borrowed_from or title) for name, one in series.items()
+            }
+        if note := borrowed_note(series):
+            self.warn(note)
+        return series
 
     def _from_files(self, folder: Path, config: AgentConfig) -> dict[str, CandleSeries]:
-        series = read_candles(folder, self.progress, self.warn)
+        series = read_candles(folder, self.progress, self.warn, config.quote)
         if config.costs == "exchange":
             self.warn(
                 "Lot sizes and funding were left out, since candle files hold neither. "

@@ -4,7 +4,7 @@ from bot.service.chat.buttons import Button
 from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
-from bot.service.values import QUOTE, Agent, AgentConfig, RiskState
+from bot.service.values import QUOTE, Agent, AgentConfig, RiskState, on_exchange
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, handle, menu_button
@@ -60,14 +60,15 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
         return Screen(paragraphs(agent_line(desk, name), problem), [mend, back])
     agent, risk, quote = desk.agent(name), desk.risk(name), desk.quote(name)
     config, session = agent.definition.config, agent.session
+    market = on_exchange(config.market, config.exchange)
     text = paragraphs(
         lines(
             agent_line(desk, name),
             f"Session {session.number}, tick {session.tick}" if session else "No session yet",
             f"Channels: {channel_names(desk, agent)}",
-            f"{config.decider} decides · {config.market} · {_sizing(config, quote)}",
+            f"{config.decider} decides · {market} · {_sizing(config, quote)}",
         ),
-        risk_text(risk, quote),
+        risk_text(risk, desk.currency(name)),
         holdings(desk, name),
         _deafness(desk, agent),
         problem and f"⚠️ The last good settings stay in force. {problem}",
@@ -191,7 +192,7 @@ async def halt_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
 async def offer_reset(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     text = paragraphs(
         f"Reset the drawdown of {name}?",
-        risk_text(turn.desk.risk(name), turn.desk.quote(name)),
+        risk_text(turn.desk.risk(name), turn.desk.currency(name)),
         "Today's equity becomes the peak, and entries are allowed again.",
     )
     return Screen(text, [[turn.offers.button("Confirm", "reset_drawdown", name)], back_to(name)])

@@ -106,7 +106,7 @@ async def send_snapshot(turn: ChatTurn, name: str, tap: AgentTap) -> None:
 @feature.agent_tap("sessions")
 async def list_sessions(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     shown, turning = paged(turn.desk.sessions(name), tap.page, agent_pages("sessions", name))
-    quote = turn.desk.quote(name)
+    quote = turn.desk.currency(name)
     entries = [
         lines(
             f"Session {one.number} · {one.mode.upper()} · {pnl_text(turn.desk.session_result(one), quote)}",

@@ -20,7 +20,7 @@ async def status(turn: ChatTurn, tap: MenuTap) -> Screen:
     desk = turn.desk
     desk.refresh()
     agents = [
-        lines(agent_line(desk, name), risk_text(desk.risk(name), desk.quote(name)), holdings(desk, name))
+        lines(agent_line(desk, name), risk_text(desk.risk(name), desk.currency(name)), holdings(desk, name))
         if name in desk.loaded_agents
         else agent_line(desk, name)
         for name in desk.agent_names()

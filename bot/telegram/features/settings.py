@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
-from bot.service.values import AgentConfig, price_text
+from bot.service.values import EXCHANGES, AgentConfig, price_text
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.notices.desk import loosening_text, setting_text
@@ -28,7 +28,7 @@ from bot.telegram.turn import ChatTurn
 feature = Feature("settings")
 _KEYS = [key for key in dict.fromkeys([*HELP, *AgentConfig.model_fields]) if key != "channels"]
 _PAGE = 10
-_SHORTCUTS = {"symbols": ["all"], "exclude_symbols": ["none"]}
+_SHORTCUTS = {"exchange": list(EXCHANGES), "symbols": ["all"], "exclude_symbols": ["none"]}
 
 
 def save(turn: ChatTurn, name: str, change: Callable[[str], str]) -> str:

@@ -84,5 +84,5 @@ async def _send_chart(turn: ChatTurn, verdict: Verdict) -> None:
     heading = f"Verdict: {verdict.verdict.replace('_', ' ')}"
     facts = f"{verdict.since:%d %b %Y} to {verdict.until:%d %b %Y} · after fees and slippage"
     deciding = BOOK_TITLES[verdict.deciding_book]
-    png = await drawn(books_chart, curves, verdict.since, deciding, heading, facts)
+    png = await drawn(books_chart, curves, verdict.since, deciding, heading, facts, verdict.quote)
     await turn.send_file("verdict.png", png, f"{heading} · {verdict.subject}")

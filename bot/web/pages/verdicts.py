@@ -6,7 +6,6 @@ from decimal import Decimal
 from urllib.parse import urlencode
 
 from bot.service.record.moment import Record
-from bot.service.values import QUOTE
 from bot.web.charts import Line, Tone, line_chart
 from bot.web.replies import Ask, Reply, render
 from engine.errors import UserError
@@ -77,7 +76,7 @@ def verdict(record: Record, ask: Ask) -> Reply:
         verdict=found,
         books=books,
         # The deciding book comes first, and is drawn on top.
-        curves=line_chart(f"Net P&L of each book in {QUOTE}", lines[::-1], baseline=ZERO),
+        curves=line_chart(f"Net P&L of each book in {found.quote}", lines[::-1], baseline=ZERO),
         book_scale=Scale.around([end for one in intervals for end in (one.low, one.high)]),
         delay_scale=Scale.around([one.pnl for one in found.delays]),
     )
