@@ -170,8 +170,8 @@ def proposal_text(desk: Service, trade: Executor) -> str | None:
 def _downtime_text(desk: Service, trade: Executor) -> str | None:
     if rests_on_exchange(trade):
         return (
-            f"⚠️ Waiting entries rest on {desk.exchange_title(trade.agent)}, which cannot attach a stop to "
-            "them. A fill while the desk is down has no stop until it is back."
+            f"⚠️ Waiting entries rest on {desk.exchange_title(trade.agent)}, with no stop attached. "
+            "A fill while the desk is down has no stop until it is back."
         )
     if trade.mode != "paper" and waits_for_breakout(trade):
         return "The desk sends a breakout's entry when its price comes, so not while it is down."

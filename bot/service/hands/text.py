@@ -18,9 +18,8 @@ def plan_text(trade: Executor, price: Decimal, costs: Costs) -> str:
     start = entries[0].price if entries and (rests(trade, entries[0]) or is_breakout(trade)) else price
     stop, targets = bracket(trade, start)
     posted, own = trade.posted, f" ({trade.agent}'s own)"
-    lines = [
-        f"{trade.mode.upper()} · {trade.agent} · {trade.symbol} {trade.side}{trade.elsewhere}, now at {short(price)}"
-    ]
+    what = f"{trade.symbol} {trade.side}{trade.elsewhere}"
+    lines = [f"{trade.mode.upper()} · {trade.agent} · {what}, now at {short(price)}"]
     for entry in entries:
         how = (
             "when the price gets there"
