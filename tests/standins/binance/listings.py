@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from tests.standins.binance.wire import text
+from tests.standins.matching import prices
 
 # coin: price, then (tick, step, minimum notional) on spot and on futures
 COINS = {
@@ -27,19 +28,7 @@ COINS = {
 
 
 @dataclass
-class Listing:
-    symbol: str
-    tick: Decimal = Decimal("0.0001")
-    step: Decimal = Decimal("0.01")
-    min_notional: Decimal = Decimal(5)
-    max_quantity: Decimal = Decimal(9_000_000_000)
-    status: str = "TRADING"
-    delivery_date: int = 4_133_404_800_000
-    market_stop: bool = True
-    max_stops: int = 5
-    buy_band: tuple = (Decimal("0.5"), Decimal("1.2"))
-    sell_band: tuple = (Decimal("0.8"), Decimal(2))
-
+class Listing(prices.Listing):
     @property
     def base(self):
         return self.symbol.removesuffix("USDT")

@@ -1,52 +1,18 @@
 """One market's public side: listings, prices and candles."""
 
 import json
-from decimal import Decimal
 
-from engine.clock import to_millis
 from engine.prices import INTERVALS
 from tests.standins.binance.listings import default_listings
 from tests.standins.binance.wire import ApiError, text
+from tests.standins.matching.prices import Prices
 
-VOLUME = Decimal(1000)
 FUNDING_PERIOD = 8 * 3_600_000
 
 
-class MarketData:
+class MarketData(Prices):
     def __init__(self, name, now):
-        self.name = name
-        self.now = now
-        self.listings = {}
-        self.vanished = set()  # symbols that the routes no longer know
-        self.history = {}  # symbol: [(milliseconds, price)]
-        self.candles = {}  # (symbol, interval): [Candle], served in place of those made from the history
-        self.references = {}  # symbol: the centre of its price band, if not the last price
-        self.spread_ticks = 0  # how far bid and ask each stand from the last price
-        self.funding_rate = Decimal("0.0001")
-        self.funding_rates = []  # (milliseconds, rate) of each funding moment so far
-        for listing, price in default_listings(name):
-            self.add(listing, price)
-
-    def add(self, listing, price):
-        self.listings[listing.symbol] = listing
-        self.history[listing.symbol] = [(0, price)]
-
-    def record(self, symbol, price, at=None):
-        history = self.history[symbol]
-        history.append((self.now() if at is None else to_millis(at), price))
-        history.sort(key=lambda point: point[0])
-
-    def last(self, symbol):
-        return self.history[symbol][-1][1]
-
-    def reference(self, symbol):
-        return self.references.get(symbol) or self.last(symbol)
-
-    def touch(self, symbol, side):
-        """The price at which a taker on this side trades."""
-        return self.last(symbol) + self.listings[symbol].tick * self.spread_ticks * (
-            1 if side == "BUY" else -1
-        )
+        super().__init__(name, now, default_listings(name))
 
     def listing(self, params):
         if params["symbol"] not in self.listings or params["symbol"] in self.vanished:
@@ -54,9 +20,7 @@ class MarketData:
         return self.listings[params["symbol"]]
 
     def mini_ticker(self, symbol):
-        _, opened, high, low, last, volume, _, turnover = self._row(
-            symbol, self.now() - 86_400_000, 86_400_001
-        )
+        opened, high, low, last, volume, turnover = map(text, self.day(symbol))
         day = {"o": opened, "h": high, "l": low, "v": volume, "q": turnover}
         return {"e": "24hrMiniTicker", "E": self.now(), "s": symbol, "c": last, **day}
 
@@ -95,13 +59,10 @@ class MarketData:
             if "symbol" in params:
                 return {"symbol": self.listing(params).symbol, **fields(params["symbol"])}
             named = self.name == "spot" and "symbols" in params
-            symbols = json.loads(params.matching("symbols", r"\[\S+\]")) if named else self._known()
+            symbols = json.loads(params.matching("symbols", r"\[\S+\]")) if named else self.known()
             return [route({"symbol": symbol}) for symbol in symbols]
 
         return route
-
-    def _known(self):
-        return [symbol for symbol in self.listings if symbol not in self.vanished]
 
     def _day(self, symbol):
         return {"lastPrice": text(self.last(symbol)), "quoteVolume": self.mini_ticker(symbol)["q"]}
@@ -145,21 +106,8 @@ class MarketData:
         limit = min(params.integer("limit", 500), 1000)
         end = min(params.integer("endTime", self.now()), self.now())
         start = params.integer("startTime", end - limit * length + 1)
-        if (given := self.candles.get((symbol, interval))) is not None:
-            timed = ((to_millis(candle.opens_at), candle) for candle in given)
-            return [
-                kline(opens, length, [c.open, c.high, c.low, c.close], c.volume)
-                for opens, c in timed
-                if start <= opens <= end
-            ][:limit]
-        first = -(-start // length) * length
-        return [self._row(symbol, opens, length) for opens in range(first, end + 1, length)[:limit]]
-
-    def _row(self, symbol, opens, length):
-        history = self.history[symbol]
-        before = next((price for at, price in reversed(history) if at < opens), history[0][1])
-        prices = [before, *(price for at, price in history if opens <= at < opens + length)]
-        return kline(opens, length, [before, max(prices), min(prices), prices[-1]], VOLUME)
+        found = self.bars(symbol, interval, start, end, limit)
+        return [kline(opens, length, prices, volume) for opens, *prices, volume in found]
 
 
 def kline(opens, length, prices, volume):

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from decimal import Decimal
 
-from tests.standins.binance.account import ZERO, Account, Order, fee_on
-from tests.standins.binance.wire import ApiError, text
+from tests.standins.binance.account import Account
+from tests.standins.binance.wire import ApiError, Params, text
+from tests.standins.matching.book import ZERO, Order, fee_on
 
 DAY = 86_400_000
 STOPS = ("STOP_LOSS", "STOP_LOSS_LIMIT")
@@ -34,6 +35,13 @@ class SpotAccount(Account):
 
     def free(self, asset):
         return self.balances[asset] - self.locked(asset)
+
+    def owner_order(self, symbol, side, quantity, price=None, **more):
+        """An order made by hand in the Binance app."""
+        limit = {"type": "LIMIT", "price": str(price), "timeInForce": "GTC"} if price else {"type": "MARKET"}
+        return self._place(
+            Params(symbol=symbol, side=side, quantity=f"{Decimal(quantity):f}", **limit, **more), "owner"
+        )
 
     def owner_close(self, symbol, quantity=None):
         """Cancels the desk's orders by hand and sells `quantity`, by default all that is free."""

@@ -1,23 +1,17 @@
-"""Requests, replies and refusals, as they cross the wire."""
+"""Binance's parameters and refusals."""
 
 import re
-from dataclasses import dataclass, field
 from decimal import Decimal
 
+from tests.standins.matching.wire import Refused, Reply, text
+
+__all__ = ["ApiError", "Params", "Reply", "text"]
 DECIMAL_PATTERN = r"^([0-9]{1,20})(\.[0-9]{1,20})?$"
 
 
-class ApiError(Exception):
+class ApiError(Refused):
     def __init__(self, code, message, status=400):
-        super().__init__(f"{code} {message}")
-        self.reply = Reply(status, {"code": code, "msg": message})
-
-
-@dataclass
-class Reply:
-    status: int
-    body: object  # text is sent as it is, anything else as JSON
-    headers: dict = field(default_factory=dict)
+        super().__init__(Reply(status, {"code": code, "msg": message}))
 
 
 class Params(dict):
@@ -44,20 +38,3 @@ class Params(dict):
         for name in names:
             if name in self:
                 raise ApiError(-1106, f"Parameter '{name}' sent when not required.")
-
-
-@dataclass
-class Request:
-    method: str
-    path: str
-    params: Params
-    at: int  # the exchange's time, in milliseconds
-    reply: Reply | None = None  # None if the caller got none
-
-    @property
-    def is_write(self):
-        return self.method != "GET" and not self.path.endswith("listenKey")
-
-
-def text(amount):
-    return f"{amount or 0:.8f}"
