@@ -12,7 +12,7 @@ from bot.settings import load_settings
 from engine.home import Home
 from feeds.posts import Message
 from tests.bench import CHANNEL, agent_text, events
-from tests.standins.binance import BinanceSimulator
+from tests.standins.exchanges import ExchangesSimulator
 from tests.standins.messages_api import MessagesApi
 from tests.waiting import eventually
 
@@ -34,14 +34,14 @@ def write_agent(name="alpha", strategy="", **settings):
 
 @dataclass
 class World:
-    exchange: BinanceSimulator
+    exchange: ExchangesSimulator
     model: MessagesApi
 
 
 @asynccontextmanager
 async def stand_ins(monkeypatch, clock=None):
-    """Starts the exchange and the model, and points the settings at them."""
-    async with BinanceSimulator(clock) as exchange, MessagesApi(key=MODEL_KEY) as model:
+    """Starts the exchanges and the model, and points the settings at them."""
+    async with ExchangesSimulator(clock) as exchange, MessagesApi(key=MODEL_KEY) as model:
         monkeypatch.setenv("EXCHANGE_URL", exchange.url)
         monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", MODEL_KEY)

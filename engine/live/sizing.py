@@ -25,9 +25,10 @@ def touch(ticker: Ticker, side: OrderSide) -> Decimal:
 
 
 def can_exit(executor: Executor, rules: SymbolRules, quantity: Decimal, price: Decimal) -> bool:
-    """A futures order that only reduces has no minimum value."""
+    """A futures order that closes all of a position has no minimum value."""
     if executor.market == "futures":
-        return quantity > 0 and quantity >= rules.min_quantity
+        is_enough = quantity >= executor.held or quantity * price >= rules.min_reduction
+        return quantity > 0 and quantity >= rules.min_quantity and is_enough
     return rules.tradable(quantity, price)
 
 
@@ -101,9 +102,15 @@ def tranches(executor: Executor, rules: SymbolRules, stop: Decimal) -> list[Deci
         parts.append(min(size, left))
         left -= parts[-1]
     parts.reverse()
+    # A part is sold at its stop or at its target, and must be enough at the lower of them.
+    lowest = min(stop, *executor.targets) if rules.min_reduction and count else stop
     for index in range(count - 1):
-        if not can_exit(executor, rules, parts[index], stop):
+        if not can_exit(executor, rules, parts[index], lowest):
             parts[index], parts[index + 1] = ZERO, parts[index] + parts[index + 1]
+    if parts[-1] * lowest < rules.min_reduction and (
+        earlier := [at for at, one in enumerate(parts[:-1]) if one]
+    ):
+        parts[earlier[-1]], parts[-1] = parts[earlier[-1]] + parts[-1], ZERO
     return parts
 
 
@@ -159,7 +166,8 @@ def trim_problem(position: Executor, rules: SymbolRules) -> str | None:
     rest = rules.round_quantity(position.held - part)
     if can_exit(position, rules, part, stop) and can_exit(position, rules, rest, stop):
         return None
-    value = f" and {short(rules.min_notional)} {rules.quote}" if position.market == "spot" else ""
+    least = rules.min_notional if position.market == "spot" else rules.min_reduction
+    value = f" and {short(least)} {rules.quote}" if least else ""
     return (
         f"That would close {short(part)} and leave {short(rest)} {rules.base}, and the exchange's minimum "
         f"order is {short(rules.min_quantity)} {rules.base}{value}. Choose another part, or close all of it"

@@ -185,6 +185,8 @@ class BybitClient(Client):
     def _reason(self, code: int, text: str) -> Reason | None:
         if code == WRONG_PARAMETER and "position idx" in text.lower():
             return "busy"  # the mode has changed, and is read again for the next order
+        if code == WRONG_PARAMETER and "symbol invalid" in text.lower():
+            return "market_closed"
         is_about_the_order = code // 1000 == 110 and code != _IN_PROGRESS
         return _REASONS.get(code, "other" if is_about_the_order else None)
 

@@ -4,7 +4,6 @@ from collections import Counter
 from decimal import Decimal
 
 from engine.trading.grid import cells
-from tests.engine.live.rig import SOL
 
 ZERO = Decimal(0)
 
@@ -51,16 +50,16 @@ def _held(rig, executor, cell=None):
     by_hand = (o for o in executor.orders if o.role == "external" and cell in (None, o.tranche))
     held = -sum((o.filled + sum(f.base_fee for f in o.fills) for o in by_hand), ZERO)
     for trade in _trades(rig, executor, cell):
-        held += (trade.quantity - elsewhere[str(trade.id)]) * (
+        held += (trade.quantity - elsewhere[rig.books.trade_id(trade)]) * (
             1 if trade.order.side.lower() == executor.entry_side else -1
         )
-        held -= trade.fee if trade.fee_asset + "USDT" == executor.symbol else 0
+        held -= trade.fee if trade.fee_asset + rig.quote == executor.symbol else 0
     return held
 
 
 def _there(rig, symbol):
     if rig.market == "spot":
-        return rig.books.balances[symbol.removesuffix("USDT")]
+        return rig.books.balances[symbol.removesuffix(rig.quote)]
     return sum(rig.books.position(symbol, side).amount for side in ("BOTH", "LONG", "SHORT"))
 
 
@@ -91,14 +90,20 @@ def never_bought_twice(rig):
             coins = _held(rig, executor, cell.name) + sum(bid.remaining for bid in bids)
             line = cell.buy_at - cell.buy_at % rig.books.market.listings[executor.symbol].tick
             require(coins * line <= cell.budget, "bought twice", "a cell is over its budget", cell, coins)
-    placed = Counter(r.params.get("newClientOrderId") for r in rig.exchange.requests if _placed(r))
+    placed = Counter(r.order_id for r in rig.exchange.requests if r.order_id and not _corrected(rig, r))
     require(max(placed.values(), default=1) == 1, "bought twice", "an id was sent again", placed)
 
 
-def _placed(request):
-    # Refused for its timestamp or its position mode, it is sent again at once.
-    corrected = request.reply and any(code in str(request.reply.body) for code in ("-1021", "-4061"))
-    return request.method == "POST" and request.path.endswith("/order") and not corrected
+def _corrected(rig, request):
+    """Refused by Binance for its timestamp or its position mode, it is sent again at once."""
+    refused = request.reply and any(code in str(request.reply.body) for code in ("-1021", "-4061"))
+    return rig.name == "binance" and refused
+
+
+def always_isolated(rig):
+    for symbol, _, _ in rig.books.held() if rig.market == "futures" else ():
+        if any(one.symbol == symbol and one.held for one in rig.ledger.active()):
+            require(rig.books.positions[symbol].margin_type == "ISOLATED", "a position is on cross margin")
 
 
 def owner_untouched(rig):
@@ -171,23 +176,34 @@ def ledger_equals_exchange(rig):
         ]
         elsewhere = _booked_on_others(rig, executor)
         real = [
-            (str(t.id), t.price, own, (t.fee if own == t.quantity else t.fee * own / t.quantity) * rate)
+            (
+                rig.books.trade_id(t),
+                t.price,
+                own,
+                (t.fee if own == t.quantity else t.fee * own / t.quantity) * rate,
+            )
             for t in _trades(rig, executor)
-            for own, rate in [(t.quantity - elsewhere[str(t.id)], 1 if t.fee_asset == "USDT" else t.price)]
+            for own, rate in [
+                (t.quantity - elsewhere[rig.books.trade_id(t)], 1 if t.fee_asset == rig.quote else t.price)
+            ]
             if own
         ]
         require(sorted(booked) == sorted(real), "the ledger differs", executor.id, booked, real)
     shared = any(_is_shared(rig, one) for one in executors)
-    by_hand = {str(trade.id): trade for trade in rig.books.trades if trade.order.by != "api" or shared}
+    by_hand = {
+        rig.books.trade_id(trade): trade for trade in rig.books.trades if trade.order.by != "api" or shared
+    }
     claimed = Counter()
     for fill in (f for e in executors for order in e.orders if order.role == "external" for f in order.fills):
         claimed[fill.id] += fill.quantity
         trade = by_hand.get(fill.id)
         require(trade and trade.price == fill.price, "the ledger differs", "no such trade by hand", fill)
         require(claimed[fill.id] <= trade.quantity, "the ledger differs", "booked twice", fill)
-    ours = sum(one.direction * one.held for one in executors if one.active and one.symbol == SOL)
+    ours = sum(one.direction * one.held for one in executors if one.active and one.symbol == rig.symbol)
     if rig.market == "futures":
-        require(ours == _there(rig, SOL), "the ledger differs", "position", ours, _there(rig, SOL))
+        require(
+            ours == _there(rig, rig.symbol), "the ledger differs", "position", ours, _there(rig, rig.symbol)
+        )
         paid = sum(Decimal(row["income"]) for row in rig.books.funding)
         booked_funding = sum(one.funding for one in executors)
         require(
@@ -197,8 +213,14 @@ def ledger_equals_exchange(rig):
             paid,
         )
     else:
-        slack = rig.books.market.listings[SOL].step
-        require(ours < _there(rig, SOL) + slack, "the ledger differs", "coins", ours, _there(rig, SOL))
+        slack = rig.books.market.listings[rig.symbol].step
+        require(
+            ours < _there(rig, rig.symbol) + slack,
+            "the ledger differs",
+            "coins",
+            ours,
+            _there(rig, rig.symbol),
+        )
 
 
 def check_always(rig):
@@ -207,6 +229,7 @@ def check_always(rig):
     owner_untouched(rig)
     stops_never_widen(rig)
     no_orphans(rig)
+    always_isolated(rig)
 
 
 def check_at_rest(rig):

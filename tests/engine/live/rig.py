@@ -4,10 +4,12 @@ import atexit
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from unittest.mock import patch
 
 from engine.clock import SimulatedClock
 from engine.exchanges.binance import client
 from engine.exchanges.binance.venues import VENUES
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import VenueError
 from engine.live.broker import LiveBroker
 from engine.live.orders import SOUGHT_FOR, unseen
@@ -17,11 +19,12 @@ from engine.risk.gate import Engine
 from engine.storage import Database
 from engine.trading.executors import Revision
 from engine.trading.terms import Account, Terms
-from tests.standins.binance import KEY, SECRET, DirectSession, Exchange, ProcessKilled
+from tests.standins.binance import DirectSession, ProcessKilled
+from tests.standins.exchanges import STAND_INS
 
 SOL = "SOLUSDT"
 START = datetime(2026, 3, 2, 12, tzinfo=UTC)
-_SYMBOLS = (SOL, "ETHUSDT", "BTCUSDT", "NEARUSDT", "PEPEUSDT")
+_COINS = ("SOL", "ETH", "BTC", "NEAR", "PEPE")
 
 
 class PushedPrices:
@@ -59,10 +62,12 @@ class Rig:
 
     _clients = {}  # noqa: RUF012  Building ccxt takes longer than a whole trade, so its object is shared.
 
-    def __init__(self, market="spot"):
-        self.market = market
+    def __init__(self, market="spot", exchange="binance"):
+        self.market, self.name = market, exchange
         self.clock = SimulatedClock(START)
-        self.exchange = Exchange(self.clock)
+        self.exchange = STAND_INS[exchange](self.clock)
+        self.quote = self.exchange.quote
+        self.symbol = f"SOL{self.quote}"
         self.books = self.exchange.accounts[market]
         self.db = Database(None, self.clock)
         self.streaming = True
@@ -77,7 +82,7 @@ class Rig:
         self.restarts += 1
         self.db._listeners.clear()
         self.db._rollback_hooks.clear()
-        self.engine = Engine(self.db, lambda mode, market: self.broker)
+        self.engine = Engine(self.db, lambda *_: self.broker)
         self.ledger = self.engine.ledger
         self.prices = PushedPrices(self.books.market, self.clock)
         self.broker = LiveBroker(
@@ -93,34 +98,40 @@ class Rig:
         self.down_for(after_seconds)
 
     def _venue(self):
-        build = client._Ccxt
-        session = DirectSession(self.exchange)
+        exchange, session = EXCHANGES[self.name], DirectSession(self.exchange)
+        is_binance = self.name == "binance"
+        holder, name = (client, "_Ccxt") if is_binance else (exchange.venue_type().client_type, "library")
+        build = getattr(holder, name)
 
         def shared(config):
-            if "ccxt" not in self._clients:
-                self._clients["ccxt"] = build(config)
-                atexit.register(setattr, self._clients["ccxt"], "session", None)
-            ccxt = self._clients["ccxt"]
+            if self.name not in self._clients:
+                self._clients[self.name] = build(config)
+                atexit.register(setattr, self._clients[self.name], "session", None)
+            ccxt = self._clients[self.name]
             ccxt.session, ccxt.asyncio_loop = session, None
             return ccxt
 
-        client._Ccxt = shared
-        try:
-            return VENUES[self.market](KEY, SECRET, self.clock, session=session)
-        finally:
-            client._Ccxt = build
+        with patch.object(holder, name, shared):
+            if is_binance:
+                return VENUES[self.market](*self.exchange.keys, self.clock, session=session)
+            keyed = holder(exchange, self.market, self.clock, keys=self.exchange.keys, session=session)
+        keyed.history_burst = 10**6
+        venue = exchange.venue_type()(keyed)
+        venue.cancel_shows_within = 0  # the simulated clock would stand still
+        return venue
 
     def account(self, agent="alpha", **terms):
-        return Account(agent, "live", self.market, _SYMBOLS, Terms(**terms))
+        symbols = tuple(coin + self.quote for coin in _COINS)
+        return Account(agent, "live", self.market, symbols, Terms(**terms), exchange=self.name)
 
-    def queue(self, side="long", symbol=SOL, agent="alpha", posted=None, type="position", **terms):
+    def queue(self, side="long", symbol=None, agent="alpha", posted=None, type="position", **terms):
         for name in self.engine.symbols(self.account()):
             if name not in self.prices.quotes or self.prices.stale(name):
                 self.prices.push(name)
         account = self.account(agent, **terms, **({"levels": "posted"} if posted else {}))
         backing = Backing(**{key: _decimals(value) for key, value in (posted or {}).items()})
         self.id = self.engine.open_position(
-            account, symbol, side, "a call", find_backing=lambda _: backing, type=type
+            account, symbol or self.symbol, side, "a call", find_backing=lambda _: backing, type=type
         ).id
         return self.id
 
@@ -145,7 +156,8 @@ class Rig:
     def close(self, trade_id=None):
         self.engine.request_close(trade_id or self.id, "enough")
 
-    def move(self, price, symbol=SOL):
+    def move(self, price, symbol=None):
+        symbol = symbol or self.symbol
         self.exchange.set_price(symbol, price)
         if self.streaming:
             self.prices.push(symbol)
@@ -195,11 +207,11 @@ class Rig:
     def trade(self):
         return self.ledger.get(self.id)
 
-    def resting(self, kind="", symbol=SOL):
+    def resting(self, kind="", symbol=None):
         """Our open orders on the exchange whose type contains `kind`."""
-        return [order for order in self.books.open_orders(symbol, "api") if kind in order.type]
+        return [order for order in self.books.open_orders(symbol or self.symbol, "api") if kind in order.type]
 
-    def stops(self, symbol=SOL):
+    def stops(self, symbol=None):
         return [order for order in self.resting("STOP", symbol) if order.awaits_trigger]
 
     def sent(self, side):

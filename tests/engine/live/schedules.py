@@ -1,6 +1,6 @@
 """Seeded random schedules of faults, price moves and the owner's own doings.
 
-python -m tests.engine.live.schedules --count 10000
+python -m tests.engine.live.schedules --exchange okx --count 2500
 """
 
 import argparse
@@ -16,42 +16,59 @@ from engine.risk.guards import Block
 from engine.risk.hands import OWNER, Hands, OwnCall
 from engine.trading.write_off import write_off
 from tests.engine.live.invariants import check_always, check_at_rest, require
-from tests.engine.live.rig import SOL, Rig, revision
-from tests.standins.binance import Fault
-from tests.standins.binance.wire import ApiError
+from tests.engine.live.rig import Rig, revision
+from tests.standins.exchanges import STAND_INS
+from tests.standins.matching.faults import Fault
+from tests.standins.matching.wire import Refused
 
-FAULTS = {
-    "request lost": Fault.request_lost(),
-    "reply lost": Fault.reply_lost(),
-    "request late": Fault.late(4),
-    "5xx before": Fault.http(503),
-    "5xx after": Fault.error(-1007, status=504, executes=True),
-    "429": Fault.rate_limit(5),
-    "killed before": Fault.killed(executes=False),
-    "killed after": Fault.killed(executes=True),
-}
-_RARE = (Fault.ban(40), Fault.error(-4120), Fault.http(200, executes=True), Fault.error(-1021))
-_RARE += (Fault.error(-1008, status=503),)
 _CENT = Decimal("0.01")
+
+
+def common_faults(exchange):
+    return {
+        "request lost": Fault.request_lost(),
+        "reply lost": Fault.reply_lost(),
+        "request late": Fault.late(4),
+        "5xx before": Fault.http(503),
+        "5xx after": exchange.faults["timeout"],
+        "429": exchange.faults["rate limit"],
+        "killed before": Fault.killed(executes=False),
+        "killed after": Fault.killed(executes=True),
+    }
+
+
+def rare_faults(exchange):
+    ban, refusal, *rest = map(exchange.faults.get, ("ban", "refusal", "clock", "overloaded"))
+    return [ban, refusal, Fault.http(200, executes=True), *rest]
+
+
+FAULTS = common_faults(STAND_INS["binance"])
 
 
 class Schedule:
     markets = ("spot", "futures")
 
-    def __init__(self, seed):
+    def __init__(self, seed, exchange="binance"):
         self.random = chance = random.Random(seed)
-        self.rig = rig = Rig(chance.choice(self.markets))
+        self.rig = rig = Rig(chance.choice(self.markets) if exchange == "binance" else "futures", exchange)
+        self.symbol = rig.symbol
+        self.faults = [list(common_faults(rig.exchange).values()), rare_faults(rig.exchange)]
+        # Where the exchange's docs leave it open, both ways are tried.
+        if exchange == "bybit":
+            rig.books.ends_stops_when_flat = chance.random() < 0.7
+        elif exchange == "hyperliquid":
+            rig.books.names_fired_orders = chance.random() < 0.7
         self.fault_rate = chance.choice([0, 0.03, 0.1, 0.2])
         rig.books.read_lag = chance.choice([0, 0, 0.5, 2.5])
         rig.books.market.spread_ticks = chance.choice([0, 2])
         self.backup = None
         rig.downtime = chance.choice([0, 5, 200])
         if rig.market == "spot":
-            rig.books.market.listings[SOL].market_stop = chance.random() < 0.7
+            rig.books.market.listings[self.symbol].market_stop = chance.random() < 0.7
             if chance.random() < 0.6:
                 rig.books.deposit("SOL", 3)
-                rig.books.owner_order(SOL, "SELL", 1, 290)
-            rig.books.owner_order(SOL, "BUY", 1, 80)
+                rig.books.owner_order(self.symbol, "SELL", 1, 290)
+            rig.books.owner_order(self.symbol, "BUY", 1, 80)
 
     async def play(self):
         rig, chance = self.rig, self.random
@@ -110,18 +127,22 @@ class Schedule:
         if rig.market == "futures" and strays:
             books.market_liquidity.clear()
             for side in self.held_sides():
-                books.owner_close(SOL, side=side)
+                books.owner_close(self.symbol, side=side)
 
     def held_sides(self):
-        return [side for side in ("BOTH", "LONG", "SHORT") if self.rig.books.position(SOL, side).amount]
+        return [
+            side for side in ("BOTH", "LONG", "SHORT") if self.rig.books.position(self.symbol, side).amount
+        ]
 
     async def delist(self):
         """Every trade is settled, or else the owner is told that it has no stop and can write it off."""
-        rig, vanishes = self.rig, self.random.random() < 0.5
-        rig.exchange.delist(SOL, vanishes=vanishes)
+        rig = self.rig
+        vanishes = self.random.random() < 0.5 and rig.name != "hyperliquid"  # there, a coin keeps its place
+        rig.exchange.delist(self.symbol, vanishes=vanishes)
         rig.exchange.hook = self.meddle if self.random.random() < 0.5 else None
         await rig.run(20)
         rig.exchange.hook = None
+        await self.sit_out_ban()
         for _ in range(8):
             if rig.ledger.active():
                 await rig.run(60)
@@ -137,11 +158,17 @@ class Schedule:
             write_off(rig.ledger, trade, rig.prices)
         require(not rig.ledger.active(), "a position did not close", rig.ledger.active())
 
+    async def sit_out_ban(self):
+        """Bybit's lasts ten minutes, and a desk that restarts meanwhile waits that long again."""
+        while (left := self.rig.exchange.banned_for()) > 60:
+            await self.rig.run(left + 600 * (self.rig.restarts > 1))
+
     def set_clock(self):
         self.rig.clock.step(seconds=self.random.choice([-86_400, -7200, -300, -20, 20, 300, 7200]))
 
     async def rest(self):
         rig = self.rig
+        await self.sit_out_ban()
         for seconds in (45, 100):
             await rig.run_out(seconds)
             with suppress(AssertionError):
@@ -157,13 +184,13 @@ class Schedule:
         if chance.random() < 0.02:
             chance.choice([self.move, self.move, self.close, self.pause, self.set_clock])()
         if chance.random() < self.fault_rate * (2 if request.is_write else 0.5):
-            return chance.choice(_RARE if chance.random() < 0.15 else list(FAULTS.values()))
+            return chance.choice(self.faults[chance.random() < 0.15])
         return None
 
     def enter(self):
         rig, chance = self.rig, self.random
         side = chance.choice(["long", "short"]) if rig.market == "futures" else "long"
-        sign, price = (1 if side == "long" else -1), rig.books.market.last(SOL)
+        sign, price = (1 if side == "long" else -1), rig.books.market.last(self.symbol)
         targets = [price + sign * price * step / 100 for step in range(2, chance.choice([3, 5, 10]))]
         terms = chance.choice([{}, {}, {"trailing_stop_pct": 3}, {"breakeven_after_pct": 1}])
         with suppress(Refusal):
@@ -180,7 +207,7 @@ class Schedule:
 
     def move(self):
         percent = Decimal(self.random.choice([-12, -6, -2, -1, 1, 2, 3, 4, 6, 12]))
-        price = self.rig.books.market.last(SOL) * (1 + percent / 100)
+        price = self.rig.books.market.last(self.symbol) * (1 + percent / 100)
         self.rig.move(min(max(price, Decimal(110)), Decimal(200)).quantize(_CENT))
 
     def close(self):
@@ -192,7 +219,7 @@ class Schedule:
 
     def thin_book(self):
         pool = self.random.choice([self.rig.books.limit_liquidity] * 2 + [self.rig.books.market_liquidity])
-        pool[SOL] = Decimal(self.random.choice(["0", "0.02", "0.1", "0.3", "0.65"]))
+        pool[self.symbol] = Decimal(self.random.choice(["0", "0.02", "0.1", "0.3", "0.65"]))
 
     def cancel_by_hand(self):
         if resting := self.rig.resting():
@@ -206,15 +233,15 @@ class Schedule:
 
     def by_hand(self):
         books, share = self.rig.books, Decimal(self.random.choice(["0.5", "1"]))
-        with suppress(ApiError):
+        with suppress(Refused):
             if self.rig.market == "futures":
                 for side in self.held_sides()[:1]:
-                    if size := (abs(books.position(SOL, side).amount) * share).quantize(_CENT):
-                        books.owner_close(SOL, size, side)
+                    if size := (abs(books.position(self.symbol, side).amount) * share).quantize(_CENT):
+                        books.owner_close(self.symbol, size, side)
             else:
                 self.cancel_by_hand()
                 size = (books.free("SOL") * share).quantize(Decimal("0.001"), "ROUND_DOWN")
-                books.owner_order(SOL, "SELL", size)
+                books.owner_order(self.symbol, "SELL", size)
 
     def restart(self):
         """Prices go on moving while the desk is down."""
@@ -255,7 +282,7 @@ class GridSchedule(Schedule):
 
     def move(self):
         percent = Decimal(self.random.choice(["-9", "-4", "-2.5", "-2.5", "-1.2", "-1.2", "1.2", "2.5", "4"]))
-        self.rig.move((self.rig.books.market.last(SOL) * (1 + percent / 100)).quantize(_CENT))
+        self.rig.move((self.rig.books.market.last(self.symbol) * (1 + percent / 100)).quantize(_CENT))
 
     def pause(self):
         super().pause()
@@ -276,10 +303,10 @@ class PlanSchedule(Schedule):
 
     markets = ("spot", "futures", "futures")
 
-    def __init__(self, seed):
-        super().__init__(seed)
+    def __init__(self, seed, exchange="binance"):
+        super().__init__(seed, exchange)
         chance, is_futures = self.random, self.rig.market == "futures"
-        hedged = is_futures and chance.random() < 0.4
+        hedged = is_futures and chance.random() < 0.4 and exchange != "hyperliquid"
         if is_futures:
             self.rig.books.hedge_mode = hedged
         self.terms = {
@@ -310,7 +337,7 @@ class PlanSchedule(Schedule):
         ]
 
     def away(self, side, *percents):
-        sign, price = (1 if side == "long" else -1), self.rig.books.market.last(SOL)
+        sign, price = (1 if side == "long" else -1), self.rig.books.market.last(self.symbol)
         return [(price * (1 + sign * Decimal(str(percent)) / 100)).quantize(_CENT) for percent in percents]
 
     def enter(self):
@@ -342,7 +369,9 @@ class PlanSchedule(Schedule):
         if self.rig.ledger.active() or self.random.random() < 0.5:
             return self.follow_up(revise)
         *entries, stop, target = self.away("long", 0.3, -1, -4, 3)
-        call = OwnCall(SOL, "long", Backing(OWNER, sorted(entries), stop, [target], entries=entries), "mine")
+        call = OwnCall(
+            self.symbol, "long", Backing(OWNER, sorted(entries), stop, [target], entries=entries), "mine"
+        )
         with suppress(Refusal):
             Hands(self.rig.engine).open(self.rig.account(**self.terms), call)
         return None
@@ -374,7 +403,9 @@ class PlanSchedule(Schedule):
 
     def wick(self):
         """The desk's own prices never show it."""
-        self.rig.exchange.wick(SOL, self.away("long", self.random.choice([-6, -3, -2, -1.2, 2, 3.5]))[0])
+        self.rig.exchange.wick(
+            self.symbol, self.away("long", self.random.choice([-6, -3, -2, -1.2, 2, 3.5]))[0]
+        )
 
     def partial_entry(self):
         if bids := [order for order in self.rig.resting() if order.type == "LIMIT" and order.price]:
@@ -386,11 +417,12 @@ class PlanSchedule(Schedule):
 _KINDS = (Schedule, PlanSchedule, PlanSchedule, GridSchedule)
 
 
-async def play(seeds):
+async def play(seeds, exchange="binance"):
     """The failures, by seed."""
     failures = {}
     for seed in seeds:
-        schedule = _KINDS[seed % 4](seed)
+        kind = _KINDS[seed % 4]
+        schedule = (PlanSchedule if kind is GridSchedule and exchange != "binance" else kind)(seed, exchange)
         try:
             await schedule.play()
         except Exception as error:
@@ -404,11 +436,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--exchange", choices=STAND_INS, default="binance")
     args = parser.parse_args()
     failed, end = 0, args.first + args.count
     for first in range(args.first, end, 250):
         last = min(first + 250, end)
-        for seed, failure in asyncio.run(play(range(first, last))).items():
+        for seed, failure in asyncio.run(play(range(first, last), args.exchange)).items():
             failed += 1
             print(f"seed {seed}, {failure[:400]}")
         print(f"{last - args.first} schedules, {failed} with a violation", flush=True)

@@ -6,6 +6,7 @@ import re
 from decimal import Decimal
 from urllib.parse import parse_qsl
 
+from tests.standins.binance.faults import Fault
 from tests.standins.binance.futures import FuturesAccount
 from tests.standins.binance.listings import new_listing
 from tests.standins.binance.market import MarketData
@@ -21,6 +22,16 @@ LISTEN_KEY = "simulated-listen-key"
 
 class Exchange(Books):
     keys = (KEY, SECRET)
+    quote = "USDT"
+    faults = {  # noqa: RUF012
+        "timeout": Fault.error(-1007, status=504, executes=True),
+        "overloaded": Fault.error(-1008, status=503),
+        "rate limit": Fault.rate_limit(5),
+        "ban": Fault.ban(40),
+        "refusal": Fault.error(-4120),
+        "clock": Fault.error(-1021),
+        "region": Fault.error(0, "Service unavailable from a restricted location", status=451),
+    }
 
     def __init__(self, clock=None):
         super().__init__(clock)

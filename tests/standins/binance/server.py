@@ -43,10 +43,7 @@ class BinanceSimulator:
 
     async def __aenter__(self):
         app = web.Application()
-        for path, market in (("/ws/{n}", "spot"), ("/ws-api/v3", "spot"), ("/market/ws/{n}", "futures")):
-            app.router.add_get(path, self._socket_route(market))
-        app.router.add_get("/private/ws", self._socket_route("futures"))
-        app.router.add_route("*", "/{path:.*}", self._rest)
+        self._add_routes(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -73,9 +70,18 @@ class BinanceSimulator:
     def rest_up(self):
         self.exchange.outage = None
 
+    def _add_routes(self, app):
+        for path, market in (("/ws/{n}", "spot"), ("/ws-api/v3", "spot"), ("/market/ws/{n}", "futures")):
+            app.router.add_get(path, self._socket_route(market))
+        app.router.add_get("/private/ws", self._socket_route("futures"))
+        app.router.add_route("*", "/{path:.*}", self._rest)
+
+    def _books_for(self, path):
+        return self.exchange
+
     async def _rest(self, request):
         query = request.raw_path.partition("?")[2]
-        reply = self.exchange.handle(
+        reply = self._books_for(request.path).handle(
             request.method, request.path, query, await request.text(), request.headers
         )
         if reply is None:
@@ -139,11 +145,14 @@ class BinanceSimulator:
     async def _repeat(self):
         while True:
             await asyncio.sleep(self.repeat_seconds)
-            self.exchange.catch_up()
-            for name, market in self.exchange.markets.items():
-                for symbol, listing in market.listings.items():
-                    if listing.status == "TRADING":
-                        self._push_price(name, symbol)
+            self._tick()
+
+    def _tick(self):
+        self.exchange.catch_up()
+        for name, market in self.exchange.markets.items():
+            for symbol, listing in market.listings.items():
+                if listing.status == "TRADING":
+                    self._push_price(name, symbol)
 
 
 async def write(socket, outbox):

@@ -89,6 +89,10 @@ class Book:
         """The latest order that was placed under this id."""
         return [order for order in self.orders if order.placed_as == client_id][-1]
 
+    def trade_id(self, trade):
+        """As the desk books it."""
+        return str(trade.id)
+
     def owner_cancel(self, order):
         self._cancel(order, "owner", f"web_{next(self._ids)}")
 

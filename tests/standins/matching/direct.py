@@ -24,7 +24,10 @@ class DirectSession:
         async def text(**_):
             return reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
 
-        yield SimpleNamespace(status=reply.status, reason="", headers=reply.headers, text=text, content=None)
+        headers = {
+            "Content-Type": "text/html" if isinstance(reply.body, str) else "application/json"
+        } | reply.headers
+        yield SimpleNamespace(status=reply.status, reason="", headers=headers, text=text, content=None)
 
     get = partialmethod(request, "GET")
     post = partialmethod(request, "POST")
