@@ -50,6 +50,9 @@ class PaperBroker:
         """Paper takes both sides on both markets."""
         self._lots.check_entry(executor, self.prices.quote(executor.symbol))
 
+    def is_behind(self, symbol: str) -> bool:
+        return symbol in self._behind and symbol in (self.prices.listed() or (symbol,))
+
     async def run(self) -> None:
         self._settling.clear()
         async with asyncio.TaskGroup() as tasks:
@@ -155,7 +158,7 @@ class PaperBroker:
                     # Its wicks may have come before the entry. Only its close is sure to have come after.
                     low, high = sorted((start, candle.close))
                     self._play_seen(executor, replace(candle, open=start, low=low, high=high))
-            elif candle is candles[0]:
+            elif candle.opens_at == candles[0].opens_at:
                 self._play_seen(executor, candle)
             elif executor.closing or executor.to_trim:
                 # It may have been asked for after this candle, so it waits for a current price.

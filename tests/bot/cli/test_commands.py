@@ -19,7 +19,9 @@ async def status():
 
 
 async def test_an_agent_is_made_started_instructed_and_stopped(monkeypatch):
-    assert (await command("agent new alpha --channel @calls --decider rules")).exit_code == 0
+    assert (
+        await command("agent new alpha --template fixed_follower --channel @calls --decider rules")
+    ).exit_code == 0
     assert "exists already" in str((await command("agent new alpha")).exception)
     assert "signaldesk run" in str((await command("agent start alpha")).exception)
     async with stand_ins(monkeypatch), RunningDesk() as running:
@@ -67,3 +69,10 @@ async def test_the_demo_trades_in_its_own_home_and_says_that_it_is_made_up(tmp_p
     assert not home().database.exists()
     assert (len(list_verdicts(Home(tmp_path / "shown"))), list_verdicts(home())) == (1, [])
     assert "TOO EARLY" in result.stdout
+    for shown in (
+        "Entries: 3686.8 filled, 3649.5 filled.",
+        "Targets: 3798.5 filled, 4096.4 not reached.",
+        "Follow-up, stop to 3764.5: obeyed.",
+        "Entries: 82443 withdrawn.",
+    ):
+        assert shown in result.stdout

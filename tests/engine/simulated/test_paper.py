@@ -4,6 +4,7 @@ from decimal import Decimal as D
 import pytest
 
 from engine.prices import Candle
+from engine.risk.checks import Backing
 from tests.bench import BTC, FREE, Bench
 from tests.waiting import eventually
 
@@ -188,3 +189,25 @@ async def test_in_the_minute_of_the_entry_only_the_close_is_sure_to_have_come_af
     free.prices.history = minutes(opened_at - timedelta(seconds=30), (100, 120, 80, close))
     await free.price(BTC, 100)
     assert free.last.status == status
+
+
+async def test_an_entry_that_filled_before_it_expired_in_a_downtime_is_kept(free):
+    free.set_terms(levels="posted", entry_expiry_hours=D("0.1"))
+    await free.price(BTC, 100)
+    queued = free.queue(backing=Backing(entry=[D(98)]))
+    await free.price(BTC, 100)
+    await free.restart(minutes=10)
+    free.engine.expire_entries()
+    free.prices.history = minutes(queued.created_at, (100, 100, 100, 100), (100, 100, 97, 99))
+    await free.price(BTC, 99)
+    assert (free.last.status, free.last.entry_price) == ("open", 98)
+
+
+async def test_a_raised_stop_is_not_hit_by_the_earlier_part_of_the_minute_that_was_last_seen(free):
+    trade = await free.open()
+    await free.wait(minutes=2)
+    await free.price(BTC, 105)
+    free.engine.ledger.move_stop(trade.id, D(103))
+    free.prices.history = minutes(free.clock.now() - timedelta(seconds=20), (100, 105, 100, 105))
+    await free.wait(seconds=31)
+    assert free.last.status == "open"
