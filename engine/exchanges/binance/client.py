@@ -1,25 +1,23 @@
 """Binance's raw routes and sockets through ccxt, so that every number stays the string that Binance sent."""
 
-import asyncio
 import itertools
-import logging
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 import ccxt.pro
 
 from engine.clock import Clock, from_millis, steady, to_millis
 from engine.exchanges.binance.failures import CLOCK_DRIFT, HttpFailure, NoSuchRoute, RateGate, outcome
+from engine.exchanges.common.wire import Channel, reading, repointed, safe
+from engine.exchanges.common.wire import number as number
 from engine.exchanges.venue import Rejected, Unknown, VenueError
 from engine.money import exact
 from engine.prices import Market
-from engine.secrets import describe, hide
+from engine.secrets import hide
 
 RECV_WINDOW = timedelta(seconds=5)
 _RESYNC_AFTER = timedelta(minutes=30)
@@ -27,10 +25,6 @@ _RESYNC_AFTER = timedelta(minutes=30)
 _TIMEOUT_MILLIS = 15_000
 _DEMO_FUTURES_SOCKET = "wss://demo-fstream.binance.com/ws"  # ccxt still names the old testnet's
 _FUTURES_EVENTS = "ORDER_TRADE_UPDATE/ALGO_UPDATE/ACCOUNT_UPDATE/listenKeyExpired"
-_QUERY = re.compile(r"\?\S+")
-
-# At DEBUG, ccxt logs the API key.
-logging.getLogger("ccxt").setLevel(logging.INFO)
 
 
 async def _send_once(
@@ -70,28 +64,13 @@ class _Ccxt(ccxt.pro.binance):  # type: ignore[misc]
             receiver(message)
 
 
-class Socket:
-    """One websocket, from its first message until it is lost."""
-
+class Socket(Channel):
     def __init__(self, exchange: _Ccxt, url: str, receiver: Callable[[Any], None]) -> None:
-        self._exchange, self._url = exchange, url
+        super().__init__(exchange, url, receiver)
         self._ids = itertools.count(1)
-        exchange.receivers[url] = receiver
-        self.lost: asyncio.Future[None] = exchange.watch(url, "lost", None, "open")
 
     def send(self, method: str, params: object) -> None:
-        if not self.lost.done():
-            number = next(self._ids)
-            self._exchange.watch(
-                self._url, "lost", {"method": method, "params": params, "id": number}, number
-            )
-
-    async def close(self) -> None:
-        self._exchange.receivers.pop(self._url, None)
-        if not self.lost.cancel() and not self.lost.cancelled():
-            logging.getLogger(__name__).info("Binance stream lost: %s", _safe(self.lost.exception()))
-        if client := self._exchange.clients.pop(self._url, None):
-            await client.close()
+        self.post({"method": method, "params": params, "id": next(self._ids)})
 
 
 class BinanceClient:
@@ -133,7 +112,7 @@ class BinanceClient:
             self._exchange.enable_demo_trading(True)
             self._exchange.urls["api"]["ws"]["linear"] = _DEMO_FUTURES_SOCKET
         if exchange_url:
-            self._exchange.urls["api"] = _repointed(self._exchange.urls["api"], exchange_url)
+            self._exchange.urls["api"] = repointed(self._exchange.urls["api"], exchange_url)
 
     def now(self) -> datetime:
         """Binance's time, as last measured."""
@@ -217,7 +196,7 @@ class BinanceClient:
         except ccxt.AuthenticationError:
             error = Rejected("Set BINANCE_API_KEY and BINANCE_API_SECRET", "key")
         except Exception as failure:
-            error = Unknown(f"Binance did not answer ({type(failure).__name__}: {_safe(failure)})")
+            error = Unknown(f"Binance did not answer ({type(failure).__name__}: {safe(failure)})")
         else:
             if isinstance(reply, dict | list):
                 return reply
@@ -225,40 +204,10 @@ class BinanceClient:
         raise error
 
 
-@contextmanager
-def readable() -> Iterator[None]:
-    """An answer that lacks what we need leaves the outcome unknown."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
-        raise Unknown(f"Binance's answer could not be read ({type(error).__name__}: {error})") from error
-
-
-def number(value: object) -> Decimal:
-    parsed = Decimal(str(value))
-    if not parsed.is_finite():
-        raise ValueError(f"{value} is not a number")
-    return parsed
+def readable() -> AbstractContextManager[None]:
+    return reading("Binance")
 
 
 def rows(reply: Any) -> list[Any]:
     """Ticker routes answer with one object or with a list of them."""
     return reply if isinstance(reply, list) else [reply]
-
-
-def _safe(error: BaseException | None) -> str:
-    return _QUERY.sub("", describe(error)) if error else "closed"
-
-
-def _repointed(urls: dict[str, Any], exchange_url: str) -> dict[str, Any]:
-    target = urlsplit(exchange_url)
-    secure = "s" if target.scheme in ("https", "wss") else ""
-
-    def moved(url: str) -> str:
-        old = urlsplit(url)
-        return f"{'ws' if old.scheme.startswith('ws') else 'http'}{secure}://{target.netloc}{old.path}"
-
-    return {
-        name: _repointed(value, exchange_url) if isinstance(value, dict) else moved(value)
-        for name, value in urls.items()
-    }

@@ -1,8 +1,9 @@
 """What a failed call means. ccxt's exception classes cannot tell a refusal from an unknown outcome."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from engine.clock import Clock, steady
+from engine.clock import Clock
+from engine.exchanges.common.wire import Hold
 from engine.exchanges.venue import Reason, Rejected, Unknown
 from engine.secrets import describe
 
@@ -33,7 +34,7 @@ _ADVICE = {
     -4175: CREDITS,
     -4411: "Binance wants its TradFi perpetuals agreement signed first. Only you can do that, in its app.",
 }
-_REGION_BLOCK = (
+REGION_BLOCK = (
     "Binance does not serve this server's region (HTTP 451). Run the desk from a region that Binance serves."
 )
 _CODES: dict[Reason, set[int]] = {
@@ -71,35 +72,23 @@ class HttpFailure(Exception):
         detail = f"{fields.get('msg', '')} (code {self.code})" if self.code else "no details"
         if self.code in _ADVICE:
             detail += f". {_ADVICE[self.code]}"
-        super().__init__(_REGION_BLOCK if status == 451 else f"Binance answered HTTP {status}: {detail}")
+        super().__init__(REGION_BLOCK if status == 451 else f"Binance answered HTTP {status}: {detail}")
 
 
 class NoSuchRoute(Unknown):
     """HTTP 404, as from a proxy that forwards only some routes."""
 
 
-class RateGate:
+class RateGate(Hold):
     """Holds back every call until Binance's Retry-After has passed. Limits are per address, so share it."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._until = steady(clock)
-
-    @property
-    def closed_until(self) -> datetime | None:
-        left = self._until - steady(self._clock)
-        return self._clock.now() + left if left > timedelta() else None
-
-    def check(self) -> None:
-        if until := self.closed_until:
-            raise Rejected(
-                f"Binance asked for no calls until {until:%H:%M:%S} UTC", "rate_limit", retry_at=until
-            )
+        super().__init__(clock, "Binance")
 
     def note(self, failure: HttpFailure) -> None:
         given = failure.retry_after
         if seconds := int(given) if given.isdecimal() else _DEFAULT_HOLD_SECONDS.get(failure.status):
-            self._until = max(self._until, steady(self._clock) + timedelta(seconds=seconds))
+            self.close_for(seconds)
 
 
 def outcome(failure: HttpFailure, retry_at: datetime | None, *, spot: bool = True) -> Rejected | Unknown:

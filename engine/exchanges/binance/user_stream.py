@@ -1,100 +1,31 @@
-"""Hears that the account changed. Polling is the truth: this only shortens the wait."""
+"""Binance's stream of account events."""
 
-import asyncio
-import logging
 from typing import Any
 
-from engine.clock.waiting import set_within
 from engine.exchanges.binance.client import BinanceClient
-from engine.exchanges.venue import VenueError
+from engine.exchanges.common.account_stream import AccountStream
 from engine.prices import Market
 
-log = logging.getLogger(__name__)
 _ENDINGS = ("listenKeyExpired", "eventStreamTerminated", "serverShutdown")
 
 
-class UserStream:
-    # In seconds.
-    retry_after = 2.0
-    longest_retry = 300.0
-    renew_after = 1200.0  # a futures listen key lasts an hour
-    echo_within = 3.0
-    poll_while_deaf = 3.0
-
+class UserStream(AccountStream):
     def __init__(self, client: BinanceClient, market: Market) -> None:
-        self._client = client
-        self._market = market
-        self._changed = asyncio.Event()
-        self._symbols: set[str] = set()
-        self._ended = asyncio.Event()
-        self._failures = 0
-        self._task: asyncio.Task[None] | None = None
-        self.heard = 0  # how many events have come
-        self._unechoed: set[str] = set()  # symbols of our orders that the stream kept quiet about
+        # Spot's reads weigh too much to be polled while the stream is deaf.
+        super().__init__(market, lambda: client.user_socket(self._on_message), polls=market == "futures")
+        self._client, self._market = client, market
 
-    def expect_echo(self, symbol: str, heard_before: int) -> None:
-        """An order of ours was accepted. A stream that says nothing of it is deaf, however open it looks."""
-
-        def check() -> None:
-            if self.heard == heard_before:
-                log.info("The %s account stream missed an order, and is opened again", self._market)
-                self._unechoed.add(symbol)
-                self._symbols.add(symbol)
-                self._changed.set()
-                self._ended.set()
-
-        if self._task:
-            asyncio.get_running_loop().call_later(self.echo_within, check)
-
-    async def wait(self, seconds: float) -> set[str]:
-        self._task = self._task or asyncio.create_task(self._listen())
-        symbols = self._symbols
-        # Spot's reads weigh too much to be polled this often.
-        deaf = bool(self._unechoed) and self._market == "futures"
-        if not await set_within(self._changed, min(seconds, self.poll_while_deaf) if deaf else seconds):
-            return set(self._unechoed) if deaf else set()
-        if self._symbols is symbols:
-            self._symbols = set()
-            self._changed.clear()
-        return symbols
-
-    async def close(self) -> None:
-        if task := self._task:
-            task.cancel()
-            await asyncio.wait([task])
-
-    async def _listen(self) -> None:
-        while True:
-            try:
-                await self._listen_once()
-            except VenueError as error:
-                log.info("No %s account stream, so orders are only polled: %s", self._market, error)
-            await asyncio.sleep(min(self.retry_after * 2**self._failures, self.longest_retry))
-            self._failures = min(self._failures + 1, 10)
-
-    async def _listen_once(self) -> None:
-        socket = await self._client.user_socket(self._on_message)
-        self._ended = ended = asyncio.Event()
-        socket.lost.add_done_callback(lambda _: ended.set())
-        try:
-            while not await set_within(ended, self.renew_after):
-                if self._market == "futures":
-                    await self._client.renew_listen_key()
-        finally:
-            await socket.close()
+    async def _renew(self) -> None:
+        """A futures listen key lasts an hour."""
+        if self._market == "futures":
+            await self._client.renew_listen_key()
 
     def _on_message(self, message: dict[str, Any]) -> None:
         event = message.get("event", message)
         kind = event.get("e")
         if "error" in message or kind in _ENDINGS:
-            log.info("The %s account stream ended: %s", self._market, kind or "Binance refused it")
-            self._ended.set()
+            self.end(kind or "Binance refused it")
         elif kind:
-            self._failures = 0
-            self.heard += 1
-            self._unechoed.clear()
             # Futures nests the order under "o", where spot has the order's type.
             order = event["o"] if isinstance(event.get("o"), dict) else event
-            if "s" in order:
-                self._symbols.add(order["s"])
-                self._changed.set()
+            self.hear([order["s"]] if "s" in order else [])

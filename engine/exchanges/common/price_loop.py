@@ -84,6 +84,7 @@ class PriceLoop(ABC):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._stream())
                 tasks.create_task(self._poll())
+                tasks.create_task(self._poll_volumes())
                 while True:
                     await asyncio.sleep(self.refresh_markets_after)
                     await self._load_with_retry()
@@ -127,6 +128,9 @@ class PriceLoop(ABC):
 
     @abstractmethod
     async def _fetch(self, symbols: set[str]) -> list[Quote]: ...
+
+    async def _poll_volumes(self) -> None:  # noqa: B027
+        """Where `_fetch` gives none."""
 
     async def _load_with_retry(self) -> None:
         for pause in back_off(self.retry_after, self.longest_retry):

@@ -1,7 +1,6 @@
 """What every exchange's client needs between ccxt and the desk: numbers, addresses, sockets and holds."""
 
 import asyncio
-import itertools
 import logging
 import re
 from collections.abc import Callable, Iterator
@@ -48,7 +47,6 @@ class Channel:
 
     def __init__(self, exchange: Any, url: str, receiver: Receiver) -> None:
         self._exchange, self._url = exchange, url
-        self._ids = itertools.count(1)
         exchange.receivers[url] = receiver
         self.lost: asyncio.Future[None] = exchange.watch(url, "lost", None, "open")
 
