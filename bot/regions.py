@@ -44,7 +44,8 @@ async def way_round(settings: Settings, blocked: str, how: str = "set `exchange:
     found = await answering(settings, blocked)
     if not found:
         return "No other exchange answers from here either."
-    titles = " and ".join(one.title for one in found)
+    *others, last = (one.title for one in found)
+    titles = f"{', '.join(others)} and {last}" if others else last
     return f"{titles} answer{'s' * (len(found) == 1)} from here: {how.format(found[0].name)}."
 
 

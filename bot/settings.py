@@ -186,7 +186,7 @@ class Settings(BaseSettings):
         return Costs(self.signaldesk_fee_pct, self.signaldesk_slippage_pct)
 
     def exchange_keys(self, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> dict[str, str | None]:
-        """The keys, by their variables. On Binance, demo takes the ordinary ones if it has none."""
+        """By their variables. The default exchange's demo takes the ordinary ones if it has none."""
         live, demo = (
             {name: revealed(getattr(self, name.lower())) for name in EXCHANGES[exchange].key_names(demo=demo)}
             for demo in (False, True)

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from bot.app import open_desk
 from bot.settings import load_settings
+from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from feeds.posts import Message
 from tests.bench import CHANNEL, agent_text, events
+from tests.standins.binance import KEY, SECRET
 from tests.standins.exchanges import ExchangesSimulator
 from tests.standins.messages_api import MessagesApi
 from tests.waiting import eventually
@@ -48,6 +50,15 @@ async def stand_ins(monkeypatch, clock=None):
         monkeypatch.setenv("CC_MCP_PORT", "0")
         monkeypatch.setenv("SIGNALDESK_WEB_PORT", "0")
         yield World(exchange, model)
+
+
+def set_keys(monkeypatch, exchanges, name, *, demo=False):
+    books = exchanges.of[name]
+    books.demo = demo
+    keys = getattr(books, "keys", (KEY, SECRET))
+    for variable, key in zip(EXCHANGES[name].key_names(demo=demo), keys, strict=True):
+        monkeypatch.setenv(variable, key)
+    return keys
 
 
 class RunningDesk:

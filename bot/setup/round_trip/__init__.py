@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,47 +52,49 @@ async def round_trip(name: str, tell: Callable[[Finding], None], seconds: float 
             log.warning("A step could not be shown: %s", error)
 
     is_demo = await require_demo(settings, account)
-    with _alone(settings, record):
+    with _alone(settings, record), _interruptions() as interrupted:
         note(is_demo)
-        orders = []
+        run, orders = _Run(settings, account, record, note, interrupted, seconds), []
         if record.exists():  # its run was killed, or the exchange was down
-            orders += await _run(settings, account, record, note, seconds, trade=False)
-        if not record.exists() and all(one.status != "fail" for one in findings):
-            orders += await _run(settings, account, record, note, seconds, trade=True)
-    return Result(findings, write_report(settings, account, findings, orders))
+            orders += await run.once(trade=False)
+        if not record.exists():
+            orders += await run.once(trade=True)
+        return Result(findings, write_report(settings, account, findings, orders))
 
 
-async def _run(
-    settings: Settings,
-    account: Account,
-    record: Path,
-    note: Callable[[Finding], None],
-    seconds: float,
-    *,
-    trade: bool,
-) -> list[str]:
-    """The record is its own, and stays until the exchange shows nothing of it."""
-    with closing(Database(record, SystemClock())) as db, _interruptions() as interrupted:
-        async with open_venue(settings, account.place) as (_, venue):
-            witness = Witness(venue, db)
-            try:
-                async with _broker(settings, db) as markets:
-                    trip = Trip(markets, account, witness, seconds)
-                    try:
-                        if trade:
-                            await _until(interrupted, trip, note)
-                    finally:
-                        await trip.end_what_is_open(note)
-            finally:
-                last = await _swept(witness, seconds, _LAST if trade else "an earlier round trip")
-                note(last)
-            if interrupted.is_set() and not trade:
-                note(Finding("interrupted", "fail", "It was stopped before the first step."))
-        orders = order_log(db)
-    if last.status != "fail":
-        for path in record.parent.glob(f"{record.name}*"):
-            path.unlink()
-    return orders
+@dataclass(frozen=True, slots=True)
+class _Run:
+    settings: Settings
+    account: Account
+    record: Path
+    note: Callable[[Finding], None]
+    interrupted: asyncio.Event
+    seconds: float
+
+    async def once(self, *, trade: bool) -> list[str]:
+        """The record is its own, and stays until the exchange shows nothing of it."""
+        with closing(Database(self.record, SystemClock())) as db:
+            async with open_venue(self.settings, self.account.place) as (_, venue):
+                witness = Witness(venue, db)
+                try:
+                    await self._with_broker(db, witness, trade=trade)
+                finally:
+                    last = await _swept(witness, self.seconds, _LAST if trade else "an earlier round trip")
+                    self.note(last)
+            orders = order_log(db)
+        if last.status != "fail":
+            for path in self.record.parent.glob(f"{self.record.name}*"):
+                path.unlink()
+        return orders
+
+    async def _with_broker(self, db: Database, witness: Witness, *, trade: bool) -> None:
+        async with AsyncExitStack() as running:
+            supervisor = Supervisor(db)
+            running.push_async_callback(supervisor.close)
+            trip = Trip(Markets(self.settings, db, supervisor), self.account, witness, self.seconds)
+            running.push_async_callback(trip.end_what_is_open, self.note)
+            if trade:
+                await _until(self.interrupted, trip, self.note)
 
 
 async def _until(interrupted: asyncio.Event, trip: Trip, note: Callable[[Finding], None]) -> None:
@@ -115,15 +117,6 @@ async def _swept(witness: Witness, seconds: float, name: str) -> Finding:
         fix = "Run this again, which closes it first, or close it in the exchange's app."
         found = f"{witness.symbol} MAY STILL BE OPEN on the demo account: {describe(error).rstrip('.')}."
         return Finding(name, "fail", f"{found} {fix}")
-
-
-@asynccontextmanager
-async def _broker(settings: Settings, db: Database) -> AsyncIterator[Markets]:
-    supervisor = Supervisor(db)
-    try:
-        yield Markets(settings, db, supervisor)
-    finally:
-        await supervisor.close()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from engine.exchanges.venue import SymbolRules, VenueError
 from engine.money import ZERO, short, signed
 from engine.risk.hands import Hands
 from engine.secrets import describe
-from engine.symbols import plain_symbol
+from engine.symbols import normalise, plain_symbol
 from engine.trading.executors import Executor, Revision
 from engine.trading.terms import Account, Terms
 
@@ -22,7 +22,7 @@ _LEVELS_PCT = Decimal(4)
 # A half must still be enough to sell at the stop, after a fee and a move of the price.
 _ABOVE_THE_MINIMUM = Decimal("1.15")
 # A demo's books are thin in other coins, and BTC's smallest order is the largest.
-_FIRST_CHOICES = ("SOLUSDT", "ETHUSDT", "XRPUSDT", "DOGEUSDT", "BTCUSDT")
+_FIRST_CHOICES = tuple(map(normalise, ("SOL", "ETH", "XRP", "DOGE", "BTC")))
 _SYMBOLS_TRIED = 6
 
 

@@ -3,13 +3,14 @@
 import asyncio
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
 from bot.setup.round_trip import demo_only, round_trip, witness
 from engine.errors import UserError
 from engine.live.broker import LiveBroker
-from tests.rigs import home, signaldesk, spawn, stand_ins, write_agent
+from tests.rigs import home, set_keys, spawn, stand_ins, write_agent
 from tests.standins.binance import KEY, SECRET
 from tests.standins.binance.faults import Fault
 from tests.waiting import eventually
@@ -40,6 +41,16 @@ def writes(exchange):
     return [one for one in exchange.requests if one.method != "GET"]
 
 
+@pytest.mark.parametrize("name", ["bybit", "okx", "hyperliquid"])
+async def test_every_step_passes_on_each_exchange(exchange, monkeypatch, name):
+    keys, books = set_keys(monkeypatch, exchange, name, demo=True), exchange.of[name].futures
+    write_agent(exchange=name, market="futures", symbols="all", min_daily_volume="5m")
+    assert await statuses("alpha") == {"demo account": "warn", **dict.fromkeys(STEPS, "ok")}
+    assert not books.held() and not books.open_orders() and not exchange.requests
+    [report] = (path.read_text() for path in home().reports.iterdir())
+    assert not any(word in report for word in (*keys, "Binance", "Alert"))
+
+
 async def test_on_spot_it_leaves_the_owners_coins_and_the_desks_record_alone(exchange):
     write_agent(mode="demo")
     exchange.spot.balances["SOL"] = 7
@@ -48,15 +59,11 @@ async def test_on_spot_it_leaves_the_owners_coins_and_the_desks_record_alone(exc
     assert not list(home().data.glob("*.db*"))
 
 
-async def test_the_command_prints_json_and_writes_a_report_with_no_secret(exchange):
+async def test_it_keeps_out_of_a_coin_in_which_the_owner_has_a_position(exchange):
     exchange.futures.owner_order(SOL, "BUY", "1")
-    done = await signaldesk("doctor", "--trade", "binance", "--json")
-    found = json.loads(done.out)
-    assert (done.code, found["ok"], [one["name"] for one in found["checks"][1:]]) == (0, True, STEPS)
-    [report] = home().reports.glob("round-trip-*")
-    text = report.read_text()
-    assert str(report) == found["report"] and "Every step passed" in text and "ETHUSDT" in text
-    assert not any(secret in text + done.out + done.err for secret in (KEY, SECRET))
+    assert set((await statuses()).values()) == {"ok", "warn"}
+    [report] = (path.read_text() for path in home().reports.iterdir())
+    assert "Every step passed" in report and "ETHUSDT" in report
     assert exchange.futures.positions[SOL].amount == 1
 
 
@@ -132,12 +139,16 @@ async def test_after_an_outage_it_says_what_may_be_open_and_the_next_run_closes_
 
 async def test_ctrl_c_ends_the_steps_and_a_second_one_does_not_end_the_closing(exchange):
     pipe = asyncio.subprocess.PIPE
-    process = await spawn("doctor", "--trade", "binance", stdout=pipe, stderr=pipe)
+    process = await spawn("doctor", "--trade", "binance", "--json", stdout=pipe, stderr=pipe)
     await eventually(lambda: exchange.futures.positions[SOL].amount)
     with pytest.raises(UserError, match="Another round trip"):
         await statuses()
     process.send_signal(signal.SIGINT)
     await asyncio.sleep(0.05)
     process.send_signal(signal.SIGTERM)
-    out, _ = await process.communicate()
-    assert (process.returncode, is_flat(exchange)) == (1, True) and b"FAIL  interrupted" in out
+    out, shown = (text.decode() for text in await process.communicate())
+    found = json.loads(out)
+    assert (process.returncode, found["ok"], is_flat(exchange)) == (1, False, True)
+    report = Path(found["report"]).read_text()
+    assert "FAIL  interrupted" in shown and "It FAILED" in report
+    assert not any(secret in out + shown + report for secret in (KEY, SECRET))
