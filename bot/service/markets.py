@@ -110,6 +110,7 @@ class Markets:
         self.engine: Engine = _OnCallEngine(self, settings, db)
         # By the market's label, and whether it is the demo one.
         self.streams: dict[tuple[str, bool], ExchangePrices] = {}
+        self.in_use: set[ExchangePrices] = set()  # one that every agent has left is no longer a concern
         self._settings = settings
         self._db = db
         self._supervisor = supervisor
@@ -214,6 +215,7 @@ class Markets:
             if (listed := stream.listed()) is not None:
                 named = (name for name in account.symbols if not account.excludes(name))
                 self._announce_missing(account, [name for name in named if not resolve(name, listed)])
+        self.in_use = set(wanted)
         for stream in self.streams.values():
             stream.watch(wanted[stream])
 

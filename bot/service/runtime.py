@@ -120,6 +120,8 @@ class Runtime:
     def price_health(self) -> list[PriceHealth]:
         now, found = self.db.clock.now(), []
         for (market, demo), stream in self.markets.streams.items():
+            if stream not in self.markets.in_use:
+                continue
             times = [quote.at for symbol in stream.listed() or () if (quote := stream.quote(symbol))]
             age = (now - max(times)).total_seconds() if times else None
             found.append(PriceHealth(f"demo {market}" if demo else market, age, stream.problem))

@@ -113,7 +113,7 @@ async def test_two_exchanges_hold_one_coin_and_one_that_is_down_holds_up_nothing
         assert ledger.get(stuck.id).held == binance.futures.position("SOLUSDT").amount > 0
 
         binance.outage = None
-        await eventually(lambda: not ledger.active("binance"), 30)
+        await eventually(lambda: not ledger.get(stuck.id).active, 30)
         assert ledger.get(stuck.id).exit_price == 150 and ledger.active("bybit")[0].side == "short"
 
 
@@ -142,8 +142,8 @@ async def test_paper_needs_no_keys_keeps_to_its_own_prices_and_marks_a_sum_of_cu
         overview = page_of(home(), desk.db.clock, agents.overview, None, None)
         assert (overview.count("quity, USDT"), overview.count("quity, USDC")) == (2, 1)
         journal = home().session("hyperliquid", 1) / "journal.md"
-        text = await eventually(lambda: "take_profit" in (text := journal.read_text()) and text)
-        assert "Open long SOLUSDC" in text and "Session P&L: +9.9" in text and " USDT" not in text
+        text = await eventually(lambda: "TAKE_PROFIT" in (text := journal.read_text()) and text)
+        assert "Open long SOLUSDC" in text and "Session P&L: +9.85 USDC" in text and " USDT" not in text
         assert not exchanges.requests
 
 
@@ -162,6 +162,8 @@ async def test_a_blocked_desk_names_the_exchanges_that_answer(exchanges):
     write_agent()
     async with RunningDesk() as running:
         [alert] = await eventually(lambda: running.events("alert"))
+        running.desk.set_setting("alpha", "exchange", "okx")
+        assert [one.market for one in running.desk.price_health()] == ["okx spot"]
     assert "OKX and Hyperliquid answer from here: set `exchange: okx`" in alert.data["reason"]
 
 
