@@ -141,7 +141,10 @@ class _Tranche:
         if stop >= ticker.last and position.side == "long":
             give_up(turn, "The exchange's price band leaves no room for a stop.")
             return False
-        if not sizing.can_exit(position, self.rules, self.share, stop):
+        # Beside another trade's quantity, even all of its own is only a part of the position.
+        is_a_part = any(other.held and other.id != position.id for other in turn.sharers)
+        too_small = is_a_part and self.share * stop < self.rules.min_reduction
+        if too_small or not sizing.can_exit(position, self.rules, self.share, stop):
             if not sizing.resting(position):  # or the rest of its entry is still to come
                 turn.must_exit(last_reason(position))
             return False

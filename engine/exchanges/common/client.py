@@ -203,10 +203,12 @@ class Client(ABC):
             except Unknown as error:
                 raise not_sent(error) from None
 
-    async def send(self, api: str, method: str, path: str, params: Any) -> Any:
-        route = f"{method} {path}"
+    def check_holds(self, route: str) -> None:
         self._holds[_EVERY_ROUTE].check()
         self._holds[route].check()
+
+    async def send(self, api: str, method: str, path: str, params: Any) -> Any:
+        self.check_holds(route := f"{method} {path}")
         # Raised outside the handlers, so that no chained error carries a signed request into a traceback.
         error: VenueError
         try:

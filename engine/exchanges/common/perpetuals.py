@@ -1,6 +1,7 @@
 """Linear perpetuals on isolated margin. A stop and its target are two reduce-only trigger orders."""
 
 import asyncio
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
@@ -34,6 +35,7 @@ from engine.exchanges.venue import (
 from engine.money import ZERO
 from engine.trading.orders import OrderSide
 
+log = logging.getLogger(__name__)
 _RULES_LAST = timedelta(minutes=5)
 _ORDER_SHOWS_WITHIN = timedelta(minutes=1)
 
@@ -78,7 +80,12 @@ class Perpetuals(ABC):
         client = self.client
         is_old = client.listed_at is None or steady(client.clock) - client.listed_at > _RULES_LAST
         if symbol in client.listings and (fresh or is_old):
-            await client.load(symbol)
+            try:
+                await client.load(symbol)
+            except VenueError as error:
+                if fresh:
+                    raise
+                log.info("%s's older rules stay in use: %s", self._title, error)  # no stop waits for these
         return (await client.listing(symbol)).rules
 
     async def ticker(self, symbol: str) -> Ticker:

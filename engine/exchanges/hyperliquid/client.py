@@ -1,9 +1,12 @@
 """Hyperliquid's answers, refusals and public data. Its price is the middle of the book."""
 
 import re
+from collections import deque
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import ccxt.pro
 
@@ -31,10 +34,21 @@ _PHRASES: dict[str, Reason] = {
 }
 _THOUSANDS = re.compile(r"^k(?=[A-Z])")
 _SMALLEST_ORDER = Decimal(10)
-_BRACKETS = 10  # Hyperliquid allows a thousand orders in all, but each leg is read on its own
+_BRACKETS = 5  # Hyperliquid allows a thousand orders in all, but each leg is read on its own
 _DAYS_LAST = timedelta(minutes=1)
 _RATES_A_PAGE = 500
 _SECONDS_A_WEIGHT = 0.1  # half of the 1,200 a minute
+# An address may spend 1,200 a minute, and is then refused its stops too. So each read has its weight, and the
+# total at which it gives way: first what a new trade needs, and last what a new stop does.
+_READS = {
+    **dict.fromkeys(("l2Book", "clearinghouseState", "exchangeStatus", "allMids"), (2, 1120)),
+    "userFillsByTime": (20, 1080),
+    "orderStatus": (2, 1080),
+    **dict.fromkeys(("candleSnapshot", "fundingHistory"), (20, 1000)),
+    "userRole": (60, 850),
+}
+_OTHER_READ = (20, 850)
+_ROUTINE_GIVES_WAY_AT = 900
 
 
 class _Ccxt(Bare, ccxt.pro.hyperliquid):  # type: ignore[misc]
@@ -50,7 +64,27 @@ class HyperliquidClient(Client):
     history_burst = 40
     _days: tuple[datetime, dict[str, Any]] | None = None  # each coin's last 24 hours, and when they were read
 
-    async def info(self, kind: str, **params: Any) -> Any:
+    @cached_property
+    def _spent(self) -> deque[tuple[datetime, int]]:
+        return deque()
+
+    def with_keys(self, keys: Sequence[str | None]) -> Self:
+        keyed = super().with_keys(keys)
+        keyed._spent = self._spent
+        return keyed
+
+    async def post(self, path: str, body: Any) -> Any:
+        self._spent.append((steady(self.clock), 1))
+        return await super().post(path, body)
+
+    async def info(self, kind: str, *, routine: bool = False, **params: Any) -> Any:
+        (weight, most), now = _READS.get(kind, _OTHER_READ), steady(self.clock)
+        while self._spent and now - self._spent[0][0] > timedelta(minutes=1):
+            self._spent.popleft()
+        if sum(spent for _, spent in self._spent) + weight > (_ROUTINE_GIVES_WAY_AT if routine else most):
+            raise Rejected("Hyperliquid's rate limit is near, and the rest is kept for orders", "rate_limit")
+        self.check_holds("POST info")
+        self._spent.append((now, weight))
         return await self.send("public", "POST", "info", {"type": kind, **params})
 
     async def quotes(self, listings: list[Listing]) -> list[Quote]:

@@ -72,9 +72,12 @@ class HyperliquidVenue(Perpetuals):
         )
 
     async def _find(self, listing: Listing, ref: OrderRef) -> VenueOrder | None:
-        if (
-            seen := await self._status(int(ref.venue_id) if ref.venue_id else to_cloid(ref.client_id))
-        ) is None:
+        # A leg that the exchange has taken works whether or not it is read.
+        name, routine = (
+            int(ref.venue_id or 0) or to_cloid(ref.client_id),
+            ref.role != "order" and bool(ref.venue_id),
+        )
+        if (seen := await self._status(name, routine=routine)) is None:
             return None
         row, word = seen["order"], seen["status"]
         order_id, filled, status = str(row["oid"]), number(row["origSz"]) - number(row["sz"]), _status(word)
@@ -227,8 +230,8 @@ class HyperliquidVenue(Perpetuals):
         await self.client.may_sign()  # its answers are judged by its clock
         return await self.client.info(kind, user=user, **params)
 
-    async def _status(self, order: int | str) -> Any:
-        reply = await self._mine("orderStatus", oid=order)
+    async def _status(self, order: int | str, *, routine: bool = False) -> Any:
+        reply = await self._mine("orderStatus", routine=routine, oid=order)
         return None if reply["status"] == "unknownOid" else reply["order"]
 
     async def _fills_of(self, listing: Listing, row: Any) -> list[VenueFill]:

@@ -34,7 +34,7 @@ _EXPIRES_AFTER_MILLIS = 5000
 _BARS = {"1h": "1H", "4h": "4H", "1d": "1Dutc"}
 _CANDLES_A_PAGE = 300
 _RECENT_CANDLES = 1400  # of the 1,440 that the faster route holds
-_BRACKETS = 10  # OKX allows fifty, but each leg is read on its own, at ten a second
+_BRACKETS = 5  # OKX allows fifty, but each leg is read on its own, at ten a second
 
 
 class _Ccxt(Bare, ccxt.pro.okx):  # type: ignore[misc]

@@ -133,7 +133,7 @@ async def test_open_orders_are_listed_under_our_ids(rig):
     }
     assert set(await venue.open_orders()) == set(listed)
     assert await venue.open_orders(f"ETH{rig.quote}") == []
-    assert await venue.free_brackets(rig.symbol) == (4 if room == 5 else 10)
+    assert await venue.free_brackets(rig.symbol) == room - (rig.name in ("binance", "bybit"))
 
 
 async def test_refusals_have_their_reasons(rig):

@@ -177,7 +177,7 @@ async def test_hyperliquid_gets_no_builder_fee_and_no_referral_code(hyperliquid)
     hyperliquid.close()
     await hyperliquid.run(5)
     actions = [request.params["action"] for request in writes(hyperliquid)]
-    assert {action["type"] for action in actions} == {"updateLeverage", "order"}
+    assert {action["type"] for action in actions} == {"updateLeverage", "order", "cancel"}
     assert (hyperliquid.trade.status, "builder" in str(actions)) == ("closed", False)
 
 
@@ -235,7 +235,9 @@ def test_our_ids_come_back_from_hyperliquids_and_no_two_meet():
     assert len(set(map(to_cloid, ours + odd))) == len(ours + odd)
 
 
-@pytest.mark.parametrize(("cost", "shares", "stops"), [(50, [45, 45], 2), (50, [10, 45], 2), (15, None, 1)])
+@pytest.mark.parametrize(
+    ("cost", "shares", "stops"), [(50, [45, 45, 10], 2), (50, [10, 45, 45], 2), (15, None, 1)]
+)
 async def test_no_part_is_under_hyperliquids_smallest_order(hyperliquid, cost, shares, stops):
     posted = {"stop": 145, "targets": [155, 160, 165]}
     trade = await hyperliquid.open(posted=posted, position_cost=cost, target_shares=shares)
@@ -264,3 +266,27 @@ async def test_hyperliquids_daily_sums_of_funding_are_not_booked_again(hyperliqu
     assert len(await venue.funding(hyperliquid.symbol, began)) == 1
     hyperliquid.clock.advance(days=9)
     assert await venue.funding(hyperliquid.symbol, began) == []
+
+
+async def test_reads_leave_room_in_hyperliquids_rate_limit_for_a_stop(hyperliquid):
+    hyperliquid.queue(posted={"entry": [148, 148], "entries": [148], "stop": 140, "targets": [160]})
+    await hyperliquid.run(400)
+    with pytest.raises(Rejected, match="kept for orders"):
+        for _ in range(61):
+            await hyperliquid.broker.venue.open_orders(hyperliquid.symbol)
+    hyperliquid.move(148)
+    await hyperliquid.run(11)
+    assert (len(hyperliquid.stops()), hyperliquid.exchange.limited) == (1, 0)
+
+
+async def test_a_first_lot_too_small_for_a_stop_beside_another_trade_waits_for_the_rest(hyperliquid):
+    terms = {"max_positions_per_symbol": 2, "cooldown_minutes": 0}
+    await hyperliquid.open(posted={"stop": 140, "targets": [160]}, **terms)
+    hyperliquid.queue(posted={"entry": [148, 148], "entries": [148], "stop": 141, "targets": [161]}, **terms)
+    await hyperliquid.run(3)
+    hyperliquid.books.fill(*hyperliquid.resting("LIMIT"), "0.03")
+    await hyperliquid.run(30)
+    assert (hyperliquid.trade.held, hyperliquid.trade.closing, hyperliquid.alerts()) == (D("0.03"), None, "")
+    hyperliquid.move(148)
+    await hyperliquid.run(11)
+    assert sum(stop.quantity for stop in hyperliquid.stops()) == hyperliquid.books.positions["SOLUSDC"].amount

@@ -134,6 +134,9 @@ def every_holding_has_a_stop(rig):
             else min(price, executor.exit_price or price, executor.stop_loss or price)
         )
         dust = bare <= 0 or (rig.market == "spot" and bare * price < listing.min_notional)
+        # Hyperliquid takes no order for a part of a position that is worth under its minimum.
+        is_a_part = rig.name == "hyperliquid" and held < abs(_there(rig, executor.symbol))
+        dust |= is_a_part and held * price < listing.min_notional
         require(dust, "a holding has no stop", executor.id, executor.status, cell, bare)
 
 
