@@ -25,8 +25,10 @@ def due(turn: TradeTurn) -> CloseReason | None:
 async def trim(turn: TradeTurn, rules: SymbolRules) -> None:
     """A partial close. The stops are resized after it."""
     position = turn.executor
-    part = rules.round_quantity(position.to_trim)
-    if sizing.can_exit(position, rules, part, position.stop_loss or ZERO):
+    part, price = rules.round_quantity(position.to_trim), position.stop_loss or ZERO
+    if quote := turn.prices.quote(position.symbol):
+        price = min(price, quote.price)
+    if sizing.can_exit(position, rules, part, price):
         await sell_out(turn, rules)
     elif not any(order.type == "market" for order in turn.working):
         last = position.revisions[-1].at if position.revisions else None

@@ -5,7 +5,7 @@ import hmac
 import re
 import uuid
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from urllib.parse import unquote
 
 from tests.standins.matching.book import Order
@@ -48,6 +48,7 @@ def require(holds, code=10001, message="params error"):
     return holds
 
 
+@cache
 def opaque(number):
     """Bybit's ids do not count up."""
     return str(uuid.UUID(bytes=hashlib.md5(str(number).encode()).digest()))

@@ -142,7 +142,9 @@ class HyperliquidAccount(PerpetualsBook):
         name, order.client_id = order.client_id, None
         super()._check(order)
         order.client_id = name
-        value = order.quantity * (order.stop_price or self.market.reference(order.symbol))
+        value = order.quantity * min(
+            order.reach or order.price or 10**9, order.stop_price or self.market.reference(order.symbol)
+        )
         if order.reduce_only and value < 10 and order.quantity < self._reducible(order):
             raise self.refusal("notional")
         if order.stop_price:

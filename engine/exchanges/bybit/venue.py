@@ -231,7 +231,7 @@ class BybitVenue(Perpetuals):
 
     async def _executions_since(self, listing: Listing, since: datetime, **params: Any) -> list[Any]:
         rows = []
-        while (end := since + _WINDOW) < self.now() + timedelta(hours=1):
+        while (end := since + _WINDOW) < self.now():
             rows += await self._executions(listing, startTime=since, endTime=end, **params)
             since = end
         return rows + await self._executions(listing, startTime=since, **params)

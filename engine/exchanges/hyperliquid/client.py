@@ -34,6 +34,7 @@ _PHRASES: dict[str, Reason] = {
 }
 _THOUSANDS = re.compile(r"^k(?=[A-Z])")
 _SMALLEST_ORDER = Decimal(10)
+_SMALLEST_PART = Decimal(12)  # it must still be worth ten at its limit, which lies 10% past its trigger
 _BRACKETS = 5  # Hyperliquid allows a thousand orders in all, but each leg is read on its own
 _DAYS_LAST = timedelta(minutes=1)
 _RATES_A_PAGE = 500
@@ -191,7 +192,7 @@ class HyperliquidClient(Client):
             market_stop=True,
             max_brackets=_BRACKETS,
             digits=5,
-            min_reduction=_SMALLEST_ORDER,
+            min_reduction=_SMALLEST_PART,
         )
         return Listing(rules, row["name"], index=index)
 

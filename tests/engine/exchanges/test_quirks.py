@@ -245,7 +245,7 @@ async def test_no_part_is_under_hyperliquids_smallest_order(hyperliquid, cost, s
     assert (len(hyperliquid.stops()), trade.closing) == (stops, None)
     assert not any(order.status == "rejected" for order in trade.orders)
     hyperliquid.ledger.amend(trade.id, "trade_revised", trimmed=trade.held / 10)
-    with pytest.raises(Refusal, match="and 10 USDC"):
+    with pytest.raises(Refusal, match="and 12 USDC"):
         await hyperliquid.broker.check_change(hyperliquid.trade)
 
 
