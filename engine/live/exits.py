@@ -92,9 +92,19 @@ async def _sell_futures(turn: TradeTurn, rules: SymbolRules) -> None:
         await turn.cancel(turn.working)
         ours = turn.executor.held - sizing.committed(turn.executor)
     ours = _to_sell(turn.executor, ours)
+    holders = [other for other in turn.sharers if other.held]
+    if there == sum(other.held for other in holders) and all(_is_stuck(other, rules) for other in holders):
+        ours = there  # `outside` books the rest on the others
     quantity = rules.round_quantity(min(ours, there, rules.max_quantity or ours))
     if quantity > 0:
         await turn.orders.place(position.id, "exit", position.exit_side, quantity)
+
+
+def _is_stuck(position: Executor, rules: SymbolRules) -> bool:
+    """It is closing, and was refused as too small a part of a shared position."""
+    is_small = position.held * (position.entry_price or ZERO) < 2 * rules.min_reduction
+    refused = any(order.status == "rejected" for order in _failed_sales(position))
+    return bool(position.closing) and is_small and refused
 
 
 def _failed_sales(position: Executor) -> list[Order]:

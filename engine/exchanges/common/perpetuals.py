@@ -37,6 +37,7 @@ from engine.trading.orders import OrderSide
 
 log = logging.getLogger(__name__)
 _RULES_LAST = timedelta(minutes=5)
+_RULES_RETRIED_AFTER = timedelta(minutes=1)
 _ORDER_SHOWS_WITHIN = timedelta(minutes=1)
 
 
@@ -85,6 +86,7 @@ class Perpetuals(ABC):
             except VenueError as error:
                 if fresh:
                     raise
+                client.listed_at = steady(client.clock) - _RULES_LAST + _RULES_RETRIED_AFTER
                 log.info("%s's older rules stay in use: %s", self._title, error)  # no stop waits for these
         return (await client.listing(symbol)).rules
 

@@ -43,6 +43,7 @@ class HyperliquidVenue(Perpetuals):
     _nonce = 0
     _signer: str | None = None  # the API wallet's address
     _signer_checked = False
+    _cancelled: tuple[str, ...] = ()  # the latest, since a new stop can wait for their end to show
 
     async def _compose(self, listing: Listing, order: NewOrder) -> Any:
         self._check_key()
@@ -73,10 +74,8 @@ class HyperliquidVenue(Perpetuals):
 
     async def _find(self, listing: Listing, ref: OrderRef) -> VenueOrder | None:
         # A leg that the exchange has taken works whether or not it is read.
-        name, routine = (
-            int(ref.venue_id or 0) or to_cloid(ref.client_id),
-            ref.role != "order" and bool(ref.venue_id),
-        )
+        routine = ref.role != "order" and bool(ref.venue_id) and ref.client_id not in self._cancelled
+        name = int(ref.venue_id or 0) or to_cloid(ref.client_id)
         if (seen := await self._status(name, routine=routine)) is None:
             return None
         row, word = seen["order"], seen["status"]
@@ -103,6 +102,7 @@ class HyperliquidVenue(Perpetuals):
         return VenueOrder(replace(ref, venue_id=order_id), status, filled, order_id, fired)
 
     async def _cancel(self, listing: Listing, ref: OrderRef) -> None:
+        self._cancelled = (*self._cancelled[-20:], ref.client_id)
         if ref.venue_id:
             await self._act({"type": "cancel", "cancels": [{"a": listing.index, "o": int(ref.venue_id)}]})
         else:

@@ -15,7 +15,8 @@ from engine.exchanges.venue import (
     VenueError,
     Wallets,
 )
-from tests.engine.live.invariants import check_at_rest
+from engine.live.orders import Orders
+from tests.engine.live.invariants import Violation, check_at_rest
 from tests.engine.live.schedules import play
 from tests.standins.matching.faults import Fault
 from tests.standins.matching.wire import Reply
@@ -271,3 +272,16 @@ async def test_a_close_by_hand_is_booked_and_blocks_nothing(rig):
 
 async def test_random_schedules_break_no_invariant(newer):
     assert await play(range(16), newer.name) == {}
+
+
+async def test_a_broker_that_takes_an_unknown_order_for_lost_is_caught(newer, monkeypatch):
+    def assume_lost(self, executor_id, error, order):
+        self._ledger.update_order(executor_id, order.id, "lost")
+
+    monkeypatch.setattr(Orders, "_failed", assume_lost)
+    faults = [Fault.reply_lost()]
+    newer.exchange.hook = lambda request: faults.pop() if faults and request.order_id else None
+    newer.queue()
+    await newer.run(30)
+    with pytest.raises(Violation, match="has no stop"):
+        check_at_rest(newer)

@@ -277,6 +277,12 @@ async def test_reads_leave_room_in_hyperliquids_rate_limit_for_a_stop(hyperliqui
     hyperliquid.move(148)
     await hyperliquid.run(11)
     assert (len(hyperliquid.stops()), hyperliquid.exchange.limited) == (1, 0)
+    with pytest.raises(Rejected, match="kept for orders"):
+        for _ in range(100):
+            await hyperliquid.broker.orders.refresh(hyperliquid.id)
+    hyperliquid.ledger.move_stop(hyperliquid.id, D(145))
+    await hyperliquid.run(11)
+    assert [stop.stop_price for stop in hyperliquid.stops()] == [145]
 
 
 async def test_a_first_lot_too_small_for_a_stop_beside_another_trade_waits_for_the_rest(hyperliquid):
@@ -290,3 +296,31 @@ async def test_a_first_lot_too_small_for_a_stop_beside_another_trade_waits_for_t
     hyperliquid.move(148)
     await hyperliquid.run(11)
     assert sum(stop.quantity for stop in hyperliquid.stops()) == hyperliquid.books.positions["SOLUSDC"].amount
+
+
+async def test_two_trades_that_are_each_too_small_to_close_are_closed_together(hyperliquid):
+    terms = {"max_positions_per_symbol": 2, "cooldown_minutes": 0}
+    for entry in (148, 147):
+        hyperliquid.queue(
+            posted={"entry": [entry] * 2, "entries": [entry], "stop": 140, "targets": [160]}, **terms
+        )
+        await hyperliquid.run(3)
+    for bid in hyperliquid.resting("LIMIT"):
+        hyperliquid.books.fill(bid, "0.04")
+    await hyperliquid.run(12)
+    for trade in hyperliquid.ledger.active():
+        hyperliquid.close(trade.id)
+    await hyperliquid.run(90)
+    check_at_rest(hyperliquid)
+    assert (hyperliquid.ledger.active(), hyperliquid.books.held()) == ([], [])
+
+
+async def test_a_stop_does_not_wait_for_a_list_of_symbols_that_will_not_load(newer):
+    venue = newer.broker.venue
+    rules = await venue.rules(newer.symbol)
+    newer.clock.advance(minutes=6)
+    newer.exchange.outage = Fault.http(503)
+    assert [await venue.rules(newer.symbol) for _ in range(2)] == [rules, rules]
+    assert len(newer.exchange.requests) == 2
+    with pytest.raises(Unknown):
+        await venue.rules(newer.symbol, fresh=True)
