@@ -23,7 +23,7 @@ from engine.symbols import QUOTE
 from engine.trading.costs import Costs
 from engine.trading.terms import Limit, Mode, Number
 from feeds.errors import FeedError
-from feeds.references import channel_reference
+from feeds.references import followed_reference
 from sessions.agents.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
 
 ENVIRONMENT = "the environment"
@@ -62,7 +62,7 @@ def _channels(value: object) -> list[str]:
     if isinstance(value, str) and re.search(r"[^\s,;]\s+(?!https?:|t\.me/)[^\W\d]", value):
         raise ValueError("write a channel's @name or link, not its title, with commas between several")
     try:
-        return list(dict.fromkeys(map(channel_reference, typed_list(value))))
+        return list(dict.fromkeys(map(followed_reference, typed_list(value))))
     except FeedError:
         raise ValueError("write a channel's @name, its t.me link or its numeric id") from None
 
@@ -125,6 +125,10 @@ class Settings(BaseSettings):
     telegram_bot_token: Annotated[SecretStr, AfterValidator(_bot_token)] | None = None
     telegram_admin_ids: Annotated[tuple[int, ...], NoDecode, BeforeValidator(_user_ids)] = ()
     telegram_bot_api_url: Annotated[Url, _without("/bot")] | None = None
+    telegram_web_url: Annotated[Annotated[Url, _without("/s")] | None, BeforeValidator(_unless_off)] = (
+        "https://t.me"
+    )
+    telegram_web_poll_seconds: Annotated[float, Field(ge=1, le=90)] = 30
     cc_telegram_api_id: Annotated[int, Field(gt=0, lt=2**31)] | None = None
     cc_telegram_api_hash: Secret | None = None
     cc_telegram_channel: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_channels)] = ()

@@ -1,8 +1,10 @@
 """Turns messages into posts, keeps every version, and reads them back."""
 
+import copy
 import hashlib
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -12,13 +14,20 @@ from engine.storage import Database, Row, kinds, to_json
 from feeds.channels import Channels
 from feeds.errors import FeedError
 from feeds.photos import prepare_photo
-from feeds.posts import MAX_POST_CHARS, WINDOW, Change, Message, Post, thread_of
+from feeds.posts import MAX_POST_CHARS, WINDOW, Author, Change, Channel, Message, Post, thread_of
 from feeds.struck import unmarked
+from feeds.voices import ADMINS, Voices
 
 # "BTC long" can be a new call an hour later. The same prices, digit for digit, are the same call all day.
 _REPOST_WITHOUT_PRICES = timedelta(minutes=10)
 _REPOST_WITH_PRICES = timedelta(hours=24)
 _NUMBER = re.compile(r"\d[\d.,]*")
+_LATEST = "number = ? AND latest"
+_AUTHORS = "(SELECT value FROM json_each(?))"
+_COUNTS = (
+    f"((by_admin AND ?) OR CAST(author_id AS TEXT) IN {_AUTHORS} OR '@' || author_username IN {_AUTHORS}) "
+    "AND (? OR topic IN (SELECT value FROM json_each(?)))"
+)
 _POSTS = TypeAdapter(list[Post])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -55,6 +64,13 @@ class PostStore:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.channels = Channels(db)
+        self._voices: Voices | None = None
+
+    def heard_by(self, voices: Voices) -> "PostStore":
+        """As one agent reads it: a group's other messages are not there, even as a reply's parent."""
+        view = copy.copy(self)
+        view._voices = voices
+        return view
 
     def add(self, channel_id: int, message: Message, *, context: bool = False) -> Post | None:
         """Returns the new version, or None when the message changes nothing. The channel must be saved.
@@ -64,6 +80,11 @@ class PostStore:
         known = self._message(channel_id, message.number)
         if known and known["deleted"]:
             return None  # Telegram restores nothing, so this copy is a late one.
+        if known and message.author and message.author.id:
+            self._fill_in_author(channel_id, known["post_number"], message)
+        if known and not context and message.previewed != known["previewed"]:
+            with self._db.transaction():
+                return self._take_over(channel_id, message, known)
         if known and (context or _edit_order(message, known) < 0):
             if message.photo is None or message.photo_key is None:
                 return None
@@ -113,7 +134,7 @@ class PostStore:
     def get(self, channel_id: int, number: int) -> Post | None:
         """The newest version of the post that holds this message."""
         known = self._message(channel_id, number)
-        found = self._select("number = ? AND latest", channel_id, known["post_number"]) if known else []
+        found = self._select(_LATEST, channel_id, known["post_number"]) if known else []
         return found[0] if found else None
 
     def parent(self, post: Post) -> Post | None:
@@ -131,7 +152,7 @@ class PostStore:
         return self._select("number = ? ORDER BY version", channel_id, number)
 
     def reposts(self, channel_id: int, number: int) -> list[Post]:
-        return self._select("number > ?2 AND repost_of = ?2 AND latest", channel_id, number)
+        return self._select("number > ? AND repost_of = ? AND latest", channel_id, number, number)
 
     def window(self, channel_id: int, ending_at: int | None = None) -> list[Post]:
         """The posts that end at this number, or at the newest one; newest first."""
@@ -150,12 +171,29 @@ class PostStore:
         return self._db.value("SELECT max(id) FROM post_versions") or 0
 
     def _select(self, where: str, channel_id: int, *values: object) -> list[Post]:
-        sql = f"SELECT *, id AS version_id FROM post_versions WHERE channel_id = ? AND {where}"
-        if not (rows := self._db.rows(sql, channel_id, *values)):
+        sql = "SELECT *, id AS version_id FROM post_versions WHERE channel_id = ?"
+        if not (rows := self._db.rows(f"{sql} AND {where}", channel_id, *values)):
             return []
         channel = self.channels.get(channel_id)
-        found = [dict(row, channel=channel, images=json.loads(row["images"])) for row in rows]
-        return _POSTS.validate_python(found)
+        if channel.group and self._voices:
+            counted = self._counted(channel, self._voices)
+            rows = self._db.rows(f"{sql} AND {_COUNTS} AND {where}", channel_id, *counted, *values)
+        return _POSTS.validate_python(
+            [
+                dict(row, channel=channel, images=json.loads(row["images"]), author=_author(row))
+                for row in rows
+            ]
+        )
+
+    def _counted(self, group: Channel, voices: Voices) -> tuple[object, ...]:
+        topics = voices.topics_of(self.channels.references(group.id)) if group.forum else None
+        return ADMINS in voices.authors, voices.authors, voices.authors, topics is None, topics or ()
+
+    def _fill_in_author(self, channel_id: int, number: int, message: Message) -> None:
+        """Older homes hold a group's posts without their authors."""
+        sql = "SELECT id FROM post_versions WHERE channel_id = ? AND number = ? AND author_id IS NULL"
+        for row in self._db.rows(sql, channel_id, number):
+            self._db.update("post_versions", row["id"], **_origin(message))
 
     def _message(self, channel_id: int, number: int) -> Row | None:
         return self._db.row("SELECT * FROM messages WHERE channel_id = ? AND number = ?", channel_id, number)
@@ -169,21 +207,46 @@ class PostStore:
         sibling: int | None = self._db.value(sql, channel_id, message.album)
         return message.number if sibling is None else sibling
 
+    def _take_over(self, channel_id: int, message: Message, known: Row) -> Post | None:
+        """A previewed message comes from an account or the bot, or the other way round.
+
+        The two differ in spacing, in their pictures and in which part of an album has the caption.
+        None of that is an edit.
+        """
+        text, (post,) = _readable(message.text), self._select(_LATEST, channel_id, known["post_number"])
+        same = {_gist(known["text"]), _gist(post.text), *([""] if post.album else [])}
+        if message.edited_at and _gist(text) not in same:
+            sql = "UPDATE messages SET text = '' WHERE channel_id = ? AND post_number = ? AND previewed = ?"
+            self._db.execute(sql, channel_id, post.number, known["previewed"])
+            return self._write(channel_id, message, known, context=False)
+        picture = _Picture.of(known)
+        if message.photo_key:
+            source = message.photo_key.partition(":")[0]
+            picture = _Picture({source: message.photo_key}, picture.image, refused=picture.image is None)
+        self._save(channel_id, message, post.number, text, picture)
+        return None
+
+    def _save(
+        self, channel_id: int, message: Message, post_number: int, text: str, picture: _Picture
+    ) -> None:
+        self._db.execute(
+            "INSERT OR REPLACE INTO messages "
+            "(channel_id, number, post_number, album, text, photo_key, image, edited_at, previewed) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(channel_id, message.number, post_number, message.album, text, *picture.columns),
+            *(message.edited_at, message.previewed),
+        )
+
     def _write(self, channel_id: int, message: Message, known: Row | None, context: bool) -> Post | None:
         text = _readable(message.text)
         picture = self._picture(channel_id, message, known)
         before = _Picture.of(known)
-        same_text = known is not None and (known["text"] == text or _only_gains_strokes(message, known))
+        same_text = known is not None and (known["text"] == text or _is_respelt(message, known))
         if known and known["text"] == text and picture == before and _edit_order(message, known) == 0:
             return None
         number = known["post_number"] if known else self._post_number(channel_id, message)
         # Written even when the content is the same: the edit time keeps older copies out.
-        self._db.execute(
-            "INSERT OR REPLACE INTO messages "
-            "(channel_id, number, post_number, album, text, photo_key, image, edited_at) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(channel_id, message.number, number, message.album, text, *picture.columns, message.edited_at),
-        )
+        self._save(channel_id, message, number, text, picture)
         if same_text and picture.image == before.image:
             return None
         only_completed = same_text and bool(before.keys) and before.image is None
@@ -208,9 +271,10 @@ class PostStore:
 
     def _add_version(self, channel_id: int, number: int, message: Message | None, context: bool) -> Post:
         """With `context` the change is no news in itself, so a known post stays what it was."""
-        previous = next(iter(self._select("number = ? AND latest", channel_id, number)), None)
+        previous = next(iter(self._select(_LATEST, channel_id, number)), None)
         earliest = previous or message
         assert earliest is not None
+        origin = _origin(message if message and message.author else earliest)
         parts = self._parts(channel_id, number)
         change: Change = "edited" if previous else "new"
         text = "\n".join(part["text"] for part in parts if part["text"])
@@ -225,7 +289,7 @@ class PostStore:
         reworded = previous and previous.text and (previous.text != text or not parts)
         repost_of = previous.repost_of if previous and reworded else None
         if repost_of is None and parts and (text or images):
-            repost_of = self._original(channel_id, number, fingerprint, text, earliest.posted_at)
+            repost_of = self._original(channel_id, number, fingerprint, text, earliest.posted_at, origin)
         if previous:
             context = context and previous.context
             self._db.update("post_versions", previous.version_id, latest=False)
@@ -246,6 +310,7 @@ class PostStore:
             reply_to=reply_to,
             repost_of=repost_of,
             fingerprint=fingerprint,
+            **origin,
         )
         return self._announce(self.version(version_id))
 
@@ -265,15 +330,41 @@ class PostStore:
         return post
 
     def _original(
-        self, channel_id: int, number: int, fingerprint: str, text: str, at: datetime
+        self,
+        channel_id: int,
+        number: int,
+        fingerprint: str,
+        text: str,
+        at: datetime,
+        origin: dict[str, object],
     ) -> int | None:
+        """Only among those who speak as one, or a member could spoil a call by posting it first."""
         span = _REPOST_WITH_PRICES if _has_prices(text) else _REPOST_WITHOUT_PRICES
         original: int | None = self._db.value(
             "SELECT coalesce(repost_of, number) FROM post_versions "
-            "WHERE channel_id = ? AND fingerprint = ? AND posted_at >= ? AND +number < ? ORDER BY posted_at",
+            "WHERE channel_id = ? AND fingerprint = ? AND posted_at >= ? AND +number < ? "
+            "AND topic IS ? AND (author_id IS ? OR (by_admin AND ?)) ORDER BY posted_at",
             *(channel_id, fingerprint, at - span, number),
+            *(origin["topic"], origin["author_id"], origin["by_admin"]),
         )
         return original
+
+
+def _origin(post: Message | Post) -> dict[str, object]:
+    author = post.author or Author()
+    return {
+        "author_id": author.id,
+        "author_username": author.username,
+        "author_name": _SURROGATE.sub("\ufffd", author.name) if post.author else None,
+        "by_admin": author.admin,
+        "topic": post.topic,
+    }
+
+
+def _author(row: Row) -> Author | None:
+    if row["author_name"] is None:
+        return None
+    return Author(row["author_id"], row["author_username"], row["author_name"], bool(row["by_admin"]))
 
 
 def _readable(text: str) -> str:
@@ -286,8 +377,18 @@ def _has_prices(text: str) -> bool:
     return len(_NUMBER.findall(unmarked(text))) >= 2
 
 
-def _only_gains_strokes(message: Message, known: Row) -> bool:
-    """Older homes hold posts without their strike-through. To see it now is no edit by the author."""
+def _gist(text: str) -> str:
+    """The words, numbers, signs and strokes, without the spacing and the emoji."""
+    kept = (one for one in text if unicodedata.category(one)[0] in "LNP" or one in "+<=>$\u0336")
+    return "".join(kept)
+
+
+def _is_respelt(message: Message, known: Row) -> bool:
+    """The text differs from the stored one, but not by the author's doing."""
+    if message.previewed:
+        spelling = str.split if message.edited_at else _gist
+        return spelling(message.text) == spelling(known["text"])
+    # Older homes hold posts without their strike-through.
     is_unedited = message.edit_hidden or _edit_order(message, known) == 0
     return is_unedited and unmarked(message.text) == known["text"]
 

@@ -40,6 +40,7 @@ class HealthWatch:
             for exchange in EXCHANGES:
                 self._look_at_prices(exchange)
             self._look_at_date()
+            self._look_at_groups()
 
     def _prices_turned(self, exchange: str, *, down: bool) -> bool:
         key = on_exchange("lookout:prices_down", exchange)
@@ -47,6 +48,14 @@ class HealthWatch:
             return False
         self._db.remember(key, down)
         return True
+
+    def _look_at_groups(self) -> None:
+        for name, agent in self._desk.roster.agents.items():
+            for reference in () if agent.definition.config.authors else agent.definition.channels:
+                group = self._posts.channels.find(reference)
+                if group and group.group and not self._db.recall(key := f"lookout:group:{name}:{group.id}"):
+                    self._db.remember(key, True)
+                    self._db.record("group_followed", name, channel=reference)
 
     def _look_at_date(self) -> None:
         today, known = start_of_day(self._db.clock.now()), self._db.recall("lookout:day")
