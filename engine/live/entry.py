@@ -190,6 +190,8 @@ async def _top_up(turn: TradeTurn) -> None:
     unspent = entry.size - entry.quantity * (entry.entry_price or ZERO)
     quantity = rules.round_quantity(min(limit.quantity - limit.filled, unspent / best))
     cap = rules.round_price(limit.price * (1 + entry.direction * SLIPPAGE_CAP), up=entry.side == "short")
+    if (allowed := within_risk(entry, None, cap, turn.costs)) < entry.size:
+        quantity = min(quantity, rules.round_quantity(allowed / cap * (1 - limit.filled / limit.quantity)))
     ran_away = not entry.beyond(cap, best)
     call_is_over = entry.posted and passed_level(entry.side, entry.posted, best, best)
     if ran_away or call_is_over or not rules.tradable(quantity, min(best, cap)):

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules
 from engine.live import funding, sizing
-from engine.live.orders import TRIGGERED
+from engine.live.orders import TRIGGERED, unseen
 from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO, short
 from engine.trading.executors import CloseReason, Executor
@@ -25,9 +25,17 @@ def due(turn: TradeTurn) -> CloseReason | None:
 async def trim(turn: TradeTurn, rules: SymbolRules) -> None:
     """A partial close. The stops are resized after it."""
     position = turn.executor
-    part = rules.round_quantity(position.to_trim)
-    if sizing.can_exit(position, rules, part, position.stop_loss or ZERO):
-        await sell_out(turn, rules)
+    part, stop = rules.round_quantity(position.to_trim), position.stop_loss or ZERO
+    if any(order.role == "exit" and unseen(order) for order in position.orders):
+        return  # it may have sold the part, and the exchange would take a second sale too
+    if sizing.can_exit(position, rules, part, stop):
+        if not sizing.can_exit(position, rules, rules.round_quantity(position.held - part), stop):
+            turn.alert_once(
+                "trim all", "the partial close would leave too little for a stop, so all is sold."
+            )
+            turn.must_exit("closed")
+        else:
+            await sell_out(turn, rules)
     elif not any(order.type == "market" for order in turn.working):
         last = position.revisions[-1].at if position.revisions else None
         if not any(order.role == "exit" and last and order.created_at >= last for order in position.orders):

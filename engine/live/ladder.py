@@ -10,7 +10,7 @@ from engine.live.turn import SOON, TradeTurn
 from engine.prices import STALE_PRICE_AFTER, Candle
 from engine.risk.size import within_risk
 from engine.secrets import describe
-from engine.trading.entries import Entry, is_breakout, waiting_entries
+from engine.trading.entries import Entry, is_breakout, waiting_entries, worst_fill
 from engine.trading.executors import Executor
 from engine.trading.levels import expiry_reason, passed_level
 from engine.trading.orders import Order
@@ -43,6 +43,7 @@ async def advance(turn: TradeTurn) -> None:
 async def tend(turn: TradeTurn) -> None:
     """Makes the entry orders on the exchange those that the plan still wants."""
     await withdraw_unwanted(turn)
+    _note_approach(turn)
     for waiting in waiting_entries(turn.executor):
         had = turn.executor.quantity
         await _place(turn, waiting.index)
@@ -50,6 +51,14 @@ async def tend(turn: TradeTurn) -> None:
             turn.again_in(0)  # the fill is guarded before anything else is sent
             return
     await withdraw_unwanted(turn)
+
+
+def _note_approach(turn: TradeTurn) -> None:
+    """An older record lacks the price at the time of the post, which tells a breakout from a limit."""
+    trade, quote = turn.executor, turn.prices.quote(turn.executor.symbol)
+    is_unknown = trade.waiting_for == "zone" and not trade.approach and trade.posted and not trade.posted.then
+    if is_unknown and trade.posted and quote and not turn.prices.stale(trade.symbol):
+        turn.ledger.amend(trade.id, "zone_awaited", posted=replace(trade.posted, then=quote.price))
 
 
 async def withdraw_unwanted(turn: TradeTurn) -> None:
@@ -160,6 +169,8 @@ async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
     if trade.posted and not trade.quantity and (passed := passed_level(trade.side, trade.posted, best, best)):
         turn.ledger.withdraw(trade.id, passed)
         return None
+    if is_breakout(trade) and not trade.beyond(worst_fill(trade, waiting), best):
+        return None  # it has jumped since the last price that was heard
     # An entry that the price is already past is priced to fill, inside the exchange's band.
     through = best * (1 + trade.direction * entry.PRICED_THROUGH)
     limit = through if is_breakout(trade) or trade.beyond(waiting.price, through) else waiting.price

@@ -1,8 +1,9 @@
 """A position's policy: each turn moves the exchange one step towards what the executor wants."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 
+from engine.clock import Clock, steady
 from engine.exchanges.venue import SymbolRules
 from engine.live import entry, exits, funding, halts, ladder, outside, protection, sizing
 from engine.live.turn import TradeTurn
@@ -14,9 +15,13 @@ from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 
 _NEW_FOR = timedelta(seconds=2)
+_NEWS_AGAIN_AFTER = timedelta(seconds=5)
 
 
 class PositionPolicy:
+    def __init__(self) -> None:
+        self._heard: dict[tuple[object, ...], datetime] = {}
+
     def on_price(self, ledger: Ledger, executor: Executor, price: Decimal, *, armed: bool) -> bool:
         if executor.status == "open":
             ledger.mark(executor, price)
@@ -30,11 +35,22 @@ class PositionPolicy:
             ledger.amend(executor.id, "exit_due", closing="stop_loss")
         elif wanted.stop_to is not None:
             ledger.move_stop(executor.id, wanted.stop_to)
-        return (
+        is_due = (
             bool(wanted.entries)
             or wanted != plan.Step(wanted.approach)
             or not (executor.orders or executor.status == "open" or is_breakout(executor))
         )
+        if is_due and executor.waiting_for and wanted.stopped_at is None and wanted.stop_to is None:
+            return self._is_news((executor.id, *(one.index for one, _ in wanted.entries)), ledger.db.clock)
+        return is_due
+
+    def _is_news(self, occasion: tuple[object, ...], clock: Clock) -> bool:
+        """A price can sit on a limit for minutes, and each turn asks about every order."""
+        now = steady(clock)
+        self._heard = {key: at for key, at in self._heard.items() if now - at < _NEWS_AGAIN_AFTER}
+        is_new = occasion not in self._heard
+        self._heard.setdefault(occasion, now)
+        return is_new
 
     async def step(self, turn: TradeTurn) -> None:
         if turn.executor.status == "waiting":

@@ -259,9 +259,10 @@ def give_up(turn: TradeTurn, why: str) -> None:
 
 
 async def keep_inside_liquidation(turn: TradeTurn) -> None:
-    """The gate assumed a maintenance margin. The exchange's own figure is read after each fill."""
+    """The gate assumed a maintenance margin. The exchange's own figure is read after each change."""
     trade = turn.executor
-    if trade.leverage == 1 or (timer := f"liquidation{trade.quantity}") in turn.timers:
+    timer = f"liquidation{sum(one.quantity for one in turn.sharers)} {len(trade.revisions)}"
+    if trade.leverage == 1 or timer in turn.timers:
         return
     price = (await turn.venue.holding(trade.symbol)).of(trade.side).liquidation
     if price is None or trade.entry_price is None:

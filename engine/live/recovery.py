@@ -174,7 +174,7 @@ def _adopt(turn: TradeTurn, executor: Executor, found: FoundOrder, forgotten: li
         tranche = _entry(executor, found) if role == "entry" else _tranche(executor, found, level, forgotten)
     terms = (found.side, found.type, found.quantity, _last_known(executor), found.price)
     turn.ledger.add_order(executor.id, Order(found.client_id, role, *terms, "open", tranche, found.venue_id))
-    is_whole = not executor.terms.follow_updates or found.quantity >= executor.held * (1 - _DUST) > 0
+    is_whole = executor.type == "grid" or found.quantity >= executor.held * (1 - _DUST) > 0
     if role == "exit" and is_whole and not executor.closing:
         turn.ledger.amend(executor.id, "exit_due", closing="closed")
     elif found.type == "stop" and found.price and executor.status == "open":

@@ -104,6 +104,9 @@ def tranches(executor: Executor, rules: SymbolRules, stop: Decimal) -> list[Deci
     for index in range(count - 1):
         if not can_exit(executor, rules, parts[index], stop):
             parts[index], parts[index + 1] = ZERO, parts[index] + parts[index + 1]
+    before = next((index for index in reversed(range(count - 1)) if parts[index]), None)
+    if before is not None and not can_exit(executor, rules, parts[-1], stop):
+        parts[before], parts[-1] = parts[before] + parts[-1], ZERO
     return parts
 
 

@@ -22,7 +22,6 @@ from engine.trading.terms import Account
 
 Pick = Callable[[Sequence[Executor]], Sequence[Executor]]
 _CANCELLED = "Cancelled before it filled"
-_REVISED = ("posted", "approach", "stop_loss", "targets", "trimmed", "targets_done")
 
 
 class Engine:
@@ -158,7 +157,9 @@ class Engine:
             if approve:
                 others = tuple(one for one in trade.revisions if one is not proposal)
                 return self._revise(replace(trade, revisions=others), proposal, approved=True)
-            return self.ledger.amend(trade.id, "revision_declined", revisions=_without_proposal(trade))
+            return self.ledger.amend(
+                trade.id, "revision_declined", revisions=revisions.without_proposal(trade)
+            )
 
     def revise(self, executor_id: str, asked: Revision) -> Executor:
         """The owner's own change, which waits for nobody."""
@@ -170,39 +171,18 @@ class Engine:
         if trade.type == "grid":
             raise Refusal("A grid has no levels to move, and closes only as a whole")
         price = passed(checks.priced(trade, self.price(trade)))
-        after, now = revisions.revised(trade, asked, price), self.clock.now()
         others = [one for one in self.ledger.active(trade.agent, trade.symbol) if one.id != trade.id]
-        held_back: list[Revision] = []
-        is_riskier = revisions.raises_risk(trade, after, others, price, self.costs)
-        if approved and is_riskier and (block := self.guards.desk.over_open_risk(after)):
+        ruling = revisions.rule_on(
+            trade, asked, others, price, self.costs, self.clock.now(), approved=approved
+        )
+        if ruling.is_riskier and (block := self.guards.desk.over_open_risk(ruling.after)):
             raise block.refusal()
-        needs_owner = (
-            is_riskier or checks.is_unchecked(trade, asked.source) or revisions.undoes_owner(trade, after)
-        )
-        if needs_owner and not approved:
-            # What only takes risk off is done at once.
-            held_back = [replace(asked, close_percent=None, cancel_entries=False, state="waiting", at=now)]
-            asked = replace(asked, stop=None, targets=(), entries=())
-            after = revisions.revised(trade, asked, price)
-        changes = {
-            name: getattr(after, name) for name in _REVISED if getattr(after, name) != getattr(trade, name)
-        }
-        withdraws = (asked.cancel_entries or asked.close_percent) and (
-            trade.waiting_for or trade.status != "open"
-        )
-        if not (changes or withdraws or held_back):
-            raise Refusal("The trade already stands that way", "unchanged")
-        done = (
-            [replace(asked, state="obeyed", at=now, stop_before=trade.stop_loss)]
-            if changes or withdraws
-            else []
-        )
-        # A later word on the levels takes the place of one that still waits.
-        kept = _without_proposal(trade) if held_back or asked.stop or asked.entries else trade.revisions
-        trade = self.ledger.amend(trade.id, "trade_revised", revisions=(*kept, *done, *held_back), **changes)
+        if ruling.refused:
+            self._record(ruling.refused, trade.agent, "update", trade.symbol)
+        trade = self.ledger.amend(trade.id, "trade_revised", **ruling.changes)
         if asked.close_percent == 100:
             return self.request_close(trade.id, asked.note)
-        return self._cancel(trade, asked.note) if withdraws else trade
+        return self._cancel(trade, asked.note) if ruling.withdraws else trade
 
     def _cancel(self, trade: Executor, note: str) -> Executor:
         """An order may fill at any moment, and a close would then sell it. So only its wait ends."""
@@ -251,12 +231,15 @@ class Engine:
             try:
                 yield
             except Refusal as refusal:
-                self.db.record(
-                    "refusal", agent, command=command, symbol=symbol, reason=str(refusal), code=refusal.code
-                )
+                self._record(refusal, agent, command, symbol)
                 refused = refusal
         if refused:
             raise refused
+
+    def _record(self, refusal: Refusal, agent: str, command: str, symbol: str) -> None:
+        self.db.record(
+            "refusal", agent, command=command, symbol=symbol, reason=str(refusal), code=refusal.code
+        )
 
     def _moment(self, account: Account) -> Moment:
         def price(symbol: str) -> Decimal | None:
@@ -276,7 +259,3 @@ class Engine:
             *(self.clock.now(), self.symbols(account), active, price, obstacle, account.quote, self.costs),
             equity=lambda: account.terms.capital + self.guards.observe(account).last,
         )
-
-
-def _without_proposal(trade: Executor) -> tuple[Revision, ...]:
-    return tuple(replace(one, state="dropped") if one.state == "waiting" else one for one in trade.revisions)

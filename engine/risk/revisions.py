@@ -1,11 +1,14 @@
 """What a follow-up does to a trade, and whether it must wait for the owner. All pure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
 from engine.errors import Refusal
 from engine.money import fraction, short, simulated_quantity
+from engine.risk.checks import is_unchecked
 from engine.risk.size import loss_at_stop, refuse_near_liquidation, stop_of
 from engine.trading.costs import Costs
 from engine.trading.entries import all_entries, approach_of, waiting_entries
@@ -14,6 +17,59 @@ from engine.trading.levels import MAX_TARGETS, fit_to_market, in_market_units
 from engine.trading.plan import stop_after_targets, targets_hit
 
 _ROUNDING = Decimal("1e-9")
+_REVISED = ("posted", "approach", "stop_loss", "targets", "trimmed", "targets_done")
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    after: Executor
+    changes: dict[str, Any]  # the fields to store
+    withdraws: bool  # the entries that still wait
+    is_riskier: bool
+    refused: Refusal | None  # of its levels, where the rest of it is done all the same
+
+
+def rule_on(
+    trade: Executor,
+    asked: Revision,
+    others: Sequence[Executor],
+    price: Decimal,
+    costs: Costs,
+    now: datetime,
+    *,
+    approved: bool,
+) -> Ruling:
+    """A post's partial close or cancel is done at once, also where its levels wait or are refused."""
+    without_levels = replace(asked, stop=None, targets=(), entries=())
+    takes_risk_off, is_riskier, refused = asks_anything(without_levels), False, None
+    held_back: tuple[Revision, ...] = ()
+    try:
+        after = revised(trade, asked, price)
+        is_riskier = raises_risk(trade, after, others, price, costs)
+    except Refusal as refusal:
+        if approved or not takes_risk_off:
+            raise
+        refused = refusal
+    else:
+        if not approved and (is_riskier or is_unchecked(trade, asked.source) or undoes_owner(trade, after)):
+            held_back = (replace(asked, close_percent=None, cancel_entries=False, state="waiting", at=now),)
+    if refused or held_back:
+        asked, after, is_riskier = without_levels, revised(trade, without_levels, price), False
+    changes = {
+        name: getattr(after, name) for name in _REVISED if getattr(after, name) != getattr(trade, name)
+    }
+    withdraws = takes_risk_off and bool(trade.waiting_for or trade.status != "open")
+    obeyed = replace(asked, state="obeyed", at=now, stop_before=trade.stop_loss)
+    done = (obeyed,) if changes or withdraws else ()
+    if not (done or held_back):
+        raise refused or Refusal("The trade already stands that way", "unchanged")
+    # A later word on the levels takes the place of one that still waits.
+    kept = without_proposal(trade) if held_back or asked.stop or asked.entries else trade.revisions
+    return Ruling(after, {"revisions": (*kept, *done, *held_back), **changes}, withdraws, is_riskier, refused)
+
+
+def without_proposal(trade: Executor) -> tuple[Revision, ...]:
+    return tuple(replace(one, state="dropped") if one.state == "waiting" else one for one in trade.revisions)
 
 
 def unheard(trade: Executor, asked: Revision) -> Revision:
@@ -131,9 +187,17 @@ def _with_entries(trade: Executor, entries: Sequence[Decimal], price: Decimal) -
     """Only what the trade has not spent of its size can go to other prices."""
     if not (trade.posted and waiting_entries(trade)):
         raise Refusal("No entry of this trade still waits, and a post cannot add to its size", "filled")
-    fitted = fit_to_market(trade.side, entries, None, (), price)
-    return replace(
-        trade,
-        posted=replace(trade.posted, zone=fitted.zone, entries=fitted.entries),
-        approach=approach_of(trade),
-    )
+    fitted = fit_to_market(trade.side, _with_filled(trade, entries, price), None, (), price)
+    posted = replace(trade.posted, zone=fitted.zone, entries=fitted.entries)
+    # An entry that the price is already past fills at the price of this moment, not the post's.
+    posted = posted if posted == trade.posted else replace(posted, then=price)
+    return replace(trade, posted=posted, approach=approach_of(trade))
+
+
+def _with_filled(trade: Executor, entries: Sequence[Decimal], price: Decimal) -> list[Decimal]:
+    """Entries are told apart by their places, so prices for only those that wait keep the others ahead."""
+    asked, waiting = {in_market_units(one, "entry", price) for one in entries}, waiting_entries(trade)
+    filled = [one.price for one in all_entries(trade)[: waiting[0].index]]
+    way = -1 if approach_of(trade) == "above" else 1
+    are_later = all(way * (one - earlier) > 0 for one in asked for earlier in filled)
+    return [*filled, *asked] if are_later and len(asked) <= len(waiting) else list(entries)

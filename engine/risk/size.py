@@ -27,7 +27,8 @@ def sized(
         # An exchange keeps one leverage for a symbol, and one liquidation price for a position.
         leverage = others[0].leverage
         refuse_near_liquidation(replace(entry, leverage=leverage), others, price, costs)
-    entry = replace(entry, leverage=leverage, cost=terms.position_cost * leverage, initial_stop=stop)
+    cost = terms.position_cost * min(leverage, terms.leverage)
+    entry = replace(entry, leverage=leverage, cost=cost, initial_stop=stop)
     if (allowed := terms.risk_allowed(equity)) is not None:
         share = allowed / max(loss_at_stop(entry, price, costs), allowed, _CENT)
         entry = replace(entry, cost=(entry.size * share).quantize(_CENT, ROUND_DOWN))
