@@ -39,6 +39,13 @@ async def catch_up(turn: TradeTurn, executor: Executor) -> None:
         raise
     if forgotten := [one for one in unrecorded if _id(one).trade == executor.id]:
         await turn.orders.refresh(executor.id)
+        entries = [one for one in forgotten if one.side == executor.entry_side]
+        sales = [one for one in forgotten if one.side != executor.entry_side]
+        if executor.market == "futures" and entries and sales:
+            # A sale is booked only as far as the trade holds anything, so its entries must be read first.
+            _adopt_all(turn, turn.ledger.get(executor.id), entries)
+            await turn.orders.refresh(executor.id)
+            forgotten = sales
         _adopt_all(turn, turn.ledger.get(executor.id), forgotten)
     later = {one.venue_id for one in unrecorded if _id(one).trade != executor.id}
     if later and executor.market == "futures" and executor.terms.max_positions_per_symbol == 1:

@@ -157,3 +157,23 @@ async def test_an_older_records_zone_above_the_price_is_waited_for(rig):
     assert (rig.trade.status, rig.sent("BUY")) == ("waiting", [])
     await move(rig, 161, 2)
     assert rig.trade.entry_price == 161
+
+
+async def test_a_restored_record_books_a_forgotten_entry_before_the_stop_that_sold_it(futures):
+    futures.queue(posted=LADDER)
+    backup = futures.back_up()
+    await futures.run(2)
+    await move(futures, 144)
+    futures.exchange.wick(SOL, 129)
+    futures.restore(backup)
+    faults = [Fault.http(503)]
+
+    def fail_the_first_read_of_the_entry(request):
+        is_read = request.method == "GET" and request.path.endswith("/order")
+        return faults.pop() if faults and is_read and futures.trade.orders else None
+
+    futures.exchange.hook = fail_the_first_read_of_the_entry
+    await futures.run(30)
+    assert (faults, futures.trade.close_reason, futures.trade.held) == ([], "stop_loss", 0)
+    assert "more than the trade held" not in futures.alerts()
+    check_at_rest(futures)
