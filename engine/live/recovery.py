@@ -39,6 +39,13 @@ async def catch_up(turn: TradeTurn, executor: Executor) -> None:
         raise
     if forgotten := [one for one in unrecorded if _id(one).trade == executor.id]:
         await turn.orders.refresh(executor.id)
+        entries = [one for one in forgotten if one.side == executor.entry_side]
+        sales = [one for one in forgotten if one.side != executor.entry_side]
+        if executor.market == "futures" and entries and sales:
+            # A sale is booked only as far as the trade holds anything, so its entries must be read first.
+            _adopt_all(turn, turn.ledger.get(executor.id), entries)
+            await turn.orders.refresh(executor.id)
+            forgotten = sales
         _adopt_all(turn, turn.ledger.get(executor.id), forgotten)
     later = {one.venue_id for one in unrecorded if _id(one).trade != executor.id}
     if later and executor.market == "futures" and executor.terms.max_positions_per_symbol == 1:
@@ -174,7 +181,7 @@ def _adopt(turn: TradeTurn, executor: Executor, found: FoundOrder, forgotten: li
         tranche = _entry(executor, found) if role == "entry" else _tranche(executor, found, level, forgotten)
     terms = (found.side, found.type, found.quantity, _last_known(executor), found.price)
     turn.ledger.add_order(executor.id, Order(found.client_id, role, *terms, "open", tranche, found.venue_id))
-    is_whole = not executor.terms.follow_updates or found.quantity >= executor.held * (1 - _DUST) > 0
+    is_whole = executor.type == "grid" or found.quantity >= executor.held * (1 - _DUST) > 0
     if role == "exit" and is_whole and not executor.closing:
         turn.ledger.amend(executor.id, "exit_due", closing="closed")
     elif found.type == "stop" and found.price and executor.status == "open":
