@@ -55,6 +55,46 @@ class AgentClient:
         """`max_daily_loss` or `max_open_risk`, for the whole desk."""
         return await self._ask("set_limit", limit=limit, value=_typed(value), confirmed=confirmed)
 
+    async def waiting(self) -> Any:
+        """What waits for Approve on the whole desk, by trade."""
+        return await self._ask("waiting")
+
+    async def approve(self, trade_id: str, *, confirmed: bool = False, seen: str | None = None) -> Any:
+        """An entry or a follow-up. With the `seen` of `Unconfirmed`, it approves only what that showed."""
+        return await self._ask("answer", trade_id=trade_id, approve=True, confirmed=confirmed, seen=seen)
+
+    async def decline(self, trade_id: str) -> Any:
+        return await self._ask("answer", trade_id=trade_id, approve=False)
+
+    async def profit(self) -> Any:
+        return await self._ask("profit")
+
+    async def coins(self) -> Any:
+        return await self.call("coins")
+
+    async def add_coin(self, coin: str, *, confirmed: bool = False) -> None:
+        await self.call("add_coin", coin=coin, confirmed=confirmed)
+
+    async def exclude_coin(self, coin: str) -> None:
+        await self.call("exclude_coin", coin=coin)
+
+    async def copy(self, new: str) -> "AgentClient":
+        await self.call("copy", new=new)
+        return AgentClient(new, self.home)
+
+    async def promote(self, new: str) -> "AgentClient":
+        """A live copy, which is stopped."""
+        await self.call("promote", new=new)
+        return AgentClient(new, self.home)
+
+    async def archive(self) -> None:
+        await self.call("archive")
+
+    async def restore(self, name: str | None = None) -> "AgentClient":
+        """This agent, or another, since `connect` does not reach one that is archived."""
+        await self._ask("restore", name=name or self.name)
+        return AgentClient(name or self.name, self.home)
+
     async def _ask(self, method: str, **params: Any) -> Any:
         return await asyncio.to_thread(call, self.home, method, **params)
 

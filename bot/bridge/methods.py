@@ -7,6 +7,7 @@ from typing import Any
 
 from bot.service.desk import Service
 from bot.service.hands.balance import Balance, LimitName
+from bot.service.hands.housekeeping import Coins
 from bot.service.hands.trades import Move, Opening
 from bot.service.record.reruns import Choice, LocalReruns
 from bot.service.values import ADMINS, Changes, Estimate, Executor, Picture, Replayed, media_type, typed_price
@@ -65,8 +66,45 @@ class Methods:
     async def balance(self) -> Balance:
         return await self._desk.balance()
 
-    async def set_limit(self, limit: LimitName, value: str, confirmed: bool = False) -> object:
-        return self._desk.set_limit(limit, value, confirmed=confirmed)
+    async def set_limit(
+        self, limit: LimitName, value: str, confirmed: bool = False, seen: str | None = None
+    ) -> object:
+        return self._desk.set_limit(limit, value, confirmed=confirmed, seen=seen)
+
+    async def waiting(self) -> dict[str, str]:
+        return self._desk.waiting_for_owner()
+
+    async def answer(
+        self, trade_id: str, approve: bool, confirmed: bool = False, seen: str | None = None
+    ) -> dict[str, Any]:
+        return _told(*self._desk.answer(trade_id, approve=approve, confirmed=confirmed, seen=seen))
+
+    async def profit(self) -> dict[str, Any]:
+        return await self._desk.profit_report()
+
+    async def coins(self, name: str) -> Coins:
+        return self._desk.housekeeping.coins(name)
+
+    async def add_coin(self, name: str, coin: str, confirmed: bool = False) -> str:
+        return self._desk.housekeeping.add_coin(name, coin, confirmed=confirmed)
+
+    async def exclude_coin(self, name: str, coin: str) -> str:
+        return self._desk.housekeeping.exclude_coin(name, coin)
+
+    async def copy(self, name: str, new: str) -> str:
+        return self._desk.housekeeping.copy(name, new)
+
+    async def promote(self, name: str, new: str) -> str:
+        return self._desk.housekeeping.promote(name, new)
+
+    async def archive(self, name: str) -> str:
+        return self._desk.housekeeping.archive(name)
+
+    async def archived(self) -> list[str]:
+        return self._desk.housekeeping.archived()
+
+    async def restore(self, name: str) -> str:
+        return self._desk.housekeeping.restore(name)
 
     async def write_off(self, trade_id: str, price: str | None = None) -> dict[str, Any]:
         return self._desk.write_off(trade_id, typed_price(price) if price else None).as_trade()

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from bot.service.chat.notices import set_loudness
 from bot.service.confirm_tokens import ConfirmationNeeded as ConfirmationNeeded
 from bot.service.confirm_tokens import ConfirmTokens, Offer
+from bot.service.hands.housekeeping import Housekeeping
+from bot.service.hands.text import entry_question, follow_up_question
 from bot.service.hands.trades import OwnersHands
 from bot.service.history import Progress
 from bot.service.queries import Queries
@@ -57,6 +59,8 @@ class Commands(Queries):
         self._halts: Counter[str] = Counter()  # so that a Stop outranks a start that is still being checked
         self.tokens = self.store(ConfirmTokens)
         self.hands = OwnersHands(runtime, self)
+        self.housekeeping = Housekeeping(runtime, self)
+        self.limit_shown = runtime.balances.limit_shown
         self.balance, self.set_limit = runtime.balances.balance, runtime.balances.set_limit
         self.connections, self.watch_health = runtime.connections, runtime.watch_health
         self.set_loudness = partial(set_loudness, runtime.db)
@@ -159,6 +163,35 @@ class Commands(Queries):
         if waits := proposal_number(self.trade(trade_id)) == number:
             self._engine.answer_proposal(trade_id, approve=approve)
         return waits
+
+    def waiting_for_owner(self) -> dict[str, str]:
+        """What waits for Approve, by trade."""
+        asks = {trade.id: self._asked(trade) for trade in self.active_trades()}
+        return {trade_id: text for trade_id, text in asks.items() if text}
+
+    def answer(
+        self, trade_id: str, *, approve: bool, confirmed: bool = False, seen: str | None = None
+    ) -> tuple[Executor, str]:
+        """An entry or a follow-up, whichever waits. Approving shows it first: a newer one may have come."""
+        trade = self.trade(trade_id)
+        if (asked := self._asked(trade)) is None:
+            raise UserError(f"Nothing of {trade.id} waits for approval: it is {trade.status}.")
+        number = None if awaits_approval(trade) else proposal_number(trade)
+        if seen is not None and seen != str(number):
+            raise UserError(f"What waits on {trade.id} has changed since it was shown. Nothing was done.")
+        if approve and not confirmed:
+            raise ConfirmationNeeded(asked, str(number))
+        if number:
+            self.answer_proposal(trade.id, number, approve=approve)
+        else:
+            (self.approve if approve else self.reject)(trade.id)
+        return self.trade(trade.id), f"{'Approved' if approve else 'Declined'}: {asked}"
+
+    def _asked(self, trade: Executor) -> str | None:
+        if awaits_approval(trade):
+            return entry_question(trade)
+        losses = (self.loss_at_stop(trade, approved=approved) for approved in (False, True))
+        return follow_up_question(trade, trade.proposal, *losses) if trade.proposal else None
 
     def reset_drawdown(self, name: str) -> bool:
         return self._engine.guards.reset_drawdown(self.agent(name).definition.account())

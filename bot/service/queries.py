@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from bot.service import protected_posts as protected
 from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
+from bot.service.hands.results import Share, Split, report, shares
+from bot.service.hands.twins import Twins, twins
 from bot.service.health import followed_channels, health
 from bot.service.offered_tools import offered_tools
 from bot.service.profit import DAY, ModeProfit, books, open_result, risk_of
@@ -193,6 +195,15 @@ class Queries:
 
     async def profit_by_channel(self, shape: Callable[[list[ChannelRow]], Found]) -> Found:
         return await self._runtime.read(lambda db: shape(channel_rows(db)))
+
+    async def profit_shares(self, split: Split) -> list[Share]:
+        return await self._runtime.read(lambda db: shares(db, split))
+
+    async def twins(self) -> list[Twins]:
+        return await self._runtime.read(twins)
+
+    async def profit_report(self) -> dict[str, Any]:
+        return await self._runtime.read(report)
 
     def profit_of_day(self, start: datetime) -> list[ModeProfit]:
         return [book.during(start, DAY) for book in books(self._db, since=start)]

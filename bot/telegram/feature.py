@@ -21,6 +21,7 @@ MenuHandler = Callable[[ChatTurn, MenuTap], Shown]
 AgentHandler = Callable[[ChatTurn, str, AgentTap], Shown]
 TradeHandler = Callable[[ChatTurn, Executor], Shown]
 OfferHandler = Callable[[ChatTurn, Offer], Shown]
+Afresh = Callable[[ChatTurn, Offer], Screen]
 AnswerHandler = Callable[[ChatTurn, Question, str], Shown]
 MessageHandler = Callable[[ChatTurn, Message], Shown]
 Handler = TypeVar("Handler")
@@ -43,6 +44,7 @@ class Feature:
         self.agent_taps = Handlers[AgentHandler]()
         self.trade_taps = Handlers[TradeHandler]()
         self.offers = Handlers[OfferHandler]()
+        self.afresh: dict[str, Afresh] = {}
         self.answers = Handlers[AnswerHandler]()
         self.messages = Handlers[MessageHandler]()
 
@@ -59,8 +61,13 @@ class Feature:
     def trade_tap(self, do: str) -> Callable[[TradeHandler], TradeHandler]:
         return self.trade_taps.of(do)
 
-    def offer(self, action: str) -> Callable[[OfferHandler], OfferHandler]:
-        """For `turn.offers.button`. It runs at most once, and never late or out of date."""
+    def offer(self, action: str, afresh: Afresh | None = None) -> Callable[[OfferHandler], OfferHandler]:
+        """For `turn.offers.button`. It runs at most once, and never late or out of date.
+
+        When it cannot run, the owner gets the screen of `afresh`, or else the agent's card.
+        """
+        if afresh:
+            self.afresh[action] = afresh
         return self.offers.of(action)
 
     def answer(self, kind: str) -> Callable[[AnswerHandler], AnswerHandler]:

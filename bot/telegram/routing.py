@@ -4,10 +4,11 @@ from aiogram import Dispatcher, Router
 from aiogram.types import CallbackQuery, Message
 
 from bot.service.chat.outbox import Outbox
+from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
 from bot.service.values import MAX_AGENT_FILE_BYTES
 from bot.telegram.access import AdminsOnly
-from bot.telegram.feature import show
+from bot.telegram.feature import Afresh, show
 from bot.telegram.features import FEATURES
 from bot.telegram.features.agents import agent_card
 from bot.telegram.screens import Screen
@@ -17,6 +18,9 @@ from engine.errors import UserError
 from feeds.errors import FeedError
 
 _OFFERS = {action: handler for feature in FEATURES for action, handler in feature.offers.items()}
+_AFRESH: dict[str, Afresh] = {
+    action: screen for feature in FEATURES for action, screen in feature.afresh.items()
+}
 _ANSWERS = {kind: handler for feature in FEATURES for kind, handler in feature.answers.items()}
 _OUT_OF_DATE = "That button is out of date, so nothing was done."
 
@@ -39,15 +43,23 @@ async def _on_offer(query: CallbackQuery, turn: ChatTurn, callback_data: OfferTa
     if offer is None or offer.action not in _OFFERS:
         await _on_unknown_button(query, turn)
     elif offer.used:
-        await turn.toast("That button was used already. /agent has fresh ones.")
+        await turn.toast("That button was used already, so nothing more was done.")
     elif turn.late or not offer.current:
-        await turn.show(agent_card(turn, offer.agent).under(LATE if turn.late else _OUT_OF_DATE))
+        await turn.show(_afresh(turn, offer).under(LATE if turn.late else _OUT_OF_DATE))
     else:
         try:
             await show(turn, _OFFERS[offer.action](turn, offer))
         except UserError as error:
             # The button is spent, so the owner needs a fresh one to try again.
-            await turn.show(agent_card(turn, offer.agent).under(f"⚠️ {error}"))
+            await turn.show(_afresh(turn, offer).under(f"⚠️ {error}"))
+
+
+def _afresh(turn: ChatTurn, offer: Offer) -> Screen:
+    if offer.action in _AFRESH:
+        return _AFRESH[offer.action](turn, offer)
+    if offer.agent not in turn.desk.agent_names():
+        return Screen(f"There is no agent {offer.agent} any more.", [[menu_button("Agents", "agent")]])
+    return agent_card(turn, offer.agent)
 
 
 async def _on_unknown_button(_: CallbackQuery, turn: ChatTurn) -> None:
@@ -62,7 +74,8 @@ async def _on_other_message(message: Message, turn: ChatTurn) -> None:
     if question is None:
         text = (
             "I was not waiting for a message, so nothing was done. To instruct an agent, open it and tap "
-            "Inject Directive. To try a post, forward it here. To correct a trade, reply to its card."
+            "Inject Directive. To trade yourself, use /open. To try a post, forward it here. "
+            "To correct a trade, reply to its card."
         )
         await turn.send(Screen(text, [[menu_button("Agents", "agent")]]))
         return

@@ -25,6 +25,8 @@ from bot.telegram.taps import agent_button, proposal_button, trade_button
 from engine.clock import duration_text, minute_text
 from engine.money import short, signed
 from feeds.posts import Channel, Post
+from feeds.reader import Call
+from sessions.views.story_text import against_owner, by_owner
 
 _SIDE_MARKS = {"long": "📈", "short": "📉", "grid": "↔️"}
 # A no-break space keeps a mark with its price where a phone wraps the line.
@@ -42,6 +44,10 @@ _IGNORED = {
 
 def title(trade: Executor) -> str:
     return f"{trade.mode.upper()} · {trade.label} {trade.symbol}"
+
+
+def call_label(call: Call) -> str:
+    return f"{call.side} {excerpt(call.symbol.removesuffix(QUOTE), 16)}"
 
 
 def pnl_text(amount: Decimal, quote: str = QUOTE) -> str:
@@ -84,14 +90,15 @@ def source_text(desk: Service, trade: Executor) -> str | None:
     if trade.source and trade.source.directive_id:
         directive = desk.directive(trade.source.directive_id)
         return f"Your directive: “{excerpt(directive.text, 280)}”"
+    by_hand = trade.source is not None and trade.source.by_owner
     if (post := source_post(desk, trade)) is None:
-        return None
+        return "✋ Opened by you" if by_hand else None
     delay = duration_text(trade.created_at - post.posted_at)
     doubt = "⚠️ The post's text does not name this coin."
     if trade.source and trade.source.unchecked:
         doubt = "⚠️ Its numbers were read from a picture, and could not be checked."
     return lines(
-        f"{channel_name(post.channel)}, {delay} after the post",
+        f"{'✋ Opened by you from ' * by_hand}{channel_name(post.channel)}, {delay} after the post",
         quoted(post, 120),
         doubt if trade.source and trade.source.flagged else None,
     )
@@ -144,12 +151,17 @@ def _money_text(desk: Service, trade: Executor, banked: Decimal | None) -> str |
 def _follow_ups_text(trade: Executor) -> str | None:
     answered = [one for one in trade.revisions if one is not trade.proposal]
     shown = [
-        (f"✅ {revision_text(one)}" if one.state == "obeyed" else f"✖️ {revision_text(one)}: not followed")
+        (
+            f"{'✋ You:' if by_owner(one) else '✅'} {revision_text(one)}"
+            if one.state == "obeyed"
+            else f"✖️ {revision_text(one)}: not followed"
+        )
         + (" (from a picture)" if one.source and one.source.unchecked else "")
         for one in answered[-_FOLLOW_UPS_SHOWN:]
     ]
     earlier = f", after {len(answered) - len(shown)} more" if len(answered) > len(shown) else ""
-    return lines(f"Follow-ups{earlier}:", *shown) if shown else None
+    heading = "Changes" if any(map(by_owner, answered)) else "Follow-ups"
+    return lines(f"{heading}{earlier}:", *shown) if shown else None
 
 
 def proposal_text(desk: Service, trade: Executor) -> str | None:
@@ -158,6 +170,7 @@ def proposal_text(desk: Service, trade: Executor) -> str | None:
     before, after, source = desk.loss_at_stop(trade), desk.loss_at_stop(trade, approved=True), proposal.source
     return lines(
         f"❓ The channel asks: {revision_text(proposal)}",
+        against_owner(trade, proposal, "you"),
         "The loss at the stop cannot be worked out at this price."
         if before is None or after is None
         else f"At the stop: {signed(-before)} → {pnl_text(-after, trade.quote)}",
@@ -227,10 +240,16 @@ def standing(desk: Service, trade: Executor) -> str:
     )
 
 
+def can_be_managed(trade: Executor) -> bool:
+    return trade.type == "position" and trade.active and not trade.closing
+
+
 def trade_buttons(trade: Executor) -> list[list[Button]]:
     row = [trade_button("Why", "why", trade.id), trade_button("Chart", "chart", trade.id)]
     if awaits_approval(trade):
         return [[trade_button("Approve", "approve", trade.id), trade_button("Skip", "skip", trade.id)], row]
+    if can_be_managed(trade):
+        row.append(trade_button("Manage", "manage", trade.id))
     if trade.active:
         row.append(
             trade_button("Close" if trade.quantity or trade.opened_at else "Cancel", "close", trade.id)

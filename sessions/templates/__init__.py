@@ -12,6 +12,8 @@ from sessions.agents.edits import with_setting, with_strategy
 from sessions.agents.file import check_name, parse_agent
 from sessions.prompts import bundled
 
+ARCHIVED_FILE = "agent.archived.md"
+
 
 def template_names() -> list[str]:
     return sorted(
@@ -35,6 +37,8 @@ def create_agent(
     path, template = home.agent_file(check_name(name)), template.lower().replace("-", "_").replace(" ", "_")
     if path.exists():
         raise UserError(f"{path} exists already. Choose another name.")
+    if path.with_name(ARCHIVED_FILE).exists():
+        raise UserError(f"{name} is in the archive. Restore it, or choose another name.")
     if template not in template_names():
         raise UserError(
             f"There is no template {template[:40]!r}. Choose from: {', '.join(template_names())}."

@@ -94,6 +94,10 @@ class Story:
     closing_post: Post | None
     dump: str | None  # the name of the status file
 
+    @property
+    def by_hand(self) -> bool:
+        return self.trade.source is not None and self.trade.source.by_owner
+
     def as_json(self) -> dict[str, Any]:
         """For `to_json`."""
         tick = self.tick and {
@@ -120,7 +124,7 @@ def trade_story(db: Database, trade_id: str) -> Story:
     shown = [Seen(posts.version(one), one in facts["new_posts"]) for one in facts.get("posts", ())]
     steps, decided_by = _steps(db, trade), _decided_by(db, tick)
     # The rules decider's note is the post itself, so any hedging in it is the channel's.
-    words = () if decided_by == "rules" else (trade.note, tick.text if tick else "")
+    words = () if decided_by in ("rules", "the owner") else (trade.note, tick.text if tick else "")
     calls = ticks.calls_on(trade.id)
     closers = [
         call.version_id for call in calls if trade.close_note and call.args["note"] == trade.close_note

@@ -40,10 +40,28 @@ def outcome(trade: Executor) -> str:
     return "Closing" if trade.active and trade.closing else trade.status.capitalize()
 
 
+def by_owner(revision: Revision) -> bool:
+    return revision.source is not None and revision.source.by_owner
+
+
+def against_owner(trade: Executor, asked: Revision, owner: str = "the owner") -> str | None:
+    """Which levels that were set by hand this follow-up would change."""
+    own = list(filter(by_owner, trade.revisions))
+    levels = [
+        name
+        for name in ("stop", "targets", "entries")
+        if getattr(asked, name) and any(getattr(one, name) for one in own)
+    ]
+    return f"It would change the {' and '.join(levels)} that {owner} set." if levels else None
+
+
 def follow_up_text(trade: Executor, revision: Revision) -> str:
     """What it asked for, and what came of that."""
+    if by_owner(revision):
+        return f"The owner, by hand: {revision_text(revision)}"
     state = "obeyed" if revision.state == "obeyed" else "not followed"
-    state = "waits for Approve" if revision is trade.proposal else state
+    if revision is trade.proposal:
+        state = ". ".join(filter(None, ("waits for Approve", against_owner(trade, revision))))
     unchecked = " (read from a picture)" if revision.source and revision.source.unchecked else ""
     return f"{revision_text(revision)}{unchecked}: {state}"
 
@@ -60,9 +78,15 @@ def story_text(story: Story, *, quote_protected: bool = True) -> str:
     sections = [
         _heading(story.trade),
         ["Which post was the basis?", *_basis(story, quoter)],
-        ["What was the portfolio?", *_portfolio(story)],
-        ["What else was in the window?", *_window(story, quoter)],
-        ["What doubts did the agent note?", *_doubts(story, quoter)],
+        *(
+            []
+            if story.by_hand
+            else [
+                ["What was the portfolio?", *_portfolio(story)],
+                ["What else was in the window?", *_window(story, quoter)],
+                ["What doubts did the agent note?", *_doubts(story, quoter)],
+            ]
+        ),
         _afterwards(story, quoter),
         [f"The status that it saw: dump/mcp/{story.dump}"] if story.dump else [],
     ]
@@ -130,6 +154,8 @@ def _basis(story: Story, quoter: _Quoter) -> list[str]:
     if directive := story.directive:
         sent = minute_text(directive.created_at)
         return [f"No post: the owner's directive {directive.id}, sent {sent}.", _block(directive.text)]
+    if story.by_hand and not story.post:
+        return ["No post: the owner opened it by hand.", quoter.words(story.trade.note)]
     if not (post := story.post):
         return [f"No post or directive: it was decided by {story.decided_by}."]
     age = duration_text(story.trade.created_at - post.posted_at)
@@ -137,6 +163,8 @@ def _basis(story: Story, quoter: _Quoter) -> list[str]:
     lines = [f"Post {post.number} of {post.channel.label}{images}, {age} old: {post.link}", quoter.post(post)]
     if story.parent:
         lines += [f"It replies to post {story.parent.number}:", quoter.post(story.parent)]
+    if story.by_hand:
+        lines.append("The agent did not trade it. The owner chose to, by hand.")
     return lines
 
 
@@ -185,7 +213,8 @@ def _afterwards(story: Story, quoter: _Quoter) -> list[str]:
     ]
     for one in story.trade.revisions:
         post = f" in post {one.source.post_id}" if one.source and one.source.post_id else ""
-        lines.append(f"- Follow-up{post}, {follow_up_text(story.trade, one)}")
+        origin = "" if by_owner(one) else f"Follow-up{post}, "
+        lines.append(f"- {origin}{follow_up_text(story.trade, one)}")
     if story.trade.close_note:
         lines += ["The note on closing:", quoter.words(story.trade.close_note)]
     return ["What happened later?", *lines] if lines else []

@@ -6,11 +6,14 @@ import typer
 
 from bot.bridge.client import DeskDown, Unconfirmed, call
 from bot.cli.commands.desk import current_status, print_agents
+from bot.cli.commands.hands import Yes, confirmed_call
 from bot.cli.output import JsonFlag, print_json, say
 from bot.locations import find_home
 
 app = typer.Typer()
-agent = typer.Typer(help="Create, list, start, pause and stop agents.", no_args_is_help=True)
+agent = typer.Typer(
+    help="Create, start, stop, copy and archive agents, and choose their coins.", no_args_is_help=True
+)
 app.add_typer(agent, name="agent")
 
 
@@ -62,6 +65,48 @@ def pause(name: str) -> None:
 def stop(name: str) -> None:
     """Make no more model calls. Stops still guard open positions."""
     _report(call(find_home(), "stop", name=name))
+
+
+@agent.command()
+def add_coin(name: str, coin: str, yes: Yes = False) -> None:
+    """Let it trade one more coin. A live agent needs your Confirm."""
+    say(confirmed_call("add_coin", yes, name=name, coin=coin))
+
+
+@agent.command()
+def exclude_coin(name: str, coin: str) -> None:
+    """Keep it out of a coin. What it holds stays."""
+    say(call(find_home(), "exclude_coin", name=name, coin=coin))
+
+
+@agent.command()
+def copy(name: str, new: str) -> None:
+    """Make a paper agent with its settings, rules and lessons."""
+    say(call(find_home(), "copy", name=name, new=new))
+
+
+@agent.command()
+def promote(
+    name: str, new: Annotated[str | None, typer.Argument(help="By default, NAME-live.")] = None
+) -> None:
+    """Make a live copy of a paper agent, which runs on. The copy waits for its start."""
+    say(call(find_home(), "promote", name=name, new=new or f"{name}-live"))
+
+
+@agent.command()
+def archive(name: str) -> None:
+    """Stop it and take it off the lists. Its record stays."""
+    say(f"{call(find_home(), 'archive', name=name)} `signaldesk agent restore {name}` brings it back.")
+
+
+@agent.command()
+def restore(
+    name: Annotated[str | None, typer.Argument(help="Without it, the archive is listed.")] = None,
+) -> None:
+    """Bring an agent back from the archive, stopped."""
+    if name is None:
+        return say("\n".join(call(find_home(), "archived")) or "The archive is empty.")
+    return say(call(find_home(), "restore", name=name))
 
 
 def start_agent(name: str, *, new_session: bool, confirm: bool = False) -> Any:

@@ -96,6 +96,65 @@ def limit(
     say(f"{name} is {confirmed_call('set_limit', yes, limit=name, value=value)[name] or 'off'}.")
 
 
+@app.command()
+def approve(
+    trade: Annotated[str | None, typer.Argument(help="Without it, what waits is listed.")] = None,
+    yes: Yes = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Approve the entry or the follow-up that waits on a trade."""
+    if trade is not None:
+        return _report(confirmed_call("answer", yes, as_json, trade_id=trade, approve=True), as_json)
+    waiting = call(find_home(), "waiting")
+    return print_json(waiting) if as_json else say("\n\n".join(waiting.values()) or "Nothing waits for you.")
+
+
+@app.command()
+def decline(trade: Trade, as_json: JsonFlag = False) -> None:
+    """Decline the entry or the follow-up that waits on a trade."""
+    _report(call(find_home(), "answer", trade_id=trade, approve=False), as_json)
+
+
+@app.command()
+def profit(as_json: JsonFlag = False) -> None:
+    """Show profit by mode, channel, coin and side, and live against paper. It needs no running desk."""
+    from bot.service.hands.results import stored_report
+    from bot.service.hands.twins import twins_text
+
+    found = stored_report()
+    if as_json:
+        return print_json(found)
+    if not found["modes"]:
+        return say("Nothing has traded yet.")
+    figures = ("trading", "model_cost", "net", "today", "this_week")
+    columns = ["Trades", "Won", "Closed trades", "Model cost", "Net", "Today", "This week", "In"]
+
+    def row(book: dict[str, Any]) -> list[object]:
+        return [
+            book["trades"],
+            book["wins"],
+            *(_amount(book[key]) for key in figures),
+            book["currency"] or "-",
+        ]
+
+    print_table(["Mode", *columns], [[one["mode"], *row(one)] for one in found["modes"]])
+    if channels := found["by_channel"]:
+        say("")
+        rows = [[one["mode"], one["channel"] or "not from a post", *row(one)] for one in channels]
+        print_table(["Mode", "Channel", *columns], rows)
+    for split in ("coin", "side"):
+        if shares := found[f"by_{split}"]:
+            say("")
+            rows = [
+                [one.mode, one.name, one.trades, one.wins, _amount(one.result), one.currency]
+                for one in shares
+            ]
+            print_table(["Mode", split.capitalize(), "Trades", "Won", "Closed trades", "In"], rows)
+    for pair in found["twins"]:
+        say(f"\n{twins_text(pair)}")
+    return None
+
+
 def confirmed_call(method: str, yes: bool, quiet: bool = False, /, **params: Any) -> Any:
     try:
         return call(find_home(), method, confirmed=yes, **params)
@@ -118,5 +177,5 @@ def _account(account: dict[str, Any]) -> str:
     return f"{account['mode']} {account['exchange']} {account['market']} ({account['quote']})"
 
 
-def _amount(amount: str | None, absent: str = "-") -> str:
+def _amount(amount: Decimal | str | None, absent: str = "-") -> str:
     return absent if amount is None else f"{Decimal(amount):z.2f}"

@@ -17,6 +17,7 @@ from engine.exchanges.venue import VenueError, Wallet, Wallets
 from engine.live.broker import LiveBroker
 from engine.money import ZERO
 from engine.prices import Market
+from engine.risk.desk_limits import DESK_LOSS as DESK_LOSS
 from engine.risk.desk_limits import DeskLimits, Standing, open_risk
 from engine.secrets import describe
 from engine.trading.executors import Executor
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 LimitName = Literal["max_daily_loss", "max_open_risk"]
 LIMIT_NAMES: tuple[LimitName, ...] = ("max_daily_loss", "max_open_risk")
+LIMIT_WORDS = {"max_daily_loss": "daily loss limit", "max_open_risk": "open risk limit"}
 _LIMIT: TypeAdapter[Decimal | str] = TypeAdapter(Limit)
 _WALLETS_READ_EVERY_SECONDS = 300
 _DUST = Decimal("0.01")  # of what the desk holds in a coin
@@ -55,6 +57,10 @@ class AccountBalance:
     other_positions: tuple[OtherPosition, ...] = ()  # on the exchange, and not the desk's
     problem: str | None = None  # why the wallet could not be read
 
+    @property
+    def title(self) -> str:
+        return EXCHANGES[self.exchange].title
+
 
 @dataclass(frozen=True, slots=True)
 class Balance:
@@ -75,18 +81,29 @@ class Balances:
         modes = [self._guards.standing(mode) for mode in dict.fromkeys(one.mode for one in accounts)]
         return Balance(accounts, self._guards.limits, modes)
 
-    def set_limit(self, name: LimitName, typed: str, *, confirmed: bool = False) -> DeskLimits:
+    def limit_shown(self, name: LimitName) -> str:
+        quotes = "+".join(sorted({one.quote for one in self._guards.accounts()}))
+        value = getattr(self._guards.limits, name)
+        return limit_text(value, quotes) if quotes else limit_text(value)
+
+    def set_limit(
+        self, name: LimitName, typed: str, *, confirmed: bool = False, seen: str | None = None
+    ) -> DeskLimits:
         """It holds until it is set again, here or by a change to its variable."""
         try:
             value = None if typed.strip().lower() in ("off", "none") else _LIMIT.validate_python(typed)
         except ValidationError as error:
             raise UserError(
-                f"{name} {typed[:40]!r}: write an amount as 50, a percentage as 2%, or off."
+                f"The {LIMIT_WORDS[name]} {typed[:40]!r}: write an amount as 50, a percentage as 2%, or off."
             ) from error
         was = getattr(self._guards.limits, name)
+        if seen is not None and seen != str(was):
+            raise UserError(f"The {LIMIT_WORDS[name]} has changed since that was shown. Set it again.")
         if (looser := is_looser(was, value)) and not confirmed:
             change = f"from {limit_text(was)} to {limit_text(value)}"
-            raise ConfirmationNeeded(f"This loosens the desk's {name} {change}, for real money too.")
+            raise ConfirmationNeeded(
+                f"This loosens the desk's {LIMIT_WORDS[name]} {change}, for real money too.", str(was)
+            )
         with self._db.transaction():
             self._db.remember(f"desk_limit:{name}", {"value": value, "variable": self._variable(name)})
             self._db.record("desk_limit_changed", name=name, before=was, after=value)

@@ -8,9 +8,20 @@ from engine.money import short
 from engine.risk.hands import Change
 from engine.trading.costs import Costs
 from engine.trading.entries import all_entries, is_breakout, rests, waiting_entries
-from engine.trading.executors import Executor
+from engine.trading.executors import Executor, Revision
 from engine.trading.levels import bracket
 from engine.trading.plan import targets_hit
+from feeds.reader import Call
+from sessions.toolbox.replies import revision_text
+from sessions.views.story_text import against_owner, plan_lines
+
+
+def call_text(call: Call) -> str:
+    """In words that read as the same call."""
+    cue = ("Buy above" if call.side == "long" else "Sell below") if call.breakout else "Entry:"
+    parts = ((cue, call.entries or call.entry), ("Targets:", call.targets), ("Stop:", [call.stop]))
+    levels = (f"{name} {', '.join(f'{one:f}' for one in prices)}" for name, prices in parts if any(prices))
+    return "\n".join([f"#{call.symbol} {call.side}", *levels])
 
 
 def plan_text(trade: Executor, price: Decimal, costs: Costs) -> str:
@@ -18,7 +29,10 @@ def plan_text(trade: Executor, price: Decimal, costs: Costs) -> str:
     start = entries[0].price if entries and (rests(trade, entries[0]) or is_breakout(trade)) else price
     stop, targets = bracket(trade, start)
     posted, own = trade.posted, f" ({trade.agent}'s own)"
-    lines = [f"{trade.mode.upper()} · {trade.agent} · {trade.symbol} {trade.side}, now at {short(price)}"]
+    lines = [
+        f"{trade.mode.upper()} · {trade.side} {trade.symbol} · {trade.agent}",
+        f"Price now: {short(price)}",
+    ]
     for entry in entries:
         how = (
             "when the price gets there"
@@ -45,7 +59,7 @@ def plan_text(trade: Executor, price: Decimal, costs: Costs) -> str:
 
 def change_text(change: Change) -> str:
     before, after = change.before, change.after
-    lines = [f"{before.mode.upper()} · {before.agent} · {before.symbol} {before.side} ({before.id})"]
+    lines = [_heading(before)]
     if after.closing or not after.active:
         lines.append(
             "Close all of it at market" if before.status == "open" else "Cancel it: nothing has filled"
@@ -62,6 +76,25 @@ def change_text(change: Change) -> str:
             lines.append(f"{name}: {_prices(was)} → {_prices(becomes)}")
     results = (_result(loss, before) for loss in (change.loss_before, change.loss_after))
     return "\n".join([*lines, f"At the stop: {' → '.join(results)}"])
+
+
+def entry_question(trade: Executor) -> str:
+    return "\n".join([_heading(trade), *plan_lines(trade)])
+
+
+def follow_up_question(
+    trade: Executor, asked: Revision, loss_before: Decimal | None, loss_after: Decimal | None
+) -> str:
+    lines = [_heading(trade), f"The channel asks: {revision_text(asked)}", against_owner(trade, asked, "you")]
+    if loss_before is not None and loss_after is not None:
+        lines.append(f"At the stop: {_result(loss_before, trade)} → {_result(loss_after, trade)}")
+    if asked.source and asked.source.unchecked:
+        lines.append("It was read from a picture, and not checked.")
+    return "\n".join(filter(None, lines))
+
+
+def _heading(trade: Executor) -> str:
+    return f"{trade.mode.upper()} · {trade.label} {trade.symbol} · {trade.agent} · {trade.id}"
 
 
 def _entries(trade: Executor) -> list[Decimal]:

@@ -8,15 +8,20 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from bot.service.confirm_tokens import ConfirmationNeeded
-from bot.service.hands.text import change_text, plan_text
+from bot.service.hands.text import call_text, change_text, plan_text
 from bot.service.queries import Queries
 from bot.service.runtime import Runtime
 from engine.errors import Refusal, UserError
 from engine.live.broker import LiveBroker
 from engine.risk.hands import Change, Hands, OwnCall
+from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Revision
 from engine.trading.terms import Account, Positive
-from sessions.toolbox.own_calls import skipped_call, typed_call
+from feeds.posts import Post
+from feeds.reader import Call, read
+from sessions.toolbox.own_calls import EXAMPLE as EXAMPLE
+from sessions.toolbox.own_calls import MAX_CALL_CHARS, skipped_call, typed_call
+from sessions.toolbox.own_calls import OwnLevels as OwnLevels
 from sessions.toolbox.sources import source_key, spellings
 
 _CLOSED = "Closed by the owner."
@@ -52,12 +57,48 @@ class Preview:
     text: str
     trade: Executor  # as it would then be
     seen: str  # give it back with the command, which is then refused if things have changed since
+    raises_risk: bool = True
 
 
 class OwnersHands:
     def __init__(self, runtime: Runtime, queries: Queries) -> None:
         self._runtime, self._queries, self._engine = runtime, queries, runtime.engine
         self._hands = Hands(runtime.engine)
+
+    def addressed(self, text: str) -> Opening:
+        """A leading name chooses the agent, unless it is the call's coin. With none, `agent` is empty."""
+        self._queries.refresh()
+        first, *rest = text.split(maxsplit=1) or [""]
+        names = [one for one in self._queries.loaded_agents if one.casefold() == first.casefold()]
+        if names and rest and self.calls_in(rest[0], name := first if first in names else names[0]):
+            return Opening(name, rest[0])
+        if not any(self.calls_in(text, name) for name in (None, *self._queries.loaded_agents)):
+            raise UserError(f"There is no call in this. Write a coin, a side and any prices, as “{EXAMPLE}”.")
+        if (
+            rest
+            and re.fullmatch(r"[^\W\d_][\w.-]*", first)
+            and self.calls_in(rest[0]) == self.calls_in(text) != ()
+        ):
+            # It may be a name with a slip in it, and the trade must not go to another agent.
+            self._queries.agent(first)
+        return Opening("", text)
+
+    def calls_in(self, text: str, name: str | None = None) -> tuple[Call, ...]:
+        agent = self._queries.loaded_agents.get(name or "")
+        aliases = spellings(self._engine, agent.definition) if agent else {}
+        return read(text[:MAX_CALL_CHARS], aliases=aliases).entries
+
+    def untraded_calls(self, name: str, version_id: int) -> dict[int, Call]:
+        """Of the post as it reads now, by their place in it."""
+        post = self._as_it_reads_now(version_id)
+        earlier = self._engine.ledger.backed_by(name, source_key(post))
+        taken = [one for one in earlier if one.active or one.opened_at]
+        calls = () if post.change == "deleted" else self.calls_in(post.text, name)
+        return {
+            number: call
+            for number, call in enumerate(calls)
+            if not any(_is_in(one, call.symbol) for one in taken)
+        }
 
     async def preview_open(self, opening: Opening) -> Preview:
         account, call = await self._call(opening)
@@ -66,7 +107,9 @@ class OwnersHands:
             await broker.check_size(trade)
         price = self._engine.price(trade)
         assert price is not None  # or the gate would have refused it
-        return Preview(plan_text(trade, price, self._engine.costs), trade, f"{trade.mode} {trade.risk}")
+        return Preview(
+            plan_text(trade, price, self._engine.costs), trade, f"{trade.mode} {trade.risk} {_version(call)}"
+        )
 
     async def open(
         self, opening: Opening, *, confirmed: bool = False, seen: str | None = None
@@ -74,16 +117,18 @@ class OwnersHands:
         preview = await self.preview_open(opening)
         if not confirmed:
             raise ConfirmationNeeded(preview.text, preview.seen)
-        mode, _, risk = (seen or preview.seen).partition(" ")
+        mode, risk, *version = (seen or preview.seen).split()
         account, call = await self._call(opening)
         if mode != account.mode:
             raise UserError(f"{account.agent} is now {account.mode}. Nothing was opened: ask again.")
+        if version and version != [_version(call)]:
+            raise UserError("The post has changed since its plan was shown. Nothing was opened: ask again.")
         trade = self._hands.open(account, call, Decimal(risk))
         return trade, f"{preview.text}\nQueued as {trade.id}."
 
     async def preview_move(self, move: Move) -> Preview:
         change = await self._change(move)
-        return Preview(change_text(change), change.after, _state(change.before))
+        return Preview(change_text(change), change.after, _state(change.before), change.raises_risk)
 
     async def move(
         self, move: Move, *, confirmed: bool = False, seen: str | None = None
@@ -118,16 +163,33 @@ class OwnersHands:
         aliases = spellings(self._engine, definition)
         cost = _number(opening.cost, "cost") if opening.cost is not None else None
         if opening.version_id is None:
-            call = typed_call(aliases, opening.text, cost, quoted=opening.quoted)
+            call = typed_call(aliases, self._chosen_text(opening), cost, quoted=opening.quoted)
         else:
-            posts = self._runtime.workspace.posts
-            post = posts.versions(*posts.version(opening.version_id).key)[-1]
+            post = self._as_it_reads_now(opening.version_id)
             call = skipped_call(aliases, post, cost, opening.symbol)
             earlier = self._engine.ledger.backed_by(definition.name, source_key(post))
-            if any(one.active and one.symbol.endswith(call.symbol) for one in earlier):
+            if any(one.active and _is_in(one, call.symbol) for one in earlier):
                 raise Refusal("This call is being traded already", "duplicate")
         await self._engine.look_up(definition.account(), [call.symbol])
         return self._queries.agent(opening.agent).definition.account(), call
+
+    def _as_it_reads_now(self, version_id: int) -> Post:
+        posts = self._runtime.workspace.posts
+        return posts.versions(*posts.version(version_id).key)[-1]
+
+    def _chosen_text(self, opening: Opening) -> str:
+        """Of a text with several calls, the chosen one is written out alone."""
+        calls = self.calls_in(opening.text, opening.agent)
+        chosen = [one for one in calls if one.symbol == opening.symbol]
+        return call_text(chosen[0]) if len(calls) > 1 and len(chosen) == 1 else opening.text
+
+
+def _is_in(trade: Executor, symbol: str) -> bool:
+    return same_coin(normalise(trade.symbol.removesuffix(trade.quote)), symbol)
+
+
+def _version(call: OwnCall) -> str:
+    return str(call.backing.source and call.backing.source.version_id)
 
 
 def _state(trade: Executor) -> str:

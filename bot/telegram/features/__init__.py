@@ -19,11 +19,13 @@ from bot.telegram.features import (
     trials,
     verdicts,
 )
+from bot.telegram.features.hands import balance, housekeeping, managing, opening
 
 FEATURES = [
     module.feature
     for module in (
-        *(agents, overview, trades, profit, verdicts, evidence, directives, history, learnings, trials),
+        *(agents, overview, opening, balance, trades, managing, profit, verdicts, evidence),
+        *(directives, history, learnings, trials, housekeeping),
         *(settings, channels, new_agent, loudness, forwards, corrections, guide),
     )
 ]

@@ -18,6 +18,7 @@ _PAGES = {
     "Journal": "journal",
     "Snapshots": "snapshots",
     "Settings": "settings",
+    "Coins": "coins",
     "Directives": "directives",
     "Skips": "skips",
     "History": "sessions",
@@ -33,10 +34,10 @@ def agent_line(desk: Service, name: str) -> str:
     return f"{_LIGHTS[agent.state]} {name} · {agent.definition.config.mode.upper()} · {agent.state}"
 
 
-def risk_text(risk: RiskState, quote: str = QUOTE) -> str:
+def risk_text(risk: RiskState, quote: str = QUOTE, but: str = "") -> str:
     return lines(
         f"Equity {risk.equity:,.2f} {quote}, today {pnl_text(risk.daily_pnl, quote)}",
-        *(f"⛔ {block}" for block in risk.blocks if block.guard != "session"),
+        *(f"⛔ {block}" for block in risk.blocks if block.guard not in ("session", but)),
     )
 
 
@@ -58,7 +59,7 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
     desk, back = turn.desk, [menu_button("Back", "agent")]
     problem = desk.problems.get(name)
     if problem and name not in desk.loaded_agents:
-        mend = [agent_button("Edit agent.md", "file", name)]
+        mend = [agent_button("Edit agent.md", "file", name), agent_button("Archive", "archive", name)]
         return Screen(paragraphs(agent_line(desk, name), problem), [mend, back])
     agent, risk, quote = desk.agent(name), desk.risk(name), desk.quote(name)
     config, session = agent.definition.config, agent.session
@@ -121,7 +122,7 @@ def _pages(turn: ChatTurn, agent: Agent) -> list[list[Button]]:
         buttons.append(agent_button("Dry run", "dry_run", agent.name))
         if agent.state != "stopped":
             buttons.append(turn.offers.button("Run once", "run_once", agent.name))
-    return in_rows(buttons, 3)
+    return in_rows([*buttons, agent_button("More", "more", agent.name)], 3)
 
 
 @feature.menu("agent", "Start, stop, instruct and set up agents")
@@ -133,6 +134,7 @@ async def list_agents(turn: ChatTurn, tap: MenuTap) -> Screen:
     text = lines(*(agent_line(turn.desk, name) for name in names)) or "There is none yet."
     buttons = in_rows([agent_button(name, "card", name) for name in names])
     create = [menu_button("Create agent", "new")]
+    create += [menu_button("Archived", "archived")] if turn.desk.housekeeping.archived() else []
     return Screen(paragraphs("Agents", text), [*buttons, turning, create, back_home()])
 
 

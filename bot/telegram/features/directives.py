@@ -3,11 +3,14 @@
 from bot.service.chat.buttons import Button
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
+from bot.service.hands.trades import Opening, OwnLevels
 from bot.service.values import Directive
 from bot.telegram.feature import Feature
+from bot.telegram.features.hands.opening import plan
 from bot.telegram.screens import Screen, agent_pages, back_to, excerpt, in_rows, lines, paged, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
 from bot.telegram.turn import ChatTurn
+from engine.errors import UserError
 
 feature = Feature("directives")
 
@@ -26,7 +29,15 @@ async def ask_for_directive(turn: ChatTurn, name: str, _: AgentTap) -> None:
 
 @feature.answer("directive")
 async def inject(turn: ChatTurn, question: Question, text: str) -> Screen:
-    directive = turn.desk.inject_directive(question.subject, text)
+    try:
+        directive = turn.desk.inject_directive(question.subject, text)
+    except OwnLevels:
+        why = f"{question.subject} cannot take prices from a directive, so it was not sent."
+        try:
+            shown = await plan(turn, Opening(question.subject, text))
+        except UserError as error:
+            raise UserError(f"{why} Nor will it do as your own trade. {error}") from error
+        return shown.under(f"{why} As your own trade:")
     agent = turn.desk.agent(question.subject)
     if agent.state == "stopped":
         outlook = f"It waits until {agent.name} is started."

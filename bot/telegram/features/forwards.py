@@ -6,7 +6,9 @@ from aiogram.exceptions import AiogramError
 from aiogram.types import Message
 
 from bot.service.chat.login_codes import REMOVED
+from bot.service.values import DeciderError
 from bot.telegram.feature import Feature
+from bot.telegram.features.hands.opening import trade_this_buttons
 from bot.telegram.features.trials import agent_with_budget, rehearsal_screen
 from bot.telegram.screens import Screen, back_home, in_rows, lines, paragraphs
 from bot.telegram.taps import AgentTap, agent_button
@@ -49,13 +51,24 @@ async def take_forward(turn: ChatTurn, message: Message) -> Screen | None:
     turn.desk.refresh()
     agents = turn.desk.loaded_agents
     names = sorted(name for name in agents if agents[name].definition.config.decider != "external")
-    if not names:
+    trade_this = trade_this_buttons(turn, post["text"], message.message_id) if agents else []
+    if not (names or trade_this):
         raise UserError("There is no agent to try it on. /new creates one.")
     # An album arrives in parts, and the tap gives them time.
     if len(names) == 1 and not album and not turn.late:
-        return await _preview(turn, names[0], message.message_id)
+        try:
+            tried = await _preview(turn, names[0], message.message_id)
+        except (UserError, DeciderError) as error:
+            if not trade_this:
+                raise
+            tried = Screen(f"⚠️ {error}")  # trading it by hand needs no model
+        return Screen(tried.text, [*trade_this, *tried.buttons])
     buttons = in_rows([agent_button(name, "preview", name, message.message_id) for name in names])
-    return Screen("Which agent should try this post? Nothing will be traded.", [*buttons, back_home()])
+    text = paragraphs(
+        "Which agent should try this post? Nothing will be traded." if names else None,
+        "To take it yourself, tap Trade this. The plan comes first." if trade_this else None,
+    )
+    return Screen(text, [*buttons, *trade_this, back_home()])
 
 
 @feature.agent_tap("preview")

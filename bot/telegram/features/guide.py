@@ -7,7 +7,19 @@ from bot.telegram.taps import MenuTap, menu_button
 from bot.telegram.turn import ChatTurn
 
 feature = Feature("guide")
-_HOME = ("status", "positions", "trades", "profit", "verdict", "feed", "health", "notices", "help")
+_HOME = (
+    "status",
+    "positions",
+    "open",
+    "balance",
+    "trades",
+    "profit",
+    "verdict",
+    "feed",
+    "health",
+    "notices",
+    "help",
+)
 
 
 @feature.menu("home")
@@ -38,7 +50,7 @@ async def show_help(turn: ChatTurn, _: MenuTap) -> Screen:
         lines(*(f"/{name} – {words}" for name, words in features.command_menu().items())),
         "While the desk is down, a tap is lost within minutes. A typed /closeall now, /close, /stop or "
         "/pause waits a day for it.",
-        "Forward me any post to see what an agent would do with it. That never trades.",
+        "Forward me any post to see what an agent would do with it. Only Trade this, with Confirm, trades it.",
         "Reply to a trade's card with a correction, to try it on past decisions and keep it as a rule.",
         "Never send a Telegram login code here: it stops working once it is in a chat.",
     )

@@ -2,7 +2,7 @@
 
 from bot.service.values import JOURNAL_LENGTH, KEPT, Session, Tick
 from bot.telegram.feature import Feature
-from bot.telegram.notices.skips import skip_text
+from bot.telegram.notices.skips import anyway_buttons, skip_text
 from bot.telegram.screens import (
     Screen,
     agent_pages,
@@ -142,4 +142,6 @@ async def list_skips(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
         turn.desk.latest_events(name, "skip", 100), tap.page, agent_pages("skips", name), 6
     )
     entries = [lines(minute_text(event.at), skip_text(turn.desk, event)) for event in shown]
-    return Screen(paragraphs(f"Skipped by {name}", *(entries or ["Nothing yet."])), [turning, back_to(name)])
+    calls = (one for event in shown for one in anyway_buttons(turn.desk, name, event.data["version_id"]))
+    buttons = [*([one] for one in dict.fromkeys(calls)), turning, back_to(name)]
+    return Screen(paragraphs(f"Skipped by {name}", *(entries or ["Nothing yet."])), buttons)

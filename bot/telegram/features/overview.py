@@ -1,6 +1,7 @@
 """/status, /health and /feed."""
 
 from bot.service.desk import Service
+from bot.service.hands.balance import DESK_LOSS
 from bot.service.health import Check
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_line, holdings, risk_text
@@ -20,11 +21,17 @@ async def status(turn: ChatTurn, tap: MenuTap) -> Screen:
     desk = turn.desk
     desk.refresh()
     agents = [
-        lines(agent_line(desk, name), risk_text(desk.risk(name), desk.quote(name)), holdings(desk, name))
+        lines(
+            agent_line(desk, name),
+            risk_text(desk.risk(name), desk.quote(name), DESK_LOSS),
+            holdings(desk, name),
+        )
         if name in desk.loaded_agents
         else agent_line(desk, name)
         for name in desk.agent_names()
     ]
+    blocks = (block for name in desk.loaded_agents for block in desk.risk(name).blocks)
+    agents += dict.fromkeys(f"⛔ {block}" for block in blocks if block.guard == DESK_LOSS)
     troubles = [_check_text(check) for check in desk.health() if check.problem]
     body = paragraphs(*(agents or ["There is no agent yet. /new creates one."]), lines(*troubles))
     links = [menu_button("Agents", "agent"), menu_button("Positions", "positions")]

@@ -2,9 +2,12 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import groupby
 
 from bot.charts import drawn, equity_chart
 from bot.service.channel_profit import ChannelRow
+from bot.service.hands.results import Split
+from bot.service.hands.twins import twins_text
 from bot.service.profit import DAY, WEEK, ModeProfit
 from bot.service.values import MODES, drawdowns
 from bot.telegram.feature import Feature
@@ -20,14 +23,15 @@ _PERIODS = 7
 _SPANS = {"days": (DAY, "Net profit by UTC day"), "weeks": (WEEK, "Net profit by week, from Monday")}
 
 
-@feature.menu("profit", "Profit by day, week and channel")
+@feature.menu("profit", "Profit by day, week, channel, coin and side")
 async def totals(turn: ChatTurn, _: MenuTap) -> Screen:
     now, held = turn.desk.clock.now(), {mode: turn.desk.open_result(mode) for mode in MODES}
     turn.step_aside()  # the next tap may be Stop
     found = await turn.desk.profit(lambda books: [_summary(book, now, held[book.mode]) for book in books])
     sections = found or ["Nothing has traded yet."]
-    views = {"By day": "days", "By week": "weeks", "By channel": "by_channel", "Equity chart": "equity"}
-    buttons = [*in_rows([menu_button(label, do) for label, do in views.items()]), back_home()]
+    views = {"By day": "days", "By week": "weeks", "By channel": "by_channel"}
+    views |= {"By coin": "by_coin", "By side": "by_side", "Live vs paper": "twins", "Equity chart": "equity"}
+    buttons = [*in_rows([menu_button(label, do) for label, do in views.items()], 3), back_home()]
     return Screen(paragraphs("Profit, net of fees, funding and model cost", *sections), buttons)
 
 
@@ -62,6 +66,37 @@ def _channels_screen(rows: list[ChannelRow], tap: MenuTap) -> Screen:
     shown, turning = paged(rows, tap.page, menu_pages("by_channel"), 5)
     sections = [_channel_summary(row) for row in shown] or ["No trade has closed yet."]
     return Screen(paragraphs("Net profit by channel", *sections), [turning, [menu_button("Back", "profit")]])
+
+
+@feature.menu("by_coin")
+@feature.menu("by_side")
+async def by_share(turn: ChatTurn, tap: MenuTap) -> Screen:
+    turn.step_aside()
+    split: Split = "coin" if tap.do == "by_coin" else "side"
+    shown, turning = paged(await turn.desk.profit_shares(split), tap.page, menu_pages(tap.do), 20)
+    sections = [
+        lines(
+            mode.upper(),
+            *(
+                f"{one.name}: {pnl_text(one.result, one.currency)} · won {one.wins} of {one.trades}"
+                for one in rows
+            ),
+        )
+        for mode, rows in groupby(shown, lambda one: one.mode)
+    ]
+    heading = f"Closed trades by {split}, net of fees and funding"
+    text = paragraphs(heading, *(sections or ["No trade has closed yet."]))
+    return Screen(text, [turning, [menu_button("Back", "profit")]])
+
+
+@feature.menu("twins")
+async def against_paper(turn: ChatTurn, tap: MenuTap) -> Screen:
+    turn.step_aside()
+    shown, turning = paged(await turn.desk.twins(), tap.page, menu_pages("twins"), 5)
+    none = "No agent has a twin. On an agent's card, tap More: promote a paper agent, or copy a live one."
+    sections = [twins_text(one) for one in shown] or [none]
+    text = paragraphs("Live against paper, on the same calls", *sections)
+    return Screen(text, [turning, [menu_button("Back", "profit")]])
 
 
 @feature.menu("equity")

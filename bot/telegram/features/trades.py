@@ -6,8 +6,10 @@ from dataclasses import replace
 from bot.service.chat.buttons import Button
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.commands import awaits_approval
+from bot.service.hands.trades import Move
 from bot.service.values import Executor, typed_price
 from bot.telegram.feature import Feature, TradeHandler
+from bot.telegram.features.hands.managing import offer_move
 from bot.telegram.screens import Screen, back_home, in_rows, lines, menu_pages, paged, paragraphs
 from bot.telegram.taps import MenuTap, menu_button, trade_button
 from bot.telegram.trade_cards import signature, standing, title, trade_card
@@ -97,9 +99,14 @@ async def skip(turn: ChatTurn, trade: Executor) -> Screen | None:
     return None
 
 
-@feature.menu("close", "Close one trade: /close T1")
+@feature.menu("close", "Close one trade: /close T1, or /close T1 30%")
 async def close_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
-    return await close(turn, _named(turn, tap, turn.desk.active_trades()))
+    name, _, part = tap.item.partition(" ")
+    if not part.strip().endswith("%"):
+        return await close(turn, _named(turn, tap, turn.desk.active_trades()))
+    trade = _named(turn, tap.model_copy(update={"item": name}), turn.desk.active_trades())
+    screen = await offer_move(turn, Move(trade.id, percent=part.strip().removesuffix("%")))
+    return screen.under("⚠️ Nothing was closed yet.") if turn.late else screen
 
 
 @feature.menu("writeoff", "")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bot.service.chat.updates import TAP_KEPT
 from bot.service.desk import Service
+from bot.service.hands.balance import DESK_LOSS
 from bot.service.values import Event, kinds
 from bot.telegram.notices.kinds import Notice, Writer, Writers
 from bot.telegram.screens import excerpt, lines, paragraphs
@@ -73,16 +74,33 @@ def alert(desk: Service, event: Event) -> Notice:
 
 
 @writers.of("guard_blocked")
-def blocked(_: Service, event: Event) -> Notice | None:
+def blocked(desk: Service, event: Event) -> Notice | None:
     block, name = event.facts(kinds.Blocked).block, event.agent or ""
     if block["guard"] == "session":
         return None
+    if block["guard"] == DESK_LOSS:
+        return _desk_blocked(desk, event)
     text = paragraphs(
         f"⛔ {name}: {block['symbol'] or 'new'} entries are blocked",
         f"{block['reason']}, until {block['ends']}. Exits are never blocked.",
     )
     label, do = ("Reset drawdown", "drawdown") if block["guard"] == "drawdown" else ("Open agent", "card")
     return Notice("blocks", text, [[agent_button(label, do, name)]])
+
+
+def _desk_blocked(desk: Service, event: Event) -> Notice | None:
+    """Each agent of the mode gets this block, and the owner hears of it once."""
+    changes = (one.seq for one in desk.latest_events(None, "desk_limit_changed", 20) if one.seq < event.seq)
+    since = next(changes, 0)
+    blocks = (one for name in desk.agent_names() for one in desk.latest_events(name, "guard_blocked", 20))
+    if any(since < one.seq < event.seq and one.data == event.data for one in blocks):
+        return None
+    mode, block = event.data["mode"], event.data["block"]
+    text = paragraphs(
+        f"⛔ No {mode} agent enters a trade until {block['ends']}",
+        f"{block['reason']}. Entries that waited are withdrawn. Open trades keep their stops and targets.",
+    )
+    return Notice("blocks", text, [[menu_button("Balance and limits", "balance")]])
 
 
 @writers.of("symbols_dropped")

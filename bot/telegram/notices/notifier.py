@@ -21,7 +21,7 @@ from engine.clock.waiting import set_within
 
 log = logging.getLogger(__name__)
 WRITERS = {**trades.writers, **desk_notices.writers, **skips.writers, **digest.writers}
-_MOST_FIXES = 6
+_MOST_FIXES = 8
 _DATED_AFTER = timedelta(minutes=2)
 
 

@@ -2,11 +2,13 @@
 
 from bot.service.chat.buttons import Button
 from bot.service.desk import Service
+from bot.service.hands.balance import DESK_LOSS
 from bot.service.ignored import Ignored
-from bot.service.values import Event, kinds
+from bot.service.values import QUOTE, Event, kinds
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import excerpt, lines
-from bot.telegram.taps import agent_button
+from bot.telegram.taps import agent_button, menu_button
+from bot.telegram.trade_cards import call_label
 
 writers = Writers()
 _ANOTHER = "Allow more trades in a coin", "max_positions_per_symbol"
@@ -39,8 +41,13 @@ _WHY: dict[str, tuple[str, tuple[str, str] | None]] = {
     "exposure": ("No room for {coin}: the capital is tied up.", ("Raise the capital", "capital")),
     "cooldown": ("{reason}.", ("Shorten the cooldown", "cooldown_minutes")),
     "liquidation": ("{reason}.", ("Lower the leverage", "leverage")),
+    "open_risk": ("{coin} would put too much at risk. {reason}.", None),
+    DESK_LOSS: ("No {coin} trade today. {reason}.", None),
     "call_over": ("The {coin} call is over. {reason}.", None),
 }
+_DESK_WIDE = ("open_risk", DESK_LOSS)
+_MOST_CALLS = 4
+_LONGEST_COIN_BYTES = 24
 _NOT_OBEYED = "A follow-up on your {coin} trade. This agent does not obey follow-ups."
 
 
@@ -48,7 +55,9 @@ def skip_text(desk: Service, event: Event, why: str | None = None) -> str:
     skip = event.facts(kinds.Skip)
     post = desk.post(skip.version_id)
     words = None if post.channel.protected or not post.text else f"“{excerpt(post.text, 80)}”"
-    reasons = [why] if why else [_worded(one) for one in skip.refused] or [skip.reason]
+    reasons = (
+        [why] if why else [worded(one.code, one.symbol, one.reason) for one in skip.refused] or [skip.reason]
+    )
     return lines(
         words, *(f"→ {excerpt(desk.unquoted(skip.tick_id, one), 240)}" for one in reasons), post.link
     )
@@ -65,14 +74,48 @@ def skipped(desk: Service, event: Event) -> Notice | None:
     if agent and not skip.refused and (trade := ignored.note_follow_up(agent.definition, held, post)):
         text = lines(f"Skipped by {name}", skip_text(desk, event, _NOT_OBEYED.format(coin=trade.symbol)))
         return Notice("skips", text, [[_fix(name, "Obey follow-ups", "follow_updates")]], trade.id)
-    fixes = [fix for one in skip.refused if one.code in _WHY and (fix := _WHY[one.code][1])]
+    if _was_told_for_another(desk, event):
+        return None
+    fixes = [fix for one in skip.refused for fix in fix_buttons(name, one.code, one.symbol)]
     text = lines(f"Skipped by {name}", skip_text(desk, event))
-    return Notice("skips", text, [[_fix(name, *fix)] for fix in fixes])
+    return Notice("skips", text, [[one] for one in (*fixes, *anyway_buttons(desk, name, skip.version_id))])
 
 
-def _worded(refused: kinds.Refused) -> str:
-    words = _WHY[refused.code][0] if refused.code in _WHY else "{reason} ({coin})."
-    return words.format(coin=excerpt(refused.symbol, 24), reason=refused.reason.rstrip("."))
+def _was_told_for_another(desk: Service, event: Event) -> bool:
+    """A limit of the whole desk refuses the same post for each of a mode's agents."""
+
+    def cause(one: Event) -> object:
+        skip, agent = one.facts(kinds.Skip), desk.loaded_agents.get(one.agent or "")
+        return skip.version_id, {why.code for why in skip.refused}, agent and agent.definition.config.mode
+
+    refused = event.facts(kinds.Skip).refused
+    if not refused or any(one.code not in _DESK_WIDE for one in refused):
+        return False
+    others = (one for name in desk.loaded_agents for one in desk.latest_events(name, "skip", 20))
+    return any(one.seq < event.seq and cause(one) == cause(event) for one in others)
+
+
+def worded(code: str, symbol: str, reason: str) -> str:
+    words = _WHY[code][0] if code in _WHY else "{reason} ({coin})."
+    return words.format(coin=excerpt(symbol, 24), reason=reason.rstrip("."))
+
+
+def fix_buttons(name: str, code: str, symbol: str) -> list[Button]:
+    if code in _DESK_WIDE:
+        return [menu_button("Balance and limits", "balance")]
+    if code in ("symbol", "excluded") and symbol.isalnum() and len(symbol.encode()) <= _LONGEST_COIN_BYTES:
+        return [agent_button(f"Add {symbol.removesuffix(QUOTE)} · {name}", "add_coin", name, symbol)]
+    fix = _WHY[code][1] if code in _WHY else None
+    return [_fix(name, *fix)] if fix else []
+
+
+def anyway_buttons(desk: Service, name: str, version_id: int) -> list[Button]:
+    """One for each call of the post that the agent has not traded. It only shows a plan."""
+    calls = list(desk.hands.untraded_calls(name, version_id).items())[:_MOST_CALLS]
+    return [
+        agent_button(f"Trade anyway: {call_label(call)} · {name}", "anyway", name, version_id, number)
+        for number, call in calls
+    ]
 
 
 def _fix(name: str, label: str, key: str) -> Button:

@@ -1,0 +1,1 @@
+"""What the owner does by hand: trades, the account, and the upkeep of agents."""
