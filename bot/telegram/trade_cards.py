@@ -33,6 +33,7 @@ _SIDE_MARKS = {"long": "📈", "short": "📉", "grid": "↔️"}
 _ENTRY_MARKS = {"filled": "✅\xa0", "partly filled": "◐\xa0", "waiting": "⏳\xa0", "withdrawn": "✖️\xa0"}
 _TARGET_MARKS = {"filled": "✅\xa0"}
 _FOLLOW_UPS_SHOWN = 4
+_OWN_CHANGES_SHOWN = 3
 _NEAR_ENTRY = Decimal("0.005")
 _IGNORED = {
     "levels": "The post's own prices are not used. To use them, set levels to posted.",
@@ -149,19 +150,20 @@ def _money_text(desk: Service, trade: Executor, banked: Decimal | None) -> str |
 
 
 def _follow_ups_text(trade: Executor) -> str | None:
-    answered = [one for one in trade.revisions if one is not trade.proposal]
+    answered = [one for one in trade.revisions if one is not trade.proposal and not by_owner(one)]
     shown = [
-        (
-            f"{'✋ You:' if by_owner(one) else '✅'} {revision_text(one)}"
-            if one.state == "obeyed"
-            else f"✖️ {revision_text(one)}: not followed"
-        )
+        (f"✅ {revision_text(one)}" if one.state == "obeyed" else f"✖️ {revision_text(one)}: not followed")
         + (" (from a picture)" if one.source and one.source.unchecked else "")
         for one in answered[-_FOLLOW_UPS_SHOWN:]
     ]
     earlier = f", after {len(answered) - len(shown)} more" if len(answered) > len(shown) else ""
-    heading = "Changes" if any(map(by_owner, answered)) else "Follow-ups"
-    return lines(f"{heading}{earlier}:", *shown) if shown else None
+    return lines(f"Follow-ups{earlier}:", *shown) if shown else None
+
+
+def _own_changes_text(trade: Executor) -> str | None:
+    own = [revision_text(one) for one in trade.revisions if by_owner(one)]
+    earlier = ["…"] if len(own) > _OWN_CHANGES_SHOWN else []
+    return f"✋ You: {' · '.join(earlier + own[-_OWN_CHANGES_SHOWN:])}" if own else None
 
 
 def proposal_text(desk: Service, trade: Executor) -> str | None:
@@ -318,7 +320,7 @@ def trade_card(desk: Service, trade: Executor, *, priced: bool = True) -> Screen
             f"Time limit: {trade.deadline:%d %b %H:%M} UTC" if is_open and trade.deadline else None,
             exit_text(desk, trade),
         ),
-        _follow_ups_text(trade),
+        lines(_follow_ups_text(trade), _own_changes_text(trade)),
         proposal_text(desk, trade),
         _downtime_text(desk, trade),
         lines(*(f"💡 {_IGNORED[key]}" for key in desk.store(Ignored).keys_on(trade))),

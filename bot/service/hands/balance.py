@@ -20,6 +20,7 @@ from engine.prices import Market
 from engine.risk.desk_limits import DESK_LOSS as DESK_LOSS
 from engine.risk.desk_limits import DeskLimits, Standing, open_risk
 from engine.secrets import describe
+from engine.storage import Event
 from engine.trading.executors import Executor
 from engine.trading.terms import MODES, Account, Limit, Mode, is_looser, limit_text
 
@@ -75,6 +76,7 @@ class Balances:
         self._guards = runtime.engine.guards.desk
         self._guards.accounts = lambda: [one.definition.account() for one in runtime.roster.agents.values()]
         self._guards.limits = DeskLimits(*map(self._in_force, LIMIT_NAMES))
+        self._db.subscribe(self._on_event)
 
     async def balance(self) -> Balance:
         accounts = await self._accounts()
@@ -123,6 +125,11 @@ class Balances:
                 for problem in filter(None, (one.problem for one in await self._accounts())):
                     log.info("A wallet could not be read: %s", problem)
             await asyncio.sleep(1)
+
+    def _on_event(self, event: Event) -> None:
+        """The loss of a mode's last trade is told at once, and not with the next entry."""
+        if event.kind == "trade_closed":
+            self._guards.observe(event.data["trade"]["mode"])
 
     def _variable(self, name: LimitName) -> str | None:
         value = getattr(self._runtime.settings, f"signaldesk_{name}")

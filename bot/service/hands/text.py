@@ -66,7 +66,8 @@ def change_text(change: Change) -> str:
         )
         return "\n".join([*lines, f"At the stop it had {_result(change.loss_before, before)}"])
     if after.to_trim:
-        lines.append(f"Close {short(after.to_trim)} of {short(after.held)} at market")
+        coin = after.symbol.removesuffix(after.quote)
+        lines.append(f"Close {short(after.to_trim)} of {short(after.held)} {coin} at market")
     for name, was, becomes in (
         ("Stop", [change.stop_before], [change.stop_after]),
         ("Targets", _targets(before), _targets(after)),
@@ -74,8 +75,7 @@ def change_text(change: Change) -> str:
     ):
         if was != becomes:
             lines.append(f"{name}: {_prices(was)} → {_prices(becomes)}")
-    results = (_result(loss, before) for loss in (change.loss_before, change.loss_after))
-    return "\n".join([*lines, f"At the stop: {' → '.join(results)}"])
+    return "\n".join([*lines, _at_the_stop(before, change.loss_before, change.loss_after)])
 
 
 def entry_question(trade: Executor) -> str:
@@ -87,10 +87,15 @@ def follow_up_question(
 ) -> str:
     lines = [_heading(trade), f"The channel asks: {revision_text(asked)}", against_owner(trade, asked, "you")]
     if loss_before is not None and loss_after is not None:
-        lines.append(f"At the stop: {_result(loss_before, trade)} → {_result(loss_after, trade)}")
+        lines.append(_at_the_stop(trade, loss_before, loss_after))
     if asked.source and asked.source.unchecked:
         lines.append("It was read from a picture, and not checked.")
     return "\n".join(filter(None, lines))
+
+
+def _at_the_stop(trade: Executor, loss_before: Decimal, loss_after: Decimal) -> str:
+    was, becomes = _result(loss_before, trade), _result(loss_after, trade)
+    return f"At the stop: {was}, as before" if was == becomes else f"At the stop: {was} → {becomes}"
 
 
 def _heading(trade: Executor) -> str:

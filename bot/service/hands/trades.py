@@ -12,8 +12,10 @@ from bot.service.hands.text import call_text, change_text, plan_text
 from bot.service.queries import Queries
 from bot.service.runtime import Runtime
 from engine.errors import Refusal, UserError
+from engine.exchanges.venue import VenueError
 from engine.live.broker import LiveBroker
 from engine.risk.hands import Change, Hands, OwnCall
+from engine.secrets import describe
 from engine.symbols import normalise, same_coin
 from engine.trading.executors import Executor, Revision
 from engine.trading.terms import Account, Positive
@@ -105,10 +107,13 @@ class OwnersHands:
         trade = self._hands.plan(account, call)
         if isinstance(broker := self._engine.brokers(trade.mode, trade.market), LiveBroker):
             await broker.check_size(trade)
+        note = await self._merged_targets_note(trade, len(trade.posted.targets) if trade.posted else 1)
         price = self._engine.price(trade)
         assert price is not None  # or the gate would have refused it
         return Preview(
-            plan_text(trade, price, self._engine.costs), trade, f"{trade.mode} {trade.risk} {_version(call)}"
+            plan_text(trade, price, self._engine.costs) + note,
+            trade,
+            f"{trade.mode} {trade.risk} {_version(call)}",
         )
 
     async def open(
@@ -128,7 +133,8 @@ class OwnersHands:
 
     async def preview_move(self, move: Move) -> Preview:
         change = await self._change(move)
-        return Preview(change_text(change), change.after, _state(change.before), change.raises_risk)
+        note = await self._merged_targets_note(change.after, len(_revision(move).targets))
+        return Preview(change_text(change) + note, change.after, _state(change.before), change.raises_risk)
 
     async def move(
         self, move: Move, *, confirmed: bool = False, seen: str | None = None
@@ -173,6 +179,23 @@ class OwnersHands:
         await self._engine.look_up(definition.account(), [call.symbol])
         return self._queries.agent(opening.agent).definition.account(), call
 
+    async def _merged_targets_note(self, trade: Executor, targets: int) -> str:
+        """A plan must not promise more targets than the trade's share of the exchange's stops can carry."""
+        if targets < 2 or not isinstance(
+            broker := self._engine.brokers(trade.mode, trade.market), LiveBroker
+        ):
+            return ""
+        try:
+            stops = (await broker.venue.rules(trade.symbol)).max_brackets - (trade.market == "futures")
+        except VenueError as error:
+            raise UserError(f"The exchange could not be asked: {describe(error)}") from error
+        sharers = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
+        if (room := max(stops // sharers, 1)) >= targets:
+            return ""
+        advice = " A lower max_positions_per_symbol gives a new trade more." if sharers > 1 else ""
+        merged = f"The exchange has room for {room} of these {targets} targets, so the farther ones merge in."
+        return f"\n{merged}{advice}"
+
     def _as_it_reads_now(self, version_id: int) -> Post:
         posts = self._runtime.workspace.posts
         return posts.versions(*posts.version(version_id).key)[-1]
@@ -212,6 +235,8 @@ def _numbers(typed: str | None, name: str) -> tuple[Decimal, ...]:
     """Beside spaces or another separator, a comma between digits is a decimal one."""
     if typed is None:
         return ()
+    if re.fullmatch(r"0,\d+", typed.strip()):  # 0 is no price, so this is no list
+        return (_number(typed, name),)
     items = (
         re.split(r",?\s+|[;/]", typed.strip()) if re.search(r"[\s;/]", typed.strip()) else typed.split(",")
     )

@@ -55,7 +55,7 @@ def twins_text(pair: Twins) -> str:
             f"Live entries: {gap(pair.entry_slippage_pct)}",
             "Live exits: none ended alike"
             if exits is None
-            else f"Live exits: {gap(exits)}, on the {pair.exits_compared} that ended alike",
+            else f"Live exits: {gap(exits)} ({pair.exits_compared} ended alike)",
             f"Live fees: {gap(pair.extra_fees_pct, 'of the size more', 'of the size less')}",
         ]
     if pair.only_live or pair.only_paper:

@@ -50,7 +50,7 @@ async def show_help(turn: ChatTurn, _: MenuTap) -> Screen:
         lines(*(f"/{name} – {words}" for name, words in features.command_menu().items())),
         "While the desk is down, a tap is lost within minutes. A typed /closeall now, /close, /stop or "
         "/pause waits a day for it.",
-        "Forward me any post to see what an agent would do with it. Only Trade this, with Confirm, trades it.",
+        "Forward me any post to see what an agent would do with it. Only Trade this can trade it.",
         "Reply to a trade's card with a correction, to try it on past decisions and keep it as a rule.",
         "Never send a Telegram login code here: it stops working once it is in a chat.",
     )

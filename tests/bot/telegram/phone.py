@@ -21,7 +21,8 @@ class Phone:
         self.telegram, self.rig, self.clock = telegram, rig, clock
         self.owner = telegram.user(OWNER)
         self.channel = telegram.channel(CHANNEL.id, CHANNEL.username)
-        self._front = None
+        self.chat = []  # every step, and each message as it stood after it
+        self._front, self._read = None, {}
 
     @property
     def desk(self):
@@ -50,11 +51,17 @@ class Phone:
                 and not db.value("SELECT count(*) FROM outbox")
             )
         )
+        for message in self.owner.messages:
+            if self._read.get(message.id) != message.edits:
+                self._read[message.id] = message.edits
+                rows = (" | ".join(button["text"] for button in row) for row in message.buttons)
+                self.chat.append("\n".join([f"<<< {message.text}", *(f"[{row}]" for row in rows)]))
 
     async def do(self, *steps):
         """Taps each button, or sends each step that is not one on screen. Returns the last answer."""
         for step in steps:
             known = {message.id: message.edits for message in self.owner.messages}
+            self.chat.append(f">>> {step}")
             if isinstance(step, Typed) or str(step).startswith("/"):
                 self.owner.say(str(step))
             else:
@@ -111,13 +118,14 @@ async def close_at_once(session):
 
 
 @contextlib.asynccontextmanager
-async def open_phone(monkeypatch, clock):
+async def open_phone(monkeypatch, clock, coins="BTC,ETH,DOGE"):
     monkeypatch.setattr(AiohttpSession, "close", close_at_once)
     async with stand_ins(monkeypatch, clock) as world, BotApi(clock=clock) as telegram:
         monkeypatch.setenv("TELEGRAM_BOT_TOKEN", telegram.token)
         monkeypatch.setenv("TELEGRAM_BOT_API_URL", telegram.url)
         monkeypatch.setenv("TELEGRAM_ADMIN_IDS", str(OWNER))
-        monkeypatch.setenv("CC_SYMBOL_LIST", "BTC,ETH,DOGE")
+        if coins:
+            monkeypatch.setenv("CC_SYMBOL_LIST", coins)
         world.exchange.set_price("BTCUSDT", "100000")
         clock.advance(minutes=1)  # past the candle that holds the jump to that price
         async with RunningDesk(clock) as rig:

@@ -57,7 +57,7 @@ async def tuesday_a_signal_fills(phone):
         assert words in card.text
     assert "Loss at stop: -4.29 USDT" in card.text
     assert "900%" not in card.text
-    assert (card.labels, card.silent) == (["Why", "Chart", "Close"], False)
+    assert (card.labels, card.silent) == (["Why", "Chart", "Manage", "Close"], False)
     await eventually(lambda: len(phone.rig.events("tick")) == 2)
     assert Image.open(io.BytesIO((await phone.do("Chart")).photo)).format == "PNG"
     assert card.edits == 0

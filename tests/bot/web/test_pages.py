@@ -12,6 +12,8 @@ from bot.web.filters import changes, markdown, marked
 from bot.web.pages import agents, trades
 from engine.candles.around_trades import keep_candles
 from engine.home import Home
+from engine.risk.hands import OWNER
+from engine.trading.executors import Revision
 from engine.trading.orders import Fill, Order
 from sessions.deciders import DeciderError
 from tests.bot.web.scenes import CALL, DOUBT, Scene, page_of
@@ -37,6 +39,15 @@ async def test_an_open_trade_is_valued_only_at_a_current_price(scene):
     assert "1,004.90" in built(scene, agents.overview, live)
     assert "No current price" in built(scene, trades.trade, id="T1")
     assert "Closed equity" in built(scene, agents.overview)
+
+
+async def test_a_change_by_hand_is_the_owners_and_no_follow_up(scene):
+    trade = scene.engine.ledger.get("T1")
+    scene.engine.revise("T1", Revision(stop=trade.stop_loss + 1, source=OWNER))
+
+    html = built(scene, trades.trade, id="T1")
+    assert "The owner changed it by hand" in html and "The owner, by hand: stop to" in html
+    assert "Took up a follow-up" not in html
 
 
 async def test_the_agents_doubts_are_highlighted(scene):

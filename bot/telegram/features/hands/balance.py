@@ -51,7 +51,7 @@ def _account(account: AccountBalance) -> str:
         f"⚠️ The wallet could not be read. {excerpt(account.problem or '', 300)}"
         if account.wallet is None
         else f"Wallet: {account.wallet:,.2f} {quote}, {account.free:,.2f} free",
-        f"Trades: {account.trades}, using {account.margin_in_use:,.2f} {quote}"
+        f"Trades: {account.trades} · margin in use: {account.margin_in_use:,.2f} {quote}"
         if account.trades
         else "No trade",
         f"If every stop is hit: {signed(-account.loss_at_stops)} {quote}" if account.trades else None,

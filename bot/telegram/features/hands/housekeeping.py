@@ -77,7 +77,7 @@ async def more(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     buttons = [agent_button("Copy", "naming", name, "copy"), agent_button("Archive", "archive", name)]
     if turn.desk.agent(name).definition.config.mode == "paper":
         buttons.append(agent_button("Promote to live", "naming", name, "promote"))
-    return Screen(f"What shall be done with {name}?", [*in_rows(buttons), back_to(name)])
+    return Screen(f"More for {name}", [*in_rows(buttons), back_to(name)])
 
 
 @feature.agent_tap("naming")

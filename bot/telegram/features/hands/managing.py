@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from bot.service.chat.buttons import Button
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
 from bot.service.hands.trades import Move
@@ -31,7 +32,7 @@ _ASKED = {
 
 
 def _menu(turn: ChatTurn, trade: Executor) -> Screen:
-    def change(label: str, how: str) -> Any:
+    def change(label: str, how: str) -> Button:
         return menu_button(label, "change", f"{trade.id} {how}")
 
     desk, back = turn.desk, [trade_button("Back", "card", trade.id)]

@@ -145,7 +145,7 @@ async def test_a_wider_stop_rings_and_an_old_button_never_approves_a_newer_one(p
     await shows(phone, card, "The channel asks: stop to 94000")
     await phone.do(phone.owner.button("Approve", card))
     await shows(phone, card, "Stop: 94000 (was 95000)")
-    assert card.labels == ["Why", "Chart", "Close"]
+    assert card.labels == ["Why", "Chart", "Manage", "Close"]
 
 
 @pytest.mark.parametrize(
