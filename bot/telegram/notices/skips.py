@@ -103,10 +103,11 @@ def worded(code: str, symbol: str, reason: str) -> str:
 def fix_buttons(name: str, code: str, symbol: str) -> list[Button]:
     if code in _DESK_WIDE:
         return [menu_button("Balance and limits", "balance")]
-    if code in ("symbol", "excluded") and symbol.isalnum() and len(symbol.encode()) <= _LONGEST_COIN_BYTES:
-        return [agent_button(f"Add {symbol.removesuffix(QUOTE)} · {name}", "add_coin", name, symbol)]
     fix = _WHY[code][1] if code in _WHY else None
-    return [_fix(name, *fix)] if fix else []
+    buttons = [_fix(name, *fix)] if fix else []
+    if code in ("symbol", "excluded") and symbol.isalnum() and len(symbol.encode()) <= _LONGEST_COIN_BYTES:
+        buttons.append(agent_button(f"Add {symbol.removesuffix(QUOTE)} · {name}", "add_coin", name, symbol))
+    return buttons
 
 
 def anyway_buttons(desk: Service, name: str, version_id: int) -> list[Button]:

@@ -96,7 +96,10 @@ async def take_name(turn: ChatTurn, question: Question, text: str) -> Screen:
 
 @feature.agent_tap("archive")
 async def offer_archive(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
-    turn.desk.housekeeping.refuse_if_holding(name, "archived")
+    try:
+        turn.desk.housekeeping.refuse_if_holding(name, "archived")
+    except UserError as error:
+        return Screen(f"⚠️ {error}", [[menu_button("Positions", "positions"), *back_to(name)]])
     text = paragraphs(
         f"Archive {name}?",
         "It stops and leaves the lists. Its trades stay in /trades and /profit, and you can restore it.",

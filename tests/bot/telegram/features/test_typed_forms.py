@@ -71,7 +71,7 @@ async def test_an_unclear_close_closes_nothing_and_shows_what_to_type(phone):
     before = phone.clock.now()
     phone.clock.advance(seconds=5)
     await phone.fill()
-    for command in ("/close", "/close ETH", "/close T9", "/close T1 50%"):
+    for command in ("/close", "/close ETH", "/close T9", "/close T1 50"):
         assert "/close T1 for PAPER · long BTCUSDT" in (await phone.do(command)).text
     assert "Nothing was closed" in (await phone.do("/closeall later")).text
     await phone.disconnect()

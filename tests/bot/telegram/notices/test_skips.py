@@ -28,7 +28,8 @@ async def test_a_skip_says_why_and_opens_the_setting_that_fixes_it(phone, settin
         phone.channel.post(text)
         notice = await phone.owner.sees(f"t.me/calls/{number}")
     assert words in notice.text
-    (label,) = notice.labels
+    label, *_, anyway = notice.labels
+    assert anyway.startswith("Trade anyway")
     assert (await phone.do(label)).text.startswith(f"{key} of alpha")
     assert words in (await phone.do("/agent alpha", "Skips")).text
 
