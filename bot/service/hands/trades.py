@@ -76,11 +76,8 @@ class OwnersHands:
             return Opening(name, rest[0])
         if not any(self.calls_in(text, name) for name in (None, *self._queries.loaded_agents)):
             raise UserError(f"There is no call in this. Write a coin, a side and any prices, as “{EXAMPLE}”.")
-        if (
-            rest
-            and re.fullmatch(r"[^\W\d_][\w.-]*", first)
-            and self.calls_in(rest[0]) == self.calls_in(text) != ()
-        ):
+        is_word = re.fullmatch(r"[^\W\d_][\w.-]*", first) and not self.calls_in(f"{first} BTC")  # and no side
+        if is_word and rest and self.calls_in(rest[0]) == self.calls_in(text) != ():
             # It may be a name with a slip in it, and the trade must not go to another agent.
             self._queries.agent(first)
         return Opening("", text)

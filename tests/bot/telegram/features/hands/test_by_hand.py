@@ -33,6 +33,8 @@ async def test_the_agent_is_the_only_running_one_or_named_or_chosen(phone):
     write_agent("eth")
     await start(phone)
     assert "long ETHUSDT · alpha" in (await phone.do("/open", Typed(CALL))).text
+    for typed in ("long ETH sl 2900 tp 3100", "Buy eth 3000, sl 2900, tp 3100", "eth long sl 2900"):
+        assert "long ETHUSDT · alpha" in (await phone.do(f"/open {typed}")).text
     await start(phone, "eth")
     assert (await phone.do(f"/open {CALL}")).labels == ["🟢 alpha · PAPER", "🟢 eth · PAPER", "Back"]
     assert "long ETHUSDT · eth" in (await phone.do("eth · PAPER")).text
