@@ -78,6 +78,10 @@ class AgentClient:
     async def exclude_coin(self, coin: str) -> None:
         await self.call("exclude_coin", coin=coin)
 
+    async def rename(self, new: str) -> "AgentClient":
+        await self.call("rename", new=new)
+        return AgentClient(new, self.home)
+
     async def copy(self, new: str) -> "AgentClient":
         await self.call("copy", new=new)
         return AgentClient(new, self.home)

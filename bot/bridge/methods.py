@@ -91,6 +91,9 @@ class Methods:
     async def exclude_coin(self, name: str, coin: str) -> str:
         return self._desk.housekeeping.exclude_coin(name, coin)
 
+    async def rename(self, name: str, new: str) -> str:
+        return self._desk.housekeeping.rename(name, new)
+
     async def copy(self, name: str, new: str) -> str:
         return self._desk.housekeeping.copy(name, new)
 

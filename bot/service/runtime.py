@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from bot.mcp.launch import write_mcp_json
 from bot.service.chart_keeper import ChartKeeper
 from bot.service.hands.balance import Balances
+from bot.service.hands.renaming import finish_renaming
 from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
@@ -51,6 +52,7 @@ class Runtime:
         self.engine = self.markets.engine
         self.workspace = Workspace(self.engine, self.home, take_turn=TickPacer())
         self.deciders = DeciderPool(self.workspace, providers=providers_in(settings))
+        finish_renaming(db, self.home)
         self.roster = Roster(self.workspace, self.home, settings.defaults, self.deciders)
         self.balances = Balances(self)
         self.account_feed: AccountFeed | None = None

@@ -54,4 +54,5 @@ HELP = {
     "model_output_price": "USD a million output tokens, for a model whose price is not built in.",
     "entry_poll_attempts": "How often a real limit entry is checked before the rest is bought at market.",
     "entry_poll_seconds": "The gap between those checks.",
+    "extra_symbols": "More coins beside symbols, also from outside the built-in list, or “none”.",
 }

@@ -26,6 +26,8 @@ from engine.storage.schema import migrate
 log = logging.getLogger(__name__)
 Row = sqlite3.Row
 
+_LAST_SEQ = 2**63 - 1
+
 
 class Database:
     def __init__(
@@ -159,8 +161,24 @@ class Database:
         return [Event.from_row(row) for row in rows]
 
     def latest_events(self, agent: str | None, kind: str, limit: int) -> list[Event]:
-        sql = "SELECT * FROM events WHERE agent IS ? AND kind = ? ORDER BY seq DESC LIMIT ?"
-        return [Event.from_row(row) for row in self.rows(sql, agent, kind, limit)]
+        sql = "SELECT * FROM events WHERE agent IS ? AND seq BETWEEN ? AND ? AND kind = ? ORDER BY seq DESC"
+        rows: list[sqlite3.Row] = []
+        for span in reversed(self.names_of(agent)):
+            rows += self.rows(f"{sql} LIMIT ?", *span, kind, limit - len(rows))
+        return [Event.from_row(row) for row in rows]
+
+    def names_of(self, agent: str | None) -> list[tuple[str | None, int, int]]:
+        """Each name that its events carry, oldest first, with the first and last event that can."""
+        spans = self.recall(f"names:{agent}") if agent else None
+        return [tuple(span) for span in spans or [(agent, 0, _LAST_SEQ)]]
+
+    def pass_name_on(self, old: str, new: str) -> None:
+        """The old name's events so far are the new one's. A later agent of the old name has none of them."""
+        *earlier, (_, first, _) = self.names_of(old)
+        former = [*(name for name, _, _ in earlier), old]
+        seq = self.record("agent_renamed", new, former=former).seq
+        self.remember(f"names:{new}", [*earlier, (old, first, seq - 1), (new, seq, _LAST_SEQ)])
+        self.remember(f"names:{old}", [(old, seq, _LAST_SEQ)])
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         """A wake-up after each commit. Whoever must not miss an event keeps a cursor as well."""

@@ -64,6 +64,10 @@ class Ledger:
     def backed_by(self, agent: str, source_key: str) -> list[Executor]:
         return self._select("agent = ? AND source_key = ?", agent, source_key)
 
+    def rename_agent(self, old: str, new: str) -> None:
+        self.db.execute("UPDATE executors SET agent = ? WHERE agent = ?", new, old)
+        self._forget()
+
     def realised(self, agent: str, mode: Mode) -> Decimal:
         return Decimal(self.db.recall(f"realised:{agent}:{mode}", ZERO))
 

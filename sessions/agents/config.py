@@ -132,6 +132,7 @@ class AgentConfig(Terms):
     channels: Channels = None
     authors: Annotated[tuple[str, ...] | None, BeforeValidator(_authors)] = None
     symbols: Annotated[tuple[str, ...] | Literal["all"] | None, BeforeValidator(_symbols_or_all)] = None
+    extra_symbols: Annotated[tuple[str, ...], BeforeValidator(_excluded)] = ()
     exclude_symbols: Annotated[tuple[str, ...], BeforeValidator(_excluded)] = ()
     min_daily_volume: Annotated[
         Decimal, Field(ge=0, le=10**12, allow_inf_nan=False), BeforeValidator(_volume)
@@ -208,7 +209,11 @@ class Definition:
         own = self.config.symbols
         if own == "all":
             return self.defaults.whitelist if self.defaults.is_whitelist_set else ()
-        return self.defaults.whitelist if own is None else tuple(filter(self.defaults.allows, own))
+        named = self.defaults.whitelist if own is None else tuple(filter(self.defaults.allows, own))
+        # An owner's whitelist binds these too. The built-in one does not.
+        binds = self.defaults.is_whitelist_set
+        extra = (one for one in self.config.extra_symbols if not binds or self.defaults.allows(one))
+        return (*named, *(one for one in extra if one not in named))
 
     @property
     def require_source(self) -> bool:

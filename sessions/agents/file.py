@@ -29,7 +29,7 @@ _WIDE_AT = "\uff20"
 _POSTS_WORDS = ("entries", "leverage", "costs")
 _OWN_WORDS = "|".join(key for key in AgentConfig.model_fields if key not in _POSTS_WORDS)
 _SETTING_LINE = re.compile(rf"^[ \t]*({_OWN_WORDS})[ \t]*[:=]", re.MULTILINE)
-_LISTS = ("channels", "authors", "symbols", "exclude_symbols")
+_LISTS = ("channels", "authors", "symbols", "extra_symbols", "exclude_symbols")
 # `key: value`, `key = value` or `a_key 5`, also as a heading, a list item or a table row, and in bold.
 _LIKE_A_SETTING = re.compile(
     r"(?:[-*+•>|{#`\"'\s]|\d{1,2}[.)]\s)*+"
@@ -208,7 +208,7 @@ def _load(settings: str, first_line: int, is_traded: IsTraded) -> dict[str, Any]
         values: dict[str, Any] = {}
         for key_node, value_node in root.value if root else ():
             key = loader.key = setting_key(str(key_node.value))
-            if key in ("symbols", "exclude_symbols", "aliases"):
+            if key in ("symbols", "extra_symbols", "exclude_symbols", "aliases"):
                 end = settings.find("\n", value_node.end_mark.index - 1)
                 check_coin_comments(key, settings[key_node.start_mark.index : end], is_traded)
             if key in values:

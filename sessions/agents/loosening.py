@@ -43,8 +43,13 @@ def _more_channels(before: Definition, after: Definition, _: str) -> bool:
 
 
 def _more_symbols(before: Definition, after: Definition, _: str) -> bool:
+    after = after.with_settings(extra_symbols=before.config.extra_symbols)  # which has its own rule
     was_any, is_any = (one.config.symbols == "all" and not one.symbols for one in (before, after))
     return not was_any and (is_any or not set(after.symbols) <= set(before.symbols))
+
+
+def _more_extra_symbols(before: Definition, after: Definition, _: str) -> bool:
+    return not set(after.config.extra_symbols) <= set(before.config.extra_symbols)
 
 
 def _fewer_excluded(before: Definition, after: Definition, _: str) -> bool:
@@ -85,6 +90,7 @@ RULES: dict[str, Rule] = {
     "decider": _changed,
     "levels": lambda before, after, _: (before.config.levels, after.config.levels) == ("fixed", "posted"),
     "symbols": _more_symbols,
+    "extra_symbols": _more_extra_symbols,
     "exclude_symbols": _fewer_excluded,
     "min_daily_volume": _lower,
     "aliases": lambda before, after, _: not after.config.aliases.items() <= before.config.aliases.items(),

@@ -69,6 +69,10 @@ class Roster:
                 self._load(name, present=name in on_disk)
         return changed
 
+    def forget(self, name: str) -> None:
+        """For an agent that goes by another name now."""
+        del self.agents[name], self._seen[name]
+
     def confirm(self, name: str, token: str) -> None:
         self.refresh()
         waiting = self.unconfirmed.get(name)

@@ -64,6 +64,11 @@ def _unknown(what: str, table: str, key: str, kinds: tuple[str, ...], *paths: st
     return f"SELECT {what} FROM {table} WHERE {where} AND ({key}) NOT IN ({known}) LIMIT 1"
 
 
+# Only a later renaming in the chain accounts for a row under another name.
+_OTHER_AGENT = (
+    "(r.agent IS NOT e.agent AND NOT EXISTS (SELECT 1 FROM events n, json_each(logged(n.data, 'former')) was "
+    "WHERE n.agent = r.agent AND n.kind = 'agent_renamed' AND n.seq > e.seq AND was.value = e.agent))"
+)
 _TICKS = ("tick", "tick_failed")
 _RULES = ("directive", "rule_added")
 _POST = f"{_named('Version', 'version')} || {_named(' of post', 'post_id')} || {_named(' in', 'channel_id')}"
@@ -84,7 +89,7 @@ _ROWS = (
         _named("The stored text of dump", "name"),
         "dumps",
         _same(id="dump_id"),
-        f"{_differs('name', 'tick_id')} OR r.agent IS NOT e.agent OR {_other_hash('r.text')} "
+        f"{_differs('name', 'tick_id')} OR {_OTHER_AGENT} OR {_other_hash('r.text')} "
         f"OR image_names(r.images) IS NOT {_logged('images')}",
     ),
     Check(
@@ -107,7 +112,7 @@ _ROWS = (
         _named("The request of model call", "call_id"),
         "model_calls",
         _same(id="call_id"),
-        f"{_differs('model', 'tick_id')} OR r.agent IS NOT e.agent "
+        f"{_differs('model', 'tick_id')} OR {_OTHER_AGENT} "
         f"OR request_sha256(r.request) IS NOT {_logged('sha256')}",
     ),
     Check(
@@ -120,7 +125,7 @@ _ROWS = (
     ),
     _of_trade(
         "The note or subject",
-        _differs("note", "agent", "type", "mode", "market", "symbol", "side", under="trade."),
+        _differs("note", "type", "mode", "market", "symbol", "side", under="trade.") + f" OR {_OTHER_AGENT}",
     ),
     _of_trade(
         "The source",

@@ -169,9 +169,9 @@ def _decided_by(db: Database, tick: Tick | None) -> str:
 def _steps(db: Database, trade: Executor) -> list[Event]:
     # Quotes inside a JSON string are escaped, so nobody's text can match this.
     rows = db.rows(
-        "SELECT * FROM events WHERE agent = ? AND kind IN (SELECT value FROM json_each(?)) "
-        "AND instr(data, ?) ORDER BY +seq",
-        *(trade.agent, _STEPS, f'"trade_id": "{trade.id}"'),
+        "SELECT * FROM events WHERE agent IN (SELECT value FROM json_each(?)) "
+        "AND kind IN (SELECT value FROM json_each(?)) AND instr(data, ?) ORDER BY +seq",
+        *([name for name, _, _ in db.names_of(trade.agent)], _STEPS, f'"trade_id": "{trade.id}"'),
     )
     return [Event.from_row(row) for row in rows]
 

@@ -80,6 +80,12 @@ def exclude_coin(name: str, coin: str) -> None:
 
 
 @agent.command()
+def rename(name: str, new: str) -> None:
+    """Give it a new name. Its history and limits stay with it."""
+    say(call(find_home(), "rename", name=name, new=new))
+
+
+@agent.command()
 def copy(name: str, new: str) -> None:
     """Make a paper agent with its settings, rules and lessons."""
     say(call(find_home(), "copy", name=name, new=new))

@@ -1,9 +1,10 @@
-"""An agent's coins, and its copies and archive. Each command returns what it did, in words."""
+"""An agent's coins, and its name, copies and archive. Each command returns what it did, in words."""
 
 import shutil
 from dataclasses import dataclass
 
 from bot.service.confirm_tokens import ConfirmationNeeded
+from bot.service.hands.renaming import rename
 from bot.service.hands.twins import note_twins
 from bot.service.queries import Queries
 from bot.service.runtime import Runtime
@@ -82,6 +83,18 @@ class Housekeeping:
         self._copy(name, new, "live")
         return f"{new} is a live copy of {name}. It trades nothing until you start it and confirm."
 
+    def rename(self, name: str, new: str) -> str:
+        """It keeps its state, its history, its loss limits and the posts that it has traded."""
+        self._settled(name)
+        self.refuse_if_holding(name, "renamed")
+        self._refuse_taken(new)
+        if self._runtime.workspace.ticks.unfinished(name):
+            raise UserError(f"{name} is in the middle of a decision. Try again in a moment.")
+        rename(self._runtime.engine.ledger, self._home, name, new)
+        self._roster.forget(name)
+        self._runtime.refresh()
+        return f"{name} is now called {new}."
+
     def archive(self, name: str) -> str:
         """Only its agent.md is set aside, so its journals, lessons and limits are there when it returns."""
         self._runtime.refresh()
@@ -139,9 +152,9 @@ class Housekeeping:
             config.exclude_symbols
         ):
             changes["exclude_symbols"] = kept
-        named = definition.defaults.whitelist if config.symbols is None else config.symbols
-        if named != "all" and not any(same_coin(one, symbol) for one in named):
-            changes["symbols"] = (*named, symbol)
+        named = (normalise(_coin(one, account.quote)) for one in account.symbols)
+        if not account.all_symbols and not any(same_coin(one, symbol) for one in named):
+            changes["extra_symbols"] = (*config.extra_symbols, symbol)
         if not changes:
             raise UserError(f"{name} may trade {coin} already.")
         return changes

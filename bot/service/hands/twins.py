@@ -38,6 +38,10 @@ def note_twins(db: Database, live: str, paper: str) -> None:
     db.remember(_KEY, [*db.recall(_KEY, []), [live, paper, last_trade]])
 
 
+def rename_twin(db: Database, old: str, new: str) -> None:
+    db.remember(_KEY, [[new if one == old else one for one in pair] for pair in db.recall(_KEY, [])])
+
+
 def twins(db: Database) -> list[Twins]:
     return [_compared(db, *pair) for pair in db.recall(_KEY, [])]
 

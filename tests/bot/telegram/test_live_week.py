@@ -173,6 +173,10 @@ async def saturday_a_review_and_a_tidy_up(phone):
     assert f"long: {results[SOL] + results[ETH]:+.2f} USDT" in (await phone.do("Back", "By side")).text
     twins = (await phone.do("Back", "Live vs paper")).text
     assert f"Calls that both have finished: 1\nLive {results[ETH]:+.2f}" in twins
+    renamed = await phone.do("/agent real", "More", "Rename", Typed("main"))
+    assert "main · LIVE · running" in renamed.text
+    assert "You have excluded DOGEUSDT" in (await phone.do("Skips")).text
+    assert (await phone.do("/profit", "Live vs paper")).text == twins.replace("real", "main")
     await phone.do("/agent trial", "More", "Archive", "Confirm")
     assert "trial" not in (await phone.do("/status")).text
     assert "trial · PAPER · stopped" in (await phone.do("/agent", "Archived", "Restore trial")).text

@@ -144,6 +144,7 @@ LOOSER = {
     "channels": ["@calls", "@more"],
     "symbols": ["BTC", "ETH"],
     "aliases": {"moon": "BTC"},
+    "extra_symbols": ["BNB"],
     "exclude_symbols": [],
     "min_daily_volume": "4m",
     "require_stop": False,

@@ -1,4 +1,4 @@
-"""An agent's coins, and copying, promoting and archiving it."""
+"""An agent's coins, and renaming, copying, promoting and archiving it."""
 
 from bot.service.chat.questions import Question
 from bot.service.commands import ConfirmationNeeded
@@ -12,6 +12,7 @@ from engine.errors import UserError
 
 feature = Feature("housekeeping")
 _NAMING = {
+    "rename": "Send the new name of {name}. Its history and limits stay with it.",
     "copy": "Send a name for the copy of {name}. It is on paper, with the same settings, rules and lessons.",
     "promote": "Send a name for the live copy of {name}, such as “{name}-live”. It gets the same settings, "
     "rules and lessons, and trades nothing until you start it. {name} runs on.",
@@ -74,7 +75,8 @@ async def add_coin(turn: ChatTurn, offer: Offer) -> Screen:
 
 @feature.agent_tap("more")
 async def more(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
-    buttons = [agent_button("Copy", "naming", name, "copy"), agent_button("Archive", "archive", name)]
+    buttons = [agent_button(do.capitalize(), "naming", name, do) for do in ("rename", "copy")]
+    buttons.append(agent_button("Archive", "archive", name))
     if turn.desk.agent(name).definition.config.mode == "paper":
         buttons.append(agent_button("Promote to live", "naming", name, "promote"))
     return Screen(f"More for {name}", [*in_rows(buttons), back_to(name)])
@@ -89,7 +91,9 @@ async def ask_for_name(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 @feature.answer("naming")
 async def take_name(turn: ChatTurn, question: Question, text: str) -> Screen:
     housekeeping, new = turn.desk.housekeeping, "-".join(text.split())
-    do = {"copy": housekeeping.copy, "promote": housekeeping.promote}[question.item]
+    do = {"rename": housekeeping.rename, "copy": housekeeping.copy, "promote": housekeeping.promote}[
+        question.item
+    ]
     done = do(question.subject, new)
     return agent_card(turn, new).under(done)
 

@@ -10,8 +10,11 @@ from typer.testing import CliRunner
 import bot
 from bot.bridge.client import Unconfirmed
 from bot.cli import build_app
+from bot.service.hands import renaming
 from bot.service.hands.trades import Move
 from engine.errors import UserError
+from sessions.audit.verify import verify
+from sessions.views.story import trade_story
 from tests.bot.service.hands.test_hands import exchange, opened, start  # noqa: F401
 from tests.rigs import RunningDesk, home, write_agent
 from tests.waiting import eventually
@@ -126,3 +129,72 @@ async def test_entries_and_follow_ups_are_answered_on_the_command_line():
             await alpha.approve(sol, confirmed=True, seen=shown.value.seen)
         await command("approve", sol, "--yes")
         assert running.desk.trade(sol).targets == (165,)
+
+
+async def test_a_coin_outside_the_built_in_list_is_added_to_one_agent_alone(monkeypatch):
+    monkeypatch.delenv("CC_SYMBOL_LIST")
+    write_agent()
+    write_agent("beta")
+    async with RunningDesk() as running:
+        await start(running, "alpha", "beta")
+        assert "may now trade BNB" in await command("agent", "add-coin", "alpha", "BNB")
+        running.post("#BNB long now")
+        await eventually(lambda: running.trades("open") and running.events("skip"))
+        assert [(one.agent, one.symbol) for one in running.trades()] == [("alpha", "BNBUSDT")]
+        monkeypatch.setenv("CC_SYMBOL_LIST", "SOL")
+        await running.restart()
+        assert running.desk.housekeeping.coins("alpha").traded == ["SOL"]
+
+
+async def test_a_renamed_agent_keeps_its_record_its_limits_and_its_traded_posts(exchange):  # noqa: F811
+    write_agent(max_daily_loss=4)
+    async with RunningDesk() as running:
+        desk = running.desk
+        await start(running)
+        running.post("Good morning")
+        post = running.post("#SOL long now")
+        await running.trade("open")
+        assert "cannot be renamed while it holds" in await command("agent", "rename", "alpha", "beta")
+        exchange.set_price("SOLUSDT", 140)
+        trade = await running.trade("closed")
+
+        def standing(name):
+            skips, agent = desk.latest_events(name, "skip", 9), desk.agent(name)
+            steps = trade_story(desk.db, trade.id).steps
+            traded = [one.id for one in desk.engine.ledger.backed_by(name, trade.source.key)]
+            return desk.risk(name), agent.state, desk.session_result(agent.session), skips, steps, traded
+
+        before, chain = standing("alpha"), desk.db.events_after(0)
+        for old, new in [("alpha", "beta"), ("beta", "alpha"), ("alpha", "live")]:
+            await command("agent", "rename", old, new)
+            assert (desk.agent_names(), standing(new)) == ([new], before)
+        assert desk.db.events_after(0)[: len(chain)] == chain
+        tables = desk.db.rows(
+            "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE c.name = 'agent'"
+        )
+        left = [name for (name,) in tables if desk.db.row(f"SELECT 1 FROM {name} WHERE agent = 'alpha'")]
+        assert left == ["events"]
+        assert [key for (key,) in desk.db.rows("SELECT key FROM memory") if "alpha" in key] == ["names:alpha"]
+
+        desk.set_setting("live", "max_daily_loss", "100")
+        desk.engine.guards.lift("live", "paper", "daily_loss")
+        running.post("#SOL long now!", number=post.number)
+        await eventually(lambda: len(running.events("skip")) == 2)
+        assert len(running.trades()) == 1
+        desk.create_agent("alpha", "fixed_follower")
+        assert desk.latest_events("alpha", "skip", 9) == []
+        assert (await verify(home(), None)).problem is None
+        desk.db.execute("UPDATE executors SET agent = 'other'")
+        assert "was altered" in (await verify(home(), None)).problem
+
+
+async def test_a_rename_that_a_kill_cut_short_is_finished_at_the_start(monkeypatch):
+    write_agent()
+    async with RunningDesk() as running:
+        await start(running)
+        with monkeypatch.context() as patch:
+            patch.setattr(renaming, "finish_renaming", lambda *_: None)
+            renaming.rename(running.desk.engine.ledger, home(), "alpha", "beta")
+        running.desk.roster.forget("alpha")
+        await running.restart()
+        assert (running.desk.agent_names(), running.desk.agent("beta").state) == (["beta"], "running")
