@@ -107,10 +107,9 @@ def tranches(executor: Executor, rules: SymbolRules, stop: Decimal) -> list[Deci
     for index in range(count - 1):
         if not can_exit(executor, rules, parts[index], lowest):
             parts[index], parts[index + 1] = ZERO, parts[index] + parts[index + 1]
-    if parts[-1] * lowest < rules.min_reduction and (
-        earlier := [at for at, one in enumerate(parts[:-1]) if one]
-    ):
-        parts[earlier[-1]], parts[-1] = parts[earlier[-1]] + parts[-1], ZERO
+    before = next((index for index in reversed(range(count - 1)) if parts[index]), None)
+    if before is not None and not can_exit(executor, rules, parts[-1], lowest):
+        parts[before], parts[-1] = parts[before] + parts[-1], ZERO
     return parts
 
 

@@ -17,8 +17,10 @@ from engine.exchanges.venue import VenueError, Wallet, Wallets
 from engine.live.broker import LiveBroker
 from engine.money import ZERO
 from engine.prices import Market
+from engine.risk.desk_limits import DESK_LOSS as DESK_LOSS
 from engine.risk.desk_limits import DeskLimits, Standing, open_risk
 from engine.secrets import describe
+from engine.storage import Event
 from engine.trading.executors import Executor
 from engine.trading.terms import MODES, Account, Limit, Mode, Place, is_looser, limit_text
 from engine.views.currencies import currency_of
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 LimitName = Literal["max_daily_loss", "max_open_risk"]
 LIMIT_NAMES: tuple[LimitName, ...] = ("max_daily_loss", "max_open_risk")
+LIMIT_WORDS = {"max_daily_loss": "daily loss limit", "max_open_risk": "open risk limit"}
 _LIMIT: TypeAdapter[Decimal | str] = TypeAdapter(Limit)
 _WALLETS_READ_EVERY_SECONDS = 300
 _DUST = Decimal("0.01")  # of what the desk holds in a coin
@@ -56,6 +59,10 @@ class AccountBalance:
     other_positions: tuple[OtherPosition, ...] = ()  # on the exchange, and not the desk's
     problem: str | None = None  # why the wallet could not be read
 
+    @property
+    def title(self) -> str:
+        return EXCHANGES[self.exchange].title
+
 
 @dataclass(frozen=True, slots=True)
 class Balance:
@@ -71,25 +78,34 @@ class Balances:
         self._worths: dict[Place, Decimal] = {}
         self._guards.accounts = lambda: [one.definition.account() for one in runtime.roster.agents.values()]
         self._guards.limits = DeskLimits(*map(self._in_force, LIMIT_NAMES))
+        self._db.subscribe(self._on_event)
 
     async def balance(self) -> Balance:
         accounts = await self._accounts()
         modes = [self._guards.standing(mode) for mode in dict.fromkeys(one.mode for one in accounts)]
         return Balance(accounts, self._guards.limits, modes)
 
-    def set_limit(self, name: LimitName, typed: str, *, confirmed: bool = False) -> DeskLimits:
+    def limit_shown(self, name: LimitName) -> str:
+        return limit_text(getattr(self._guards.limits, name), currency_of(self._db))
+
+    def set_limit(
+        self, name: LimitName, typed: str, *, confirmed: bool = False, seen: str | None = None
+    ) -> DeskLimits:
         """It holds until it is set again, here or by a change to its variable."""
         try:
             value = None if typed.strip().lower() in ("off", "none") else _LIMIT.validate_python(typed)
         except ValidationError as error:
             raise UserError(
-                f"{name} {typed[:40]!r}: write an amount as 50, a percentage as 2%, or off."
+                f"The {LIMIT_WORDS[name]} {typed[:40]!r}: write an amount as 50, a percentage as 2%, or off."
             ) from error
         was = getattr(self._guards.limits, name)
+        if seen is not None and seen != str(was):
+            raise UserError(f"The {LIMIT_WORDS[name]} has changed since that was shown. Set it again.")
         if (looser := is_looser(was, value)) and not confirmed:
-            currency = currency_of(self._db)
-            change = f"from {limit_text(was, currency)} to {limit_text(value, currency)}"
-            raise ConfirmationNeeded(f"This loosens the desk's {name} {change}, for real money too.")
+            change = f"from {self.limit_shown(name)} to {limit_text(value, currency_of(self._db))}"
+            raise ConfirmationNeeded(
+                f"This loosens the desk's {LIMIT_WORDS[name]} {change}, for real money too.", str(was)
+            )
         with self._db.transaction():
             self._db.remember(f"desk_limit:{name}", {"value": value, "variable": self._variable(name)})
             self._db.record("desk_limit_changed", name=name, before=was, after=value)
@@ -109,6 +125,11 @@ class Balances:
                 for problem in filter(None, (one.problem for one in await self._accounts())):
                     log.info("A wallet could not be read: %s", problem)
             await asyncio.sleep(1)
+
+    def _on_event(self, event: Event) -> None:
+        """The loss of a mode's last trade is told at once, and not with the next entry."""
+        if event.kind == "trade_closed":
+            self._guards.observe(event.data["trade"]["mode"])
 
     def _variable(self, name: LimitName) -> str | None:
         value = getattr(self._runtime.settings, f"signaldesk_{name}")
