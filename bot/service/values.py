@@ -7,7 +7,7 @@ from engine.exchanges.registry import EXCHANGES
 from engine.prices import Candle
 from engine.risk.guards import RiskState
 from engine.storage import Event, kinds
-from engine.symbols import QUOTE
+from engine.symbols import QUOTE, split
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
 from engine.trading.terms import MODES, on_exchange

@@ -17,6 +17,7 @@ from bot.service.values import (
     progress_of,
     rests_on_exchange,
     revision_text,
+    split,
     waits_for_breakout,
 )
 from bot.telegram.quoting import quoted
@@ -48,7 +49,7 @@ def title(trade: Executor) -> str:
 
 
 def call_label(call: Call) -> str:
-    return f"{call.side} {excerpt(call.symbol.removesuffix(QUOTE), 16)}"
+    return f"{call.side} {excerpt(split(call.symbol)[0], 16)}"
 
 
 def pnl_text(amount: Decimal, quote: str = QUOTE) -> str:

@@ -178,9 +178,7 @@ class OwnersHands:
 
     async def _merged_targets_note(self, trade: Executor, targets: int) -> str:
         """A plan must not promise more targets than the trade's share of the exchange's stops can carry."""
-        if targets < 2 or not isinstance(
-            broker := self._engine.brokers(trade.mode, trade.market), LiveBroker
-        ):
+        if targets < 2 or not isinstance(broker := self._engine.broker(trade), LiveBroker):
             return ""
         try:
             stops = (await broker.venue.rules(trade.symbol)).max_brackets - (trade.market == "futures")

@@ -4,7 +4,7 @@ from bot.service.chat.buttons import Button
 from bot.service.desk import Service
 from bot.service.hands.balance import DESK_LOSS
 from bot.service.ignored import Ignored
-from bot.service.values import QUOTE, Event, kinds
+from bot.service.values import Event, kinds, split
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import excerpt, lines
 from bot.telegram.taps import agent_button, menu_button
@@ -106,7 +106,7 @@ def fix_buttons(name: str, code: str, symbol: str) -> list[Button]:
     fix = _WHY[code][1] if code in _WHY else None
     buttons = [_fix(name, *fix)] if fix else []
     if code in ("symbol", "excluded") and symbol.isalnum() and len(symbol.encode()) <= _LONGEST_COIN_BYTES:
-        buttons.append(agent_button(f"Add {symbol.removesuffix(QUOTE)} · {name}", "add_coin", name, symbol))
+        buttons.append(agent_button(f"Add {split(symbol)[0]} · {name}", "add_coin", name, symbol))
     return buttons
 
 

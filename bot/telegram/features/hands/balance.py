@@ -67,11 +67,10 @@ def _together(balance: Balance, mode: str) -> str:
         )
 
     now = next(one for one in balance.modes if one.mode == mode)
-    currency = "+".join(sorted({one.quote for one in balance.accounts if one.mode == mode}))
     return lines(
         f"All {mode} agents",
-        f"Today: {signed(now.daily_pnl)} {currency}, {limit('max_daily_loss', now.max_daily_loss)}",
-        f"At risk: {now.open_risk:,.2f} {currency}, {limit('max_open_risk', now.max_open_risk)}",
+        f"Today: {signed(now.daily_pnl)} {now.currency}, {limit('max_daily_loss', now.max_daily_loss)}",
+        f"At risk: {now.open_risk:,.2f} {now.currency}, {limit('max_open_risk', now.max_open_risk)}",
     )
 
 
