@@ -141,9 +141,9 @@ async def _run_front_end(module: str, desk: Desk) -> None:
 
 async def _warm_model_client(desk: Desk) -> None:
     """So that the first post does not wait for the SDK's import."""
-    deciders = {agent.definition.config.decider for agent in desk.roster.agents.values()}
-    for provider in desk.deciders.providers.values():
-        if provider.key and provider.name in deciders:
+    configs = [agent.definition.config for agent in desk.roster.agents.values()]
+    for provider in {desk.deciders.provider(config) for config in configs if config.uses_model}:
+        if not provider.obstacle:
             await _imported(provider.module)
             await desk.deciders.client(provider)
 

@@ -3,6 +3,8 @@
 import os
 import re
 
+from sessions.models.servers import ANTHROPIC, is_model_key
+
 _NEEDED = (
     r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+|XDG_\w+|PYTHONPATH|(DY)?LD_LIBRARY_PATH"
     r"|TERM(INFO\w*|_PROGRAM\w*)?|COLORTERM|NO_COLOR|TMUX(_PANE)?|EDITOR|VISUAL|BROWSER|(WAYLAND_)?DISPLAY"
@@ -19,4 +21,5 @@ _CLOUD_LOGINS = {
 def claude_environment() -> dict[str, str]:
     clouds = [login for cloud, login in _CLOUD_LOGINS.items() if os.environ.get(f"CLAUDE_CODE_USE_{cloud}")]
     passes = re.compile("|".join([_NEEDED, *clouds]), re.IGNORECASE).fullmatch
-    return {name: value for name, value in os.environ.items() if passes(name)}
+    others = {name for name in os.environ if is_model_key(name) and name != ANTHROPIC.key_name}
+    return {name: value for name, value in os.environ.items() if passes(name) and name not in others}

@@ -7,7 +7,17 @@ from bot.cli.output import printable
 from engine.secrets import scrub
 
 # At lower levels these print request URLs and headers.
-_QUIET = ("aiogram", "aiohttp.access", "anthropic", "ccxt", "httpx2", "httpcore2", "telethon", "matplotlib")
+_QUIET = (
+    "aiogram",
+    "aiohttp.access",
+    "anthropic",
+    "ccxt",
+    "httpx2",
+    "httpcore2",
+    "openai",
+    "telethon",
+    "matplotlib",
+)
 
 
 class _Scrubbing(logging.Formatter):

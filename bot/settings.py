@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from bot.locations import bare, env_files, find_home, written_home
+from bot.locations import bare, env_files, env_lines, find_home, written_home
 from bot.setup.env_file import checked_values
 from engine.errors import UserError
 from engine.exchanges import DEFAULT_EXCHANGE
@@ -25,6 +25,7 @@ from engine.trading.terms import Limit, Mode, Number
 from feeds.errors import FeedError
 from feeds.references import followed_reference
 from sessions.agents.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
+from sessions.models.servers import api_root, is_model_key
 
 ENVIRONMENT = "the environment"
 
@@ -102,7 +103,10 @@ Rate = Annotated[Number, Field(lt=10)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(hide_input_in_errors=True, frozen=True, str_strip_whitespace=True)
+    model_config = SettingsConfigDict(
+        hide_input_in_errors=True, frozen=True, str_strip_whitespace=True, extra="allow"
+    )
+    __pydantic_extra__: dict[str, SecretStr]  # the keys that agents can name in `model_key_name`
 
     signaldesk_home: Path
     telegram_bot_token: Annotated[SecretStr, AfterValidator(_bot_token)] | None = None
@@ -118,6 +122,8 @@ class Settings(BaseSettings):
     cc_symbol_list: Annotated[Symbols, NoDecode, AfterValidator(_whitelist)] = DEFAULT_SYMBOLS
     anthropic_api_key: Secret | None = None
     anthropic_base_url: Annotated[Url, _without("/v1")] | None = None
+    openai_api_key: Secret | None = None
+    openai_base_url: Annotated[Url, AfterValidator(api_root)] | None = None
     binance_api_key: Secret | None = None
     binance_api_secret: Secret | None = None
     binance_demo_api_key: Secret | None = None
@@ -191,6 +197,8 @@ def load_settings() -> Settings:
 def written_settings(home: Home) -> dict[str, Written]:
     """For each variable that has a value, the one that wins."""
     known = [name.upper() for name in Settings.model_fields]
+    in_files = ((line.key or "").upper() for path in env_files(home) for line in env_lines(path))
+    known += filter(is_model_key, sorted({*os.environ, *in_files} - {*known}))
     found = {key: Written(value, ENVIRONMENT) for key in known if (value := bare(os.environ.get(key)))}
     for path in env_files(home):
         for key, value in checked_values(path, known, shared=path.parent != home.root).items():

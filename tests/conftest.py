@@ -7,6 +7,7 @@ import pytest
 
 from engine.clock import SimulatedClock
 from engine.storage import Database
+from sessions.models.servers import is_model_key
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -32,6 +33,7 @@ def no_real_settings(monkeypatch, tmp_path):
     """A developer's own keys, home and .env never reach a test."""
     for name in list(os.environ):
         ours = name.startswith(("TELEGRAM_", "CC_", "ANTHROPIC_", "BINANCE_", "EXCHANGE_", "SIGNALDESK_"))
+        ours = ours or name.startswith("OPENAI_") or is_model_key(name)
         if ours and name != "SIGNALDESK_TEST_DATA":
             monkeypatch.delenv(name)
     monkeypatch.setenv("SIGNALDESK_HOME", str(tmp_path / "home"))

@@ -77,7 +77,7 @@ class Commands(Queries):
         if problem := self._roster.problems.get(name):
             raise UserError(problem)
         if definition.config.uses_model:
-            self._runtime.deciders.providers[definition.config.decider].require_key()
+            self._runtime.deciders.provider(definition.config).require_key()
         if definition.config.mode != "paper":
             halts = self._halts[name]
             findings = await self._runtime.markets.preflight(definition.account())

@@ -35,6 +35,7 @@ from sessions.agents.overview import agent_summaries
 from sessions.agents.roster import Unconfirmed
 from sessions.agents.session_log import Session
 from sessions.audit.trades_csv import trades_csv
+from sessions.models.prices import price_text
 from sessions.prompts import system_prompt
 from sessions.ticks.log import Tick
 from sessions.views.journal import JOURNAL_LENGTH, render_journal, summary
@@ -132,7 +133,11 @@ class Queries:
 
     def lacks_model(self, name: str) -> bool:
         config = self.agent(name).definition.config
-        return config.uses_model and not self._runtime.deciders.providers[config.decider].key
+        return config.uses_model and bool(self._runtime.deciders.provider(config).obstacle)
+
+    def model_price(self, name: str) -> str:
+        config = self.agent(name).definition.config
+        return price_text(config, is_free=self._runtime.deciders.provider(config).is_free)
 
     def agent_file(self, name: str) -> str:
         return scrub(read_agent_text(self.home.agent_file(name)))

@@ -24,7 +24,6 @@ from sessions.agents.file import MAX_AGENT_FILE_BYTES
 from sessions.agents.session_log import Session
 from sessions.audit.trades_csv import trades_csv
 from sessions.deciders import DeciderError
-from sessions.models.prices import price_text
 from sessions.rerun import Changes, Estimate, Replayed, Report
 from sessions.rerun.changes import read_strategy
 from sessions.rerun.results import usd

@@ -11,7 +11,7 @@ from bot.setup.bot_checks import check_admin, check_token
 from bot.setup.exchange_checks import check_clock, check_exchange, check_keys
 from bot.setup.findings import CHECK_SECONDS, Finding, answered_within
 from bot.setup.local_checks import check_disk, check_permissions, check_viewer, read_agents
-from bot.setup.model_check import ModelRetiring, check_model
+from bot.setup.model_check import ModelRetiring, ModelUnproven, check_config
 from bot.setup.preview_check import check_without_login
 from bot.setup.running_desk import desk_health
 from engine.errors import UserError
@@ -19,7 +19,7 @@ from engine.prices import Market
 from engine.secrets import scrub
 from feeds.errors import FeedError
 from sessions.agents.config import AgentConfig, Definition
-from sessions.models.providers import providers_in
+from sessions.models.providers import fallback_of, provider_of, providers_in
 
 
 async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:
@@ -46,7 +46,9 @@ async def _finding(name: str, check: Awaitable[str]) -> Finding:
     try:
         return Finding(name, "ok", scrub(await check))
     except (UserError, FeedError) as error:
-        return Finding(name, "warn" if isinstance(error, ModelRetiring) else "fail", scrub(str(error)))
+        return Finding(
+            name, "warn" if isinstance(error, ModelRetiring | ModelUnproven) else "fail", scrub(str(error))
+        )
 
 
 class _Doctor:
@@ -69,17 +71,23 @@ class _Doctor:
         return [token, *admins]
 
     async def models(self) -> list[Finding]:
-        users, default = defaultdict(list), AgentConfig()
-        for agent in self._agents:
-            if agent.config.uses_model:
-                users[agent.config.decider, agent.config.model].append(agent.name)
-        names = {model: f"model of {', '.join(agents)}" for model, agents in users.items()}
-        if not names and not any(provider.key for provider in providers_in(self._settings).values()):
+        providers, users, configs = providers_in(self._settings), defaultdict(list), {}
+        for agent in (one for one in self._agents if one.config.uses_model):
+            for role, config in (
+                ("model", agent.config),
+                ("fallback model", fallback_of(providers, agent.config)),
+            ):
+                if config and config.uses_model:
+                    key = role, provider_of(providers, config), config.model, config.images, config.effort
+                    users[key].append(agent.name)
+                    configs[key] = config
+        named = {f"{key[0]} of {', '.join(agents)}": configs[key] for key, agents in users.items()}
+        if not named and not self._settings.anthropic_api_key:
             return [Finding("model", "skip", "There is no key, and no agent needs one.")]
         return await asyncio.gather(
             *(
-                _finding(name, check_model(self._settings, model, self._seconds, decider))
-                for (decider, model), name in (names or {(default.decider, default.model): "model"}).items()
+                _finding(name, check_config(self._settings, config, self._seconds))
+                for name, config in (named or {"model": AgentConfig()}).items()
             )
         )
 

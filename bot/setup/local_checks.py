@@ -13,6 +13,7 @@ from engine.home import LOW_DISK_BYTES, Home
 from sessions.agents.config import Definition
 from sessions.agents.file import agent_in_home
 from sessions.models.prices import price_text
+from sessions.models.providers import provider_of, providers_in
 
 _SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_HASH")
 
@@ -39,7 +40,8 @@ def _agent_finding(settings: Settings, agent: Definition) -> Finding:
         return Finding(name, "fail", f"`mode: {config.mode}` needs {', '.join(missing)}. Set that in .env.")
     if agent.require_source and not agent.channels:
         return Finding(name, "warn", "It follows no channel. Set `channels` in its agent.md.")
-    price = f" {price_text(config)}" if config.uses_model else ""
+    is_free = provider_of(providers_in(settings), config).is_free
+    price = f" {price_text(config, is_free=is_free)}" if config.uses_model else ""
     return Finding(name, "ok", f"{config.mode}, {config.market}, decided by `{config.decider}`.{price}")
 
 

@@ -18,12 +18,26 @@ class Facts:
 
 class Happened(Facts):
     kind: Literal[
-        "desk_started", "desk_stopped", "clock_right", "prices_back", "agent_recovered", "bot_recovered"
+        "desk_started",
+        "desk_stopped",
+        "clock_right",
+        "prices_back",
+        "agent_recovered",
+        "bot_recovered",
+        "model_back",
     ]
 
 
 class Trouble(Facts):
-    kind: Literal["alert", "agent_failing", "tick_warning", "task_failed", "bot_problem", "bot_update_failed"]
+    kind: Literal[
+        "alert",
+        "agent_failing",
+        "tick_warning",
+        "task_failed",
+        "bot_problem",
+        "bot_update_failed",
+        "model_down",
+    ]
     reason: str
     trade_id: str | None = None
     symbol: str | None = None

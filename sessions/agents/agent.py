@@ -10,6 +10,7 @@ from engine.files import write_atomically
 from engine.money import short
 from engine.risk.guards import Block
 from sessions.agents.config import Definition
+from sessions.agents.heartbeat import has_news
 from sessions.agents.session_log import Session
 from sessions.deciders import Decider
 from sessions.ticks.inbox import Inbox
@@ -35,6 +36,7 @@ class Agent:
         self._db = workspace.db
         self._engine = workspace.engine
         self._journal_entries: dict[int, tuple[str, str]] = {}
+        self._skipped_beat: datetime | None = None
         self.redefine(definition)
         for tick in workspace.ticks.unfinished(self.name):
             self.write_views(
@@ -105,7 +107,7 @@ class Agent:
             origin = "directive"
         elif self.inbox.unread_versions():
             origin = "post"
-        elif heartbeat and heartbeat <= self._db.clock.now():
+        elif heartbeat and heartbeat <= self._db.clock.now() and self._is_beat_needed():
             origin = "heartbeat"
         return origin if origin and self.within_budget() else None
 
@@ -120,6 +122,8 @@ class Agent:
         if not follows and (last is None or last.session != session.number):
             return session.started_at
         began = (last or session).started_at
+        if self._skipped_beat and self._skipped_beat <= self._db.clock.now():
+            began = max(began, self._skipped_beat)
         if began > self._db.clock.now():
             return self._db.clock.now()  # the clock was set back, and a beat now starts the count again
         return began + timedelta(minutes=float(config.heartbeat_minutes))
@@ -192,6 +196,15 @@ class Agent:
         age = self.definition.config.max_signal_age
         if passed := self.inbox.pass_over_older_than(self._db.clock.now() - age):
             self._db.record("backlog_passed_over", self.name, posts=passed)
+
+    def _is_beat_needed(self) -> bool:
+        """One that is not is skipped. With no channel the market is the news, and it never stands still."""
+        last, now = self.workspace.ticks.last_done(self.name), self._db.clock.now()
+        is_set_back = last and last.started_at > now
+        if not self.definition.channels or is_set_back or has_news(self.workspace, self.definition, last):
+            return True
+        self._skipped_beat = now
+        return False
 
     def _budget_spent(self) -> bool:
         config = self.definition.config

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from engine.money import ZERO, exact
 from engine.prices import Market
@@ -16,6 +16,7 @@ from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, 
 from feeds.errors import FeedError
 from feeds.references import channel_reference, followed_reference, topic_in
 from feeds.voices import ADMINS, Voices, author_reference
+from sessions.models.servers import checked_key_name, checked_url
 
 _DEFAULT_COINS = "BTC POL ZEC HYPE DOGE SOL PENGU TRX HBAR NEAR FARTCOIN ETH PUMP"
 DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
@@ -124,7 +125,9 @@ Symbols = Annotated[tuple[str, ...] | None, BeforeValidator(_symbols)]
 
 
 class AgentConfig(Terms):
-    decider: Annotated[Literal["claude", "rules", "external"], BeforeValidator(lower_case)] = "claude"
+    decider: Annotated[Literal["claude", "openai", "rules", "external"], BeforeValidator(lower_case)] = (
+        "claude"
+    )
     model: Annotated[str, Field(min_length=1, max_length=200)] = "claude-sonnet-5-6"
     mode: Annotated[Mode, BeforeValidator(lower_case)] = "paper"
     market: Annotated[Market, BeforeValidator(lower_case)] = "spot"
@@ -149,6 +152,11 @@ class AgentConfig(Terms):
     tick_timeout_seconds: Annotated[Duration, Field(gt=0)] = Decimal(120)
     model_input_price: Number | None = None
     model_output_price: Number | None = None
+    model_url: Annotated[str, Field(max_length=300), AfterValidator(checked_url)] | None = None
+    model_key_name: Annotated[str, Field(max_length=60), AfterValidator(checked_key_name)] | None = None
+    fallback_model: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    model_max_tokens: Annotated[int, Field(ge=16, le=10**6)] | None = None
+    model_context_tokens: Annotated[int, Field(ge=1000, le=10**8)] | None = None
 
     @property
     def uses_model(self) -> bool:

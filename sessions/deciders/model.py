@@ -1,15 +1,29 @@
 """The tool loop, for any provider. Each tick is a fresh conversation that is only ever appended to."""
 
 import asyncio
-from collections.abc import Mapping
+import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from engine.clock import duration_text, steady
+from engine.storage import to_json
 from engine.views.dumps import Document, Picture
+from sessions.agents.config import AgentConfig
 from sessions.deciders import Briefing, DeciderError, Outcome, Tools
-from sessions.models.providers import CLAUDE, Content, Conversation, ModelClient, ModelError, Provider, Reply
+from sessions.models.calls import IMAGE_TOKENS
+from sessions.models.providers import (
+    CLAUDE,
+    Content,
+    Conversation,
+    ModelClient,
+    ModelError,
+    Provider,
+    Providers,
+    Reply,
+    provider_of,
+)
 from sessions.models.reply_cache import ReplyCache
+from sessions.views.status_posts import estimated_tokens
 from sessions.workspace import Workspace
 
 _LONGEST_HOLD = timedelta(minutes=5)  # a limit can be raised meanwhile, and an exit may be waiting
@@ -17,8 +31,17 @@ _FIXES = {
     401: "Check {0.key_name}.",
     402: "Add credit to the {0.company} account.",
     403: "Check the key's permissions.",
-    404: "Check `model` in agent.md, and that {0.url_name} does not end in /v1.",
+    404: "Check `model` in agent.md, and {0.url_name}.",
 }
+_OVERFLOW = (
+    "The status does not fit the model's context, so nothing was done. Give the server a larger one "
+    "(OLLAMA_CONTEXT_LENGTH, llama.cpp's -c, vLLM's --max-model-len), or follow fewer channels."
+)
+NO_PICTURES = re.compile(r"\b(image|vision|multimodal|mmproj)", re.IGNORECASE)
+
+
+class ModelDown(DeciderError):
+    """Its server gave no usable answer, which another model might."""
 
 
 class ModelDecider:
@@ -28,25 +51,30 @@ class ModelDecider:
         api_key: str | None = None,
         base_url: str | None = None,
         cache: ReplyCache | None = None,
-        providers: Mapping[str, Provider] | None = None,
+        providers: Providers | None = None,
     ) -> None:
         """`providers` comes from `providers_in`. Without it there is Claude alone, with the key given."""
         self.providers = providers or {CLAUDE.name: replace(CLAUDE, key=api_key, url=base_url)}
-        self.has_model = any(provider.key for provider in self.providers.values())
+        self.has_model = any(not provider.obstacle for provider in self.providers.values())
         self._workspace = workspace
         self._calls = workspace.model_calls
         self._cache = cache
-        self._clients: dict[str, ModelClient] = {}
+        self._clients: dict[Provider, ModelClient] = {}
         self._connecting = asyncio.Lock()
-        self._held: dict[tuple[str, str], tuple[datetime, str]] = {}  # until when, in steady time, and why
+        self._held: dict[
+            tuple[Provider, str], tuple[datetime, str]
+        ] = {}  # until when, in steady time, and why
+
+    def provider(self, config: AgentConfig) -> Provider:
+        return provider_of(self.providers, config)
 
     async def client(self, provider: Provider) -> ModelClient:
-        if not provider.key:
-            raise DeciderError(provider.no_key)
+        if provider.obstacle:
+            raise ModelDown(provider.obstacle)
         async with self._connecting:
-            if provider.name not in self._clients:
-                self._clients[provider.name] = await provider.connect(self._calls, self._cache)
-        return self._clients[provider.name]
+            if provider not in self._clients:
+                self._clients[provider] = await provider.connect(self._calls, self._cache)
+        return self._clients[provider]
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -54,7 +82,7 @@ class ModelDecider:
 
     async def decide(self, briefing: Briefing, tools: Tools) -> Outcome:
         definition, config = briefing.definition, briefing.definition.config
-        provider = self.providers[config.decider if config.uses_model else CLAUDE.name]
+        provider = self.provider(config)
         await self.client(provider)  # before the deadline runs
         status, seconds = self._content(briefing.status), config.tick_timeout_seconds
         conversation = Conversation(definition, briefing.tick_id, briefing.system_prompt, tools.specs, status)
@@ -62,7 +90,7 @@ class ModelDecider:
             async with asyncio.timeout(float(seconds)):
                 warning = await self._converse(provider, conversation, tools)
         except TimeoutError as error:
-            raise DeciderError(f"The model did not finish within {seconds} s", billed=True) from error
+            raise ModelDown(f"The model did not finish within {seconds} s", billed=True) from error
         said = "\n\n".join(text for reply in conversation.replies for text in reply.text if text)
         thought = "\n\n".join(text for reply in conversation.replies for text in reply.thinking if text)
         return Outcome(said, thought, warning=warning)
@@ -90,26 +118,46 @@ class ModelDecider:
         return limit
 
     async def _ask(self, provider: Provider, conversation: Conversation) -> Reply:
-        model, clock = (provider.name, conversation.definition.config.model), self._workspace.db.clock
+        model, clock = (provider, conversation.config.model), self._workspace.db.clock
         if (held := self._held.get(model)) and steady(clock) < held[0]:
-            raise DeciderError(held[1])
+            raise ModelDown(held[1])
         try:
-            return await self._clients[provider.name].ask(conversation)
+            _check_size(conversation)
+            return await self._clients[provider].ask(conversation)
         except ModelError as error:
             message = _explained(error, provider)
             if error.wait:
                 self._held[model] = steady(clock) + min(error.wait, _LONGEST_HOLD), message
-            raise DeciderError(message, billed=error.billed) from error
+            raise ModelDown(message, billed=error.billed) from error
 
     def _content(self, document: Document) -> Content:
         parts = document.parts() if document.images else [document.text]
         return [self._workspace.db.blob(part.id) if isinstance(part, Picture) else part for part in parts]
 
 
+def _check_size(conversation: Conversation) -> None:
+    """For a server that would cut the request and not say so. The count errs high."""
+    if (room := conversation.config.model_context_tokens) is None:
+        return
+    parts = [conversation.system_prompt, *conversation.status]
+    parts += [spec.description + to_json(spec.input_schema) for spec in conversation.tools]
+    for reply in conversation.replies:
+        parts += [str(reply.message), *(part for one in reply.requests for part in one.result)]
+    tokens = sum(estimated_tokens(part) if isinstance(part, str) else IMAGE_TOKENS for part in parts)
+    if tokens > room:
+        raise ModelError(
+            f"It may take {tokens:,} tokens, and model_context_tokens is {room:,}.", overflow=True
+        )
+
+
 def _explained(error: ModelError, provider: Provider) -> str:
+    if error.overflow:
+        return f"{_OVERFLOW} {error.said}"
     if error.status is None:
         return f"The model could not be called: {error.said}"
     fix = _FIXES.get(error.status, "").format(provider)
+    if not fix and NO_PICTURES.search(error.said):
+        fix = "If this model reads no pictures, set `images: false` in agent.md."
     if error.wait:
         fix = f"It asks for a wait of {duration_text(error.wait)}."
     return " ".join(filter(None, (f"The model's API answered {error.status}.", fix, error.said)))

@@ -15,14 +15,16 @@ from engine.clock import start_of_day
 from engine.money import ZERO
 from engine.secrets import scrub
 from engine.storage import Database
-from sessions.models.prices import DEAREST, ModelPrice, Usage
+from sessions.models.prices import DEAREST, FREE, ModelPrice, Usage
 
 # Quotes inside a JSON string are escaped, so nobody's text can match these.
-_IMAGE = re.compile(rb'(?<="data":")[A-Za-z0-9+/]{200,}={0,2}(?=")')
-_IMAGE_REFERENCE = re.compile(rb'(?<="data":")\x00([0-9a-f]{64})(?=")')
-_MAX_TOKENS = re.compile(rb'"max_tokens":(\d+)')
+_BEFORE_IMAGE = rb'(?:(?<="data":")|(?<=url":"data:image/png;base64,)|(?<=url":"data:image/jpeg;base64,))'
+_IMAGE = re.compile(_BEFORE_IMAGE + rb'[A-Za-z0-9+/]{200,}={0,2}(?=")')
+_IMAGE_REFERENCE = re.compile(rb"\x00([0-9a-f]{64})")
+_MAX_TOKENS = re.compile(rb'"max_(?:completion_|output_)?tokens":(\d+)')
 _BYTES_A_TOKEN = 3
-_IMAGE_TOKENS = 1600
+IMAGE_TOKENS = 1600
+_DEAREST_CALL = 10**6
 MAY_BE_BILLED = (504, 524)  # a gateway gave up, and the model may have gone on
 
 
@@ -85,15 +87,19 @@ class ModelCalls:
         response: bytes,
         price: ModelPrice | None,
         read_usage: Callable[[Any], Usage] = Usage.stated_in,
+        read_cost: Callable[[Any], Decimal | None] = lambda body: None,
     ) -> None:
         """A reply that does not say what it used keeps the charge that it was sent with."""
         # A server may echo the key in an error.
         response = scrub(response.decode("latin-1")).encode("latin-1")
         usage = _usage(response, read_usage)
         # An error reply is not billed.
-        known = status not in MAY_BE_BILLED and (usage != Usage() or status >= 300)
-        facts = {"status": status, "usage": usage, "cost": price.cost(usage) if price and known else None}
-        charge = {"charge": (price or DEAREST).cost(usage)} if known else {}
+        known = price is FREE or (status not in MAY_BE_BILLED and (usage != Usage() or status >= 300))
+        cost = _stated_cost(response, read_cost) if known and status < 300 else None
+        if cost is None and known and (price or status >= 300):
+            cost = (price or DEAREST).cost(usage)
+        facts = {"status": status, "usage": usage, "cost": cost}
+        charge = {"charge": DEAREST.cost(usage) if cost is None else cost} if known else {}
         self._in_flight.discard(call_id)
         with self._db.transaction():
             self._db.update("model_calls", call_id, **facts, **charge, response=response)
@@ -114,16 +120,18 @@ class ModelCalls:
 
     def usage(self, tick_id: int) -> dict[str, Any] | None:
         rows = self._db.rows(
-            "SELECT model, usage, cost FROM model_calls WHERE tick_id = ? AND usage NOT NULL", tick_id
+            "SELECT model, usage, cost FROM model_calls WHERE tick_id = ? AND usage NOT NULL ORDER BY id",
+            tick_id,
         )
         if not rows:
             return None
         tokens = {
-            field.name: sum(json.loads(row["usage"])[field.name] for row in rows) for field in fields(Usage)
+            field.name: sum(json.loads(row["usage"]).get(field.name, 0) for row in rows)
+            for field in fields(Usage)
         }
         known = all(row["cost"] is not None for row in rows)
         cost = sum((Decimal(row["cost"]) for row in rows), ZERO) if known else None
-        return {"model": rows[0]["model"], "calls": len(rows), **tokens, "cost": cost}
+        return {"model": rows[-1]["model"], "calls": len(rows), **tokens, "cost": cost}
 
     def spend(self, agent: str, since: datetime | None = None) -> Decimal:
         sql = "SELECT id, charge FROM model_calls WHERE agent = ? AND at >= ?"
@@ -146,8 +154,16 @@ class ModelCalls:
 def _most_usage(request: bytes) -> Usage:
     text, images = _IMAGE.subn(b"", request)
     limit = _MAX_TOKENS.search(text)
-    prompt = len(text) // _BYTES_A_TOKEN + images * _IMAGE_TOKENS
+    prompt = len(text) // _BYTES_A_TOKEN + images * IMAGE_TOKENS
     return Usage(output_tokens=int(limit[1]) if limit else 0, cache_creation_input_tokens=prompt)
+
+
+def _stated_cost(response: bytes, read: Callable[[Any], Decimal | None]) -> Decimal | None:
+    try:
+        cost = read(json.loads(response))
+        return cost if cost is not None and 0 <= cost < _DEAREST_CALL else None
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
+        return None
 
 
 def _usage(response: bytes, read: Callable[[Any], Usage]) -> Usage:

@@ -7,26 +7,34 @@ from contextlib import suppress
 from typing import Any
 
 import anthropic
-import httpx2
 
 from feeds.photos import media_type
 from sessions.models.calls import ModelCalls
 from sessions.models.prices import Usage
-from sessions.models.providers import Content, Conversation, ModelClient, Provider, Reply, ToolRequest
-from sessions.models.recording_client import RecordingClient, sdk_call
+from sessions.models.providers import (
+    CUT_OFF,
+    REFUSED,
+    Content,
+    Conversation,
+    ModelClient,
+    ModelError,
+    Provider,
+    Reply,
+    ToolRequest,
+)
+from sessions.models.recording_client import RecordingClient, own_headers, sdk_call, timeout_of
 from sessions.models.reply_cache import ReplyCache
 
-# Thinking counts toward the limit, and a reply that reaches it is paid for and lost.
-_MAX_TOKENS = {"low": 8000, "medium": 16_000, "high": 32_000, "xhigh": 64_000, "max": 64_000}
-_TRIAL_TOKENS = 16
 # These think unasked, and show it only on request. Older ones would begin to think, or refuse the request.
 _THINKS = re.compile(r"claude-[a-z]+-(?:[5-9]|[1-9]\d)\b")
 _SHOWN_THINKING: Any = {"type": "adaptive", "display": "summarized"}
 _CACHED: Any = {"type": "ephemeral"}
+# The tools and the prompt are the same in every tick, and posts are seldom under five minutes apart.
+_CACHED_FOR_AN_HOUR: Any = {"type": "ephemeral", "ttl": "1h"}
 _STOPS = {
-    "max_tokens": "The model's reply was cut off at the token limit, so none of it was acted on",
+    "max_tokens": CUT_OFF,
     "model_context_window_exceeded": "The status does not fit the model's context. Follow fewer channels",
-    "refusal": "The model refused to read this status",
+    "refusal": REFUSED,
 }
 
 
@@ -40,9 +48,13 @@ class _Http(RecordingClient, anthropic.DefaultAsyncHttpxClient):
 
 class Client(ModelClient):
     def __init__(self, provider: Provider, calls: ModelCalls | None, cache: ReplyCache | None) -> None:
-        http, retries = (_Http(calls, cache), 1) if calls else (None, 0)
+        http, retries = (_Http(calls, cache, provider), 1) if calls else (None, 0)
         self._sdk = anthropic.AsyncAnthropic(
-            api_key=provider.key, base_url=provider.url, max_retries=retries, http_client=http
+            api_key=provider.key or "none",  # given nothing, the SDK would send the environment's key
+            base_url=provider.url and provider.url.removesuffix("/v1"),
+            max_retries=retries,
+            http_client=http,
+            default_headers=own_headers(provider, "ANTHROPIC", anthropic.omit),
         )
 
     async def ask(self, conversation: Conversation) -> Reply:
@@ -51,8 +63,10 @@ class Client(ModelClient):
         with sdk_call(anthropic.APIError, conversation):
             reply = await self._sdk.messages.create(
                 model=config.model,
-                max_tokens=_MAX_TOKENS[config.effort or ("medium" if thinks else "low")],
-                system=[{"type": "text", "text": conversation.system_prompt, "cache_control": _CACHED}],
+                max_tokens=conversation.token_limit(thinks=bool(thinks)),
+                system=[
+                    {"type": "text", "text": conversation.system_prompt, "cache_control": _CACHED_FOR_AN_HOUR}
+                ],
                 tools=[
                     {"name": spec.name, "description": spec.description, "input_schema": spec.input_schema}
                     for spec in conversation.tools
@@ -61,24 +75,17 @@ class Client(ModelClient):
                 cache_control=_CACHED,
                 output_config={"effort": config.effort} if config.effort else anthropic.omit,
                 thinking=_SHOWN_THINKING if thinks else anthropic.omit,
-                # The tick's deadline comes first. With no timeout, the SDK refuses a high max_tokens.
-                timeout=httpx2.Timeout(float(config.tick_timeout_seconds) + 1, connect=5),
+                timeout=timeout_of(conversation),  # with none, the SDK refuses a high max_tokens
             )
         if not isinstance(reply, anthropic.types.Message) or not isinstance(reply.content, list):
-            return Reply(problem="The model's reply is not a Messages API reply. Check ANTHROPIC_BASE_URL")
+            raise ModelError("Its reply is not a Messages API reply. Check the server's address", billed=True)
         return _read(reply)
 
-    async def check(self, model: str) -> str | None:
+    async def lifecycle(self, model: str) -> str | None:
         lifecycle = None
         with sdk_call(anthropic.APIError):
             with suppress(anthropic.APIStatusError, ValueError):  # many servers speak /v1/messages alone
                 lifecycle = getattr(await self._sdk.models.retrieve(model), "lifecycle", None)
-            if lifecycle != "retired":  # the list of models is shown to a key with no credit too
-                reply = await self._sdk.messages.create(
-                    model=model, max_tokens=_TRIAL_TOKENS, messages=[{"role": "user", "content": "Say OK."}]
-                )
-                if not isinstance(getattr(reply, "content", None), list):
-                    raise ValueError("its reply is not the Messages API's")
         return lifecycle
 
     async def close(self) -> None:

@@ -1,14 +1,14 @@
 """What a model call costs, in USD."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
 
 from engine.money import short
 from sessions.agents.config import AgentConfig
 
-_CACHE_WRITE = Decimal("1.25")
+_CACHE_WRITE, _CACHE_WRITE_FOR_AN_HOUR = Decimal("1.25"), 2
 _LONG_PROMPT_TOKENS = 100_000
 
 
@@ -20,13 +20,19 @@ class Usage:
     output_tokens: int = 0
     cache_creation_input_tokens: int = 0
     cache_read_input_tokens: int = 0
+    kept_for_an_hour: int = 0  # a part of those that the cache wrote
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_creation_input_tokens + self.cache_read_input_tokens
 
     @classmethod
     def stated_in(cls, body: Any) -> Self:
         """Of a reply that uses these names. Only the counts of the cache may be missing."""
         stated = body["usage"]
-        cached = (int(stated.get(field.name) or 0) for field in fields(cls)[2:])
-        return cls(int(stated["input_tokens"]), int(stated["output_tokens"]), *cached)
+        written, read = (int(stated.get(f"cache_{how}_input_tokens") or 0) for how in ("creation", "read"))
+        for_an_hour = int((stated.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0)
+        return cls(int(stated["input_tokens"]), int(stated["output_tokens"]), written, read, for_an_hour)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +48,9 @@ class ModelPrice:
     def cost(self, usage: Usage) -> Decimal:
         """Of one call."""
         written = usage.input_tokens + _CACHE_WRITE * usage.cache_creation_input_tokens
+        written += (_CACHE_WRITE_FOR_AN_HOUR - _CACHE_WRITE) * usage.kept_for_an_hour
         read = usage.cache_read_input_tokens
-        prompt = usage.input_tokens + usage.cache_creation_input_tokens + read
-        factor = self.long_prompt_factor if prompt > _LONG_PROMPT_TOKENS else 1
+        factor = self.long_prompt_factor if usage.prompt_tokens > _LONG_PROMPT_TOKENS else 1
         cost = written * self.input + read * self.cache_read + usage.output_tokens * self.output
         return factor * cost / 10**6
 
@@ -56,6 +62,7 @@ def _price(figures: str, *, long_prompt_factor: int = 1, assumed: str = "") -> M
 
 # The budget counts a model of unknown price at this one, so that it still binds.
 DEAREST = _price("10 50 1")
+FREE = _price("0 0 0")
 _CACHED = "The price of cached input"
 # Input, output and cached input, from the pricing and model pages of platform.claude.com, December 2026.
 _PRICES = {
@@ -80,15 +87,18 @@ _PRICES = {
 }
 
 
-def price_of(config: AgentConfig) -> ModelPrice | None:
+def price_of(config: AgentConfig, *, is_free: bool = False) -> ModelPrice | None:
+    """Only the agent's provider knows whether it `is_free`: see `Provider.price`."""
     if config.model_input_price is not None and config.model_output_price is not None:
         return ModelPrice(config.model_input_price, config.model_output_price, config.model_input_price / 10)
-    return _PRICES.get(re.sub(r"-\d{8}$", "", config.model))
+    return _PRICES.get(re.sub(r"-\d{8}$", "", config.model), FREE if is_free else None)
 
 
-def price_text(config: AgentConfig) -> str:
+def price_text(config: AgentConfig, *, is_free: bool = False) -> str:
     """What the budget counts, and how sure that is."""
-    known = price_of(config)
+    known = price_of(config, is_free=is_free)
+    if known is FREE:
+        return "A local model costs nothing."
     price = known or DEAREST
     text = f"The budget counts {short(price.input)} USD a million tokens in, and {short(price.output)} out"
     if price.long_prompt_factor > 1:

@@ -1,9 +1,12 @@
 """The HTTP client under the model's SDK. It records and charges every attempt, the SDK's own retries too."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from decimal import Decimal
 from json import JSONDecodeError
 from typing import Any
 
@@ -12,13 +15,14 @@ import httpx2
 from engine.errors import UserError
 from engine.secrets import describe
 from sessions.models.calls import MAY_BE_BILLED, ModelCalls
-from sessions.models.prices import Usage, price_of
-from sessions.models.providers import Conversation, ModelError
+from sessions.models.prices import Usage
+from sessions.models.providers import Conversation, ModelError, Provider
 from sessions.models.reply_cache import ReplyCache
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _CUT_OFF = (httpx2.TransportError, JSONDecodeError)
 _LONGEST_WAIT_IN_A_TICK_SECONDS = 5
+_OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long|input token count", re.IGNORECASE)
 
 _asking: ContextVar[Conversation | None] = ContextVar("asking")  # whose call it is
 
@@ -26,14 +30,19 @@ _asking: ContextVar[Conversation | None] = ContextVar("asking")  # whose call it
 class RecordingClient(httpx2.AsyncClient):
     """A cached reply is recorded like any other, so the agent's bill is as on the first run."""
 
-    def __init__(self, calls: ModelCalls, cache: ReplyCache | None) -> None:
+    def __init__(self, calls: ModelCalls, cache: ReplyCache | None, provider: Provider) -> None:
         super().__init__()
         self._calls = calls
         self._replies = cache
+        self._provider = provider
 
     def usage(self, body: Any) -> Usage:
         """Raises if the reply's JSON does not say."""
         raise NotImplementedError
+
+    def stated_cost(self, body: Any) -> Decimal | None:
+        """In USD, where the server gives it."""
+        return None
 
     def is_whole(self, body: Any) -> bool:
         """A reply that was cut off is worth asking for again."""
@@ -45,7 +54,7 @@ class RecordingClient(httpx2.AsyncClient):
         asking = _asking.get()
         assert asking is not None
         agent, config = asking.definition.name, asking.definition.config
-        price = price_of(config)
+        price = self._provider.price(config)
         call_id = self._calls.sent(agent, asking.tick_id, config.model, request.content, price)
         try:
             if cached is None:
@@ -54,7 +63,9 @@ class RecordingClient(httpx2.AsyncClient):
                 headers = {"content-type": "application/json"}
                 response = httpx2.Response(200, headers=headers, content=cached, request=request)
             body = await response.aread()
-            self._calls.answered(agent, call_id, response.status_code, body, price, self.usage)
+            self._calls.answered(
+                agent, call_id, response.status_code, body, price, self.usage, self.stated_cost
+            )
         except _NEVER_SENT:
             self._calls.never_left(call_id)
             raise
@@ -86,10 +97,30 @@ def sdk_call(sdk_error: type[Exception], asking: Conversation | None = None) -> 
         match getattr(error, "body", None):
             case {"error": {"message": str(said)} | str(said)} | {"message": str(said)} | str(said):
                 pass
+            case [{"error": {"message": str(said)}}, *_]:  # Gemini's
+                pass
             case _:
                 said = response.text
         said, status = said.strip() and describe(ValueError(said)), response.status_code
-        raise ModelError(said, status, status in MAY_BE_BILLED, _long_wait(response, asking)) from error
+        overflow = status in (400, 413) and bool(_OVERFLOW.search(response.text))
+        raise ModelError(
+            said, status, status in MAY_BE_BILLED, _long_wait(response, asking), overflow
+        ) from error
+
+
+def timeout_of(conversation: Conversation) -> httpx2.Timeout:
+    """The tick's deadline comes first."""
+    return httpx2.Timeout(float(conversation.config.tick_timeout_seconds) + 1, connect=5)
+
+
+def own_headers(provider: Provider, prefix: str, omit: Any) -> dict[str, Any]:
+    """An SDK adds headers from the environment, which are meant for the desk's server and may hold keys."""
+    if not provider.is_own:
+        return {}
+    ambient = re.findall(r"(?m)^\s*([^:\n]+?)\s*:", os.environ.get(f"{prefix}_CUSTOM_HEADERS", ""))
+    omitted = dict.fromkeys((*ambient, "OpenAI-Organization", "OpenAI-Project"), omit)
+    kept = {name: value for name, value in omitted.items() if name.lower() != "authorization"}
+    return kept | {"Authorization": f"Bearer {provider.key or 'none'}"}
 
 
 def _long_wait(response: httpx2.Response, asking: Conversation | None) -> timedelta:

@@ -142,9 +142,11 @@ class Replay:
         broker = _SpotBroker if as_live and definition.config.market == "spot" else CandleBroker
         self._broker: CandleBroker = broker(self.engine.ledger, self.clock, series, costs, marks=bool(home))
         self.workspace = Workspace(self.engine, home, durable=False)
-        # Nobody is there to tap, and nothing is real.
+        # Nobody is there to tap, nothing is real, and no exit is urgent enough for another model.
         channels = (str(history.channel.id),) if history else ()
-        definition = definition.with_settings(mode="paper", approval=False, channels=channels)
+        definition = definition.with_settings(
+            mode="paper", approval=False, channels=channels, fallback_model=None
+        )
         definition = replace(definition, defaults=Defaults(whitelist=tuple(series)))
         self.agent = _ReplayedAgent(self.workspace, definition, decider(self.workspace))
         self._account = definition.account()

@@ -41,6 +41,7 @@ from sessions.toolbox.specs import (
     find_tool,
 )
 from sessions.toolbox.updates import revision_asked
+from sessions.views.status_posts import MODEL_ROOM, image_link
 
 _UPDATES = ("stop", "targets", "close_percent", "cancel_entries")
 
@@ -75,9 +76,21 @@ class PastTools:
         """The tick's later statuses while the rerun has done as it did, and otherwise its first."""
         same = self._same_call(call, strictly=True)
         name = same.result.removeprefix("status in ") if same else None
-        dump_id = self._workspace.db.value("SELECT id FROM dumps WHERE name = ?", name) or self._tick.dump_id
+        dump_id = self._workspace.db.value("SELECT id FROM dumps WHERE name = ?", name)
         self.calls.append(call)
-        return ToolResult(self._workspace.dumps.get(dump_id or 0).document)
+        status = self._workspace.dumps.get(dump_id or self._tick.dump_id or 0).document
+        return ToolResult(status if dump_id else self._made_whole(status))
+
+    def _made_whole(self, first: Document) -> Document:
+        """A tick's first status leaves out the images of older posts. They follow it here."""
+        definition, text, images = self._sources.definition, first.text, list(first.images)
+        withheld = self._workspace.db.recall(f"withheld:{definition.name}", [])
+        for post in (one for view in self._sources.batch.views for one in view.shown):
+            for image in post.images if definition.config.images and post.version_id not in withheld else ():
+                if image not in dict(images).values() and len(images) < MODEL_ROOM.images:
+                    text += f"\n{image_link(post, image)}\n"
+                    images.append((len(text), image))
+        return Document(text, tuple(images))
 
     def _answer(self, call: ToolCall, arguments: Arguments) -> ToolCall:
         same = self._same_call(call)

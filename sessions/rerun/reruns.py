@@ -14,8 +14,8 @@ from sessions.agents.config import Definition
 from sessions.deciders import Briefing, Decider, DeciderError, Outcome
 from sessions.deciders.pool import DeciderPool
 from sessions.deciders.rules import RulesDecider
-from sessions.models.prices import DEAREST, Usage, price_of
-from sessions.models.providers import CLAUDE
+from sessions.models.prices import DEAREST, Usage
+from sessions.models.providers import with_model
 from sessions.rerun.changes import Changes
 from sessions.rerun.past import PastSources
 from sessions.rerun.past_tools import PastTools, commands
@@ -72,7 +72,7 @@ class Reruns:
         for tick in map(self._tick, tick_ids):
             config = self._as_rerun(tick).config
             if config.uses_model:
-                price = price_of(config)
+                price = self._deciders.provider(config).price(config)
                 cost += (price or DEAREST).cost(self._likely_usage(tick))
                 price_known = price_known and price is not None
         spent = self._workspace.model_calls.spend_today(self._name)
@@ -91,9 +91,9 @@ class Reruns:
     async def replay(self, tick_id: int) -> Replayed:
         await asyncio.sleep(0)  # a rules tick never waits, and stops must keep firing
         tick, workspace = self._tick(tick_id), self._workspace
-        definition, request = self._as_rerun(tick), self._first_request(tick)
+        definition, request = self._as_rerun(tick), self._deciding_request(tick)
         if request:
-            definition = definition.with_settings(effort=request.get("output_config", {}).get("effort"))
+            definition = definition.with_settings(effort=_effort(request))
         sources = PastSources.of(workspace, definition, tick)
         tools = PastTools(sources, tick, _as_offered(request["tools"]) if request else tools_of(definition))
         status = workspace.dumps.get(tick.dump_id or 0).document
@@ -129,7 +129,7 @@ class Reruns:
 
     def _as_rerun(self, tick: Tick) -> Definition:
         own, changes = self._definition.config, self._changes
-        then = self._db.value("SELECT model FROM model_calls WHERE tick_id = ? ORDER BY id", tick.id)
+        then = self._db.value("SELECT model FROM model_calls WHERE tick_id = ? ORDER BY id DESC", tick.id)
         model = changes.model or then
         if model is None and changes == Changes():
             return self._definition.with_settings(decider="rules")
@@ -138,16 +138,13 @@ class Reruns:
                 "The rules decider reads no strategy and no standing rule. "
                 f"To see what a model would do with it, add `--model {own.model}`."
             )
-        decider = own.decider if own.uses_model else CLAUDE.name
-        self._deciders.providers[decider].require_key()
-        if model in (None, own.model):
-            return self._definition.with_settings(decider=decider)
-        return self._definition.with_settings(
-            decider=decider, model=model, model_input_price=None, model_output_price=None
-        )
+        config = with_model(self._deciders.providers, own, model or own.model)
+        self._deciders.provider(config).require_key()
+        return replace(self._definition, config=config)
 
-    def _first_request(self, tick: Tick) -> Any:
-        call_id = self._db.value("SELECT min(id) FROM model_calls WHERE tick_id = ?", tick.id)
+    def _deciding_request(self, tick: Tick) -> Any:
+        """The last, since the first may have gone to a model that was down."""
+        call_id = self._db.value("SELECT max(id) FROM model_calls WHERE tick_id = ?", tick.id)
         return call_id and json.loads(self._workspace.model_calls.get(call_id).request)
 
     def _stored_prompt(self, tick: Tick) -> str:
@@ -172,14 +169,18 @@ class Reruns:
         return sum((Decimal(row["charge"]) for row in self._db.rows(sql, first_call, self._name)), ZERO)
 
 
+def _effort(request: Any) -> Any:
+    """From a request in any provider's form."""
+    nested = request.get("output_config") or request.get("reasoning") or {}
+    return nested.get("effort", request.get("reasoning_effort"))
+
+
 def _as_offered(offered: list[dict[str, Any]]) -> list[ToolSpec]:
-    """In the words that the model read then."""
+    """In the words that the model read then, from a request in any provider's form."""
     known = {spec.name: spec for spec in (*CHANNEL_TOOLS, UPDATE_POSITION, *MARKET_TOOLS)}
-    return [
-        replace(
-            OPEN_AS_POSTED if "entries" in tool["input_schema"]["properties"] else known[tool["name"]],
-            description=tool["description"],
-            properties=tool["input_schema"]["properties"],
-        )
-        for tool in offered
-    ]
+    specs = []
+    for tool in (one.get("function", one) for one in offered):
+        properties = (tool.get("input_schema") or tool["parameters"])["properties"]
+        spec = OPEN_AS_POSTED if "entries" in properties else known[tool["name"]]
+        specs.append(replace(spec, description=tool["description"], properties=properties))
+    return specs

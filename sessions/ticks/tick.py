@@ -91,7 +91,7 @@ class TickRun:
 
     async def dump(self, directives: Sequence[Directive], prompt: str | None, notice: str = "") -> Dump:
         """Dumps the status as this tick's input."""
-        status, dump = await self._compose_and_dump(directives, notice)
+        status, dump = await self._compose_and_dump(directives, self._room, notice)
         if self._tick:
             self._workspace.ticks.note_input(self._tick, dump.id, prompt, status.facts)
         return dump
@@ -176,14 +176,14 @@ class TickRun:
 
     async def _dump_again(self) -> Dump:
         """The get_status tool. Directives stand in the tick's first message only."""
-        return (await self._compose_and_dump(()))[1]
+        return (await self._compose_and_dump((), self._room.whole))[1]
 
     async def _compose_and_dump(
-        self, directives: Sequence[Directive], notice: str = ""
+        self, directives: Sequence[Directive], room: Room, notice: str = ""
     ) -> tuple[Status, Dump]:
         named = self._writer().named(self._batch, directives)
         await self._workspace.engine.look_up(self._agent.definition.account(), named, to_enter=False)
-        status = self._writer().compose(self._batch, directives, self._room, notice)
+        status = self._writer().compose(self._batch, directives, room, notice)
         try:
             dump = await self._workspace.dumps.write(
                 self._agent.definition.name, self._tick_id, status.document

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -78,7 +78,7 @@ class StatusWriter:
         ]
         head = scrub("\n\n".join(filter(None, sections)))
         if not self.definition.config.images:
-            room = Room(room.tokens, images=0)
+            room = replace(room, images=0)
         document, shown = with_posts(head, batch, room, engine.clock.now(), self._before_edits(batch))
         facts = {
             "portfolio": self._holdings(executors, risk),

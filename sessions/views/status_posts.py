@@ -1,7 +1,7 @@
 """The channels' part of a status, cut to the room that its reader has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -22,6 +22,11 @@ _TOKENS_PER_NOTICE = 200
 class Room:
     tokens: int
     images: int
+    old_images: bool = True  # those of posts that are neither new nor replied to by a new one
+
+    @property
+    def whole(self) -> "Room":
+        return replace(self, old_images=True)
 
     @property
     def new_post_chars(self) -> int:
@@ -30,7 +35,7 @@ class Room:
 
 
 # Photos are at most 600 kB or so, and a request at most 32 MB.
-MODEL_ROOM = Room(tokens=240_000, images=30)
+MODEL_ROOM = Room(tokens=240_000, images=30, old_images=False)
 # Claude Code takes 25,000 tokens and 50,000 characters in one result.
 MCP_ROOM = Room(tokens=19_000, images=4)
 
@@ -44,9 +49,10 @@ def with_posts(
     head: str, batch: Batch, room: Room, now: datetime, before_edits: Mapping[PostKey, str] | None = None
 ) -> tuple[Document, list[int]]:
     """The whole status, and the ids of the post versions in it."""
-    room = Room(room.tokens - estimated_tokens(head), room.images)
+    room = replace(room, tokens=room.tokens - estimated_tokens(head))
     texts, pictures = _fit(batch, room, now, before_edits or {})
     text, images, shown = head, [], []
+    placed: set[PostKey] = set()
     for view in batch.views:
         text += f"\n\n{_channel_heading(view, now)}"
         for post in view.shown:
@@ -54,9 +60,11 @@ def with_posts(
                 continue
             shown.append(post.version_id)
             text += f"\n\n{texts[post.key]}"
-            for image in pictures.get(post.key, ()):
-                text += f"\n\n![image of post {post.number}](../images/{image_name(image)})"
-                images.append((len(text), image))
+            for owner in (post, *(one for one in _replied_to(view, post) if one.key not in texts)):
+                for image in () if owner.key in placed else pictures.get(owner.key, ()):
+                    text += f"\n\n{image_link(owner, image)}"
+                    images.append((len(text), image))
+                placed.add(owner.key)
             if missing := len(post.images) - len(pictures.get(post.key, ())):
                 text += f"\n\n{missing} of its images left out."
         if left_out := [str(post.number) for post in view.shown if post.key not in texts]:
@@ -66,10 +74,20 @@ def with_posts(
     return Document(text + "\n", tuple(images)), shown
 
 
+def image_link(post: Post, image: str) -> str:
+    return f"![image of post {post.number}](../images/{image_name(image)})"
+
+
+def _replied_to(view: ChannelView, post: Post) -> list[Post]:
+    """Of a new post: the one that it answers, and the first of that thread."""
+    parent = view.parents.get(post.number) if post in view.new else None
+    return [parent, *view.above.get(post.number, [])[1:][-1:]] if parent else []
+
+
 def _fit(
     batch: Batch, room: Room, now: datetime, before_edits: Mapping[PostKey, str]
 ) -> tuple[dict[PostKey, str], dict[PostKey, tuple[str, ...]]]:
-    """New posts are served first, text before images, and then the rest from the newest down."""
+    """New posts first, text before images, with the images of what they reply to; then the rest, newest first."""
     left, images_left = room.tokens - _TOKENS_PER_NOTICE * len(batch.views), room.images
     texts: dict[PostKey, str] = {}
     pictures: dict[PostKey, tuple[str, ...]] = {}
@@ -84,8 +102,9 @@ def _fit(
             if new or estimated_tokens(text) <= left:
                 texts[post.key] = text
                 left -= estimated_tokens(text)
-        for _, post in group:
-            if post.key in texts:
+        owners = [post for _, post in group if post.key in texts and (new or room.old_images)]
+        for post in (*owners, *(one for view, reply in group for one in _replied_to(view, reply))):
+            if post.key not in pictures:
                 pictures[post.key] = post.images[: max(0, min(images_left, left // _TOKENS_PER_IMAGE))]
                 images_left -= len(pictures[post.key])
                 left -= _TOKENS_PER_IMAGE * len(pictures[post.key])

@@ -24,7 +24,7 @@ def new(
     channel: Annotated[
         list[str] | None, typer.Option(help="An @name, link or id. Repeat it for more.")
     ] = None,
-    decider: Annotated[str | None, typer.Option(help="claude, rules or external.")] = None,
+    decider: Annotated[str | None, typer.Option(help="claude, openai, rules or external.")] = None,
 ) -> None:
     """Create a paper agent."""
     from bot.mcp.launch import write_mcp_json

@@ -23,7 +23,7 @@ from sessions.agents.config import AgentConfig, Definition
 from sessions.agents.file import read_agent
 from sessions.deciders import Decider
 from sessions.deciders.pool import DeciderPool
-from sessions.models.providers import providers_in
+from sessions.models.providers import provider_of, providers_in
 from sessions.models.reply_cache import ReplyCache
 from sessions.replays.replay import DEFAULT_DELAY, History, Replay, ReplayResult
 from sessions.verdict.cases import history_case, record_case, replayed
@@ -125,7 +125,8 @@ class Study:
     ) -> Callable[[Workspace], Decider]:
         providers = providers_in(self.settings)
         if definition.config.uses_model:
-            providers[definition.config.decider].require_key()
-            limit = self.allowance(forecast(definition, history, series))
+            provider = provider_of(providers, definition.config)
+            provider.require_key()
+            limit = self.allowance(forecast(definition, history, series, is_free=provider.is_free))
             self.replies = ReplyCache(self.settings.home.cache / "replies", limit)
         return partial(DeciderPool, cache=self.replies, providers=providers)

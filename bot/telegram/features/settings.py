@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
-from bot.service.values import AgentConfig, price_text
+from bot.service.values import AgentConfig
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.notices.desk import loosening_text, setting_text
@@ -91,7 +91,7 @@ async def open_setting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     text = paragraphs(
         f"{key} of {name}: {_value(turn, name, key)}",
         HELP.get(key, "").format(quote=turn.desk.quote(name), exchange=turn.desk.exchange_title(name)),
-        price_text(config) if "model" in key else None,
+        turn.desk.model_price(name) if "model" in key else None,
         "Choose one." if choices else "Send the new value.",
     )
     choices = choices or _SHORTCUTS.get(key, [])

@@ -22,6 +22,8 @@ _PLAIN = {
         "It keeps trying. Stops still guard its positions.",
     ),
     "agent_recovered": ("updates", "✅ {agent} works again", ""),
+    "model_down": ("failures", "⚠️ {agent} is on its fallback model", "It goes back by itself."),
+    "model_back": ("updates", "✅ {agent} is on its own model again", ""),
     "agent_problem": ("failures", "⚠️ The agent.md of {agent} cannot be used", ""),
     "tick_warning": ("failures", "⚠️ A tick of {agent} ended with a warning", ""),
     "backlog_passed_over": ("updates", "{agent} passed over posts too old to enter on: {posts}", ""),
