@@ -43,6 +43,10 @@ class ModelUnproven(ModelDoubt):
     """It answered without the tool call, as Claude may, and Claude is known to make them."""
 
 
+class KeyRefused(UserError):
+    """Another key might do."""
+
+
 class ModelBlind(UserError):
     """It takes no pictures."""
 
@@ -116,4 +120,5 @@ def _explained(error: ModelError, provider: Provider, model: str) -> UserError:
     is_spent = any(words in said.lower() for words in _NO_CREDIT)
     fix = _FIXES.get(402 if is_spent else error.status, "").format(provider)
     fix = fix or f"{said}. Try again later, or check {place}."
-    return UserError(f"The model's server answered {error.status}. {fix}")
+    kind = KeyRefused if error.status == 401 or "api key" in said.lower() else UserError  # Gemini says 400
+    return kind(f"The model's server answered {error.status}. {fix}")

@@ -10,8 +10,6 @@ from bot.setup.terminal import Dialogue
 from engine.errors import UserError
 from engine.exchanges.registry import EXCHANGES
 from feeds.references import channel_reference
-from sessions.agents.config import AgentConfig
-from sessions.models.prices import price_text
 from sessions.templates import create_agent
 
 FIRST_AGENT = "follower"
@@ -44,15 +42,16 @@ class Wizard:
         )
         await answers.settle("TELEGRAM_BOT_TOKEN", "Bot token", _check_token, secret=True)
         self._tell("\n2. The model. With no key, built-in rules read plainly structured calls, at no cost.")
-        question = "Anthropic API key, or Enter for none"
-        await answers.settle("ANTHROPIC_API_KEY", question, _check_key, secret=True, optional=True)
+        from bot.setup.model_step import ModelStep
+
+        model = await ModelStep(answers, self._dialogue).choose()
         self._tell("\n3. Your Telegram account, for private channels, groups and speed. This is optional.")
         if running:
             self._tell("The running desk holds the login. To log in, stop it and run `signaldesk login`.")
         else:
             await self._account_step()
         self._tell("\n4. A first agent. It trades on paper.")
-        await self._agent_step()
+        await self._agent_step(model)
         self._tell("\n5. You. Only paired accounts can use the bot.")
         await self._pairing_step(pair_again)
         # A bad value that was left in place would keep the desk from starting.
@@ -138,16 +137,19 @@ class Wizard:
                 if not await self._api_keys(optional=optional, afresh=True):
                     return
 
-    async def _agent_step(self) -> None:
+    async def _agent_step(self, model: dict[str, str]) -> None:
         answers = self._answers
         if names := answers.home.agent_names():
+            if "model" in model:
+                lines = "".join(f"\n  {key}: {value}" for key, value in model.items())
+                self._tell(f"To give an agent this model, put these lines in its agent.md:{lines}")
             return self._tell(f"Keeping your agents as they are: {', '.join(names)}.")
         question = "A channel to follow (@name or link), or Enter to choose later"
         # The answer goes to the agent alone: as a setting, every later agent would follow it too.
         await answers.settle("CC_TELEGRAM_CHANNEL", question, self._check_channels, optional=True, keep=False)
         settings = answers.settings
-        channels, decider = settings.defaults.channels, "claude" if settings.anthropic_api_key else "rules"
-        path = create_agent(answers.home, settings.defaults, FIRST_AGENT, channels=channels, decider=decider)
+        channels, decider = settings.defaults.channels, model["decider"]
+        path = create_agent(answers.home, settings.defaults, FIRST_AGENT, channels=channels, settings=model)
         later = "" if channels else " It opens nothing until you give it a channel."
         return self._tell(f"Wrote {path}, with the `{decider}` decider.{later}\n{_FIRST_AGENT_DOES}")
 
@@ -185,15 +187,3 @@ async def _check_token(settings: Settings) -> str:
     from bot.setup.bot_checks import check_token
 
     return await check_token(settings, CHECK_SECONDS)
-
-
-async def _check_key(settings: Settings) -> str:
-    from bot.setup.model_check import ModelDoubt, check_model
-
-    if settings.anthropic_api_key == settings.telegram_bot_token:
-        raise UserError("That is the bot's token, so it was not sent. Give the model's key.")
-    try:
-        works = await check_model(settings, AgentConfig().model, CHECK_SECONDS)
-    except ModelDoubt as doubt:
-        return f"The key is kept. Warning: {doubt}"
-    return f"{works} {price_text(AgentConfig())}"

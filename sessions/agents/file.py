@@ -44,6 +44,7 @@ _UNLIKE_PROSE = {  # any word is valid for these
 }
 _ALSO_IN_POSTS = ("Market", "MARKET")  # as in a sample of the channel's posts
 _CURLY_QUOTES = str.maketrans("“”‘’", "\"\"''")
+_UNQUOTED = ("model_url", "model_key_name")  # a wrong value may hold a key
 _OFF = ("null", "none", "off", "~")
 
 
@@ -241,7 +242,7 @@ def validate_settings(values: dict[str, Any]) -> AgentConfig:
     except ValidationError as error:
         problem = error.errors()[0]
         key, message = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
-        shown = f" {values[key][:60]!r}" if isinstance(values[key], str) else ""
+        shown = f" {values[key][:60]!r}" if isinstance(values[key], str) and key not in _UNQUOTED else ""
         raise UserError(f"{key}{shown}: {message.replace('Input should be', 'write')}") from error
 
 

@@ -61,9 +61,8 @@ class ModelDecider:
         self._cache = cache
         self._clients: dict[Provider, ModelClient] = {}
         self._connecting = asyncio.Lock()
-        self._held: dict[
-            tuple[Provider, str], tuple[datetime, str]
-        ] = {}  # until when, in steady time, and why
+        # Until when, in steady time, and why.
+        self._held: dict[tuple[Provider, str], tuple[datetime, str]] = {}
 
     def provider(self, config: AgentConfig) -> Provider:
         return provider_of(self.providers, config)

@@ -50,7 +50,7 @@ class DeciderPool(ModelDecider):
                 return await self._attempt(second, briefing, tools)
             except ModelDown as also:
                 said = f"{first.model}: {failure} · {second.model}: {also}"
-                raise ModelDown(said, billed=failure.billed and also.billed) from also
+                raise ModelDown(said, billed=failure.billed or also.billed) from also
 
     async def _attempt(self, config: AgentConfig, briefing: Briefing, tools: Tools) -> Outcome:
         name, own, db = briefing.definition.name, briefing.definition.config, self._workspace.db

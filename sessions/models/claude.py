@@ -82,11 +82,10 @@ class Client(ModelClient):
         return _read(reply)
 
     async def lifecycle(self, model: str) -> str | None:
-        lifecycle = None
-        with sdk_call(anthropic.APIError):
-            with suppress(anthropic.APIStatusError, ValueError):  # many servers speak /v1/messages alone
-                lifecycle = getattr(await self._sdk.models.retrieve(model), "lifecycle", None)
-        return lifecycle
+        # Many servers speak /v1/messages alone.
+        with sdk_call(anthropic.APIError), suppress(anthropic.APIStatusError, ValueError):
+            return getattr(await self._sdk.models.retrieve(model), "lifecycle", None)
+        return None
 
     async def close(self) -> None:
         await self._sdk.close()

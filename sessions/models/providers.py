@@ -152,8 +152,8 @@ class Provider:
         if not is_anothers and (same_server(url, home) or is_loopback(url)):
             return None
         return (
-            f"{name} is not this server's key, so it is not sent there. "
-            "Put the server's own key in .env under a name that ends in _MODEL_KEY, and give that as model_key_name."
+            f"{name} is not this server's key, so it is not sent there. Put the server's own key "
+            "in .env under a name that ends in _MODEL_KEY, and give that as model_key_name."
         )
 
     async def connect(self, calls: ModelCalls | None = None, cache: ReplyCache | None = None) -> ModelClient:

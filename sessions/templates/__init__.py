@@ -1,6 +1,6 @@
 """Starting points for a new agent. A template with no strategy of its own gets the channel follower's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -33,6 +33,7 @@ def create_agent(
     *,
     channels: Sequence[str] | None = None,
     decider: str | None = None,
+    settings: Mapping[str, str] | None = None,
 ) -> Path:
     path, template = home.agent_file(check_name(name)), template.lower().replace("-", "_").replace(" ", "_")
     if path.exists():
@@ -52,6 +53,8 @@ def create_agent(
     elif draft.config.channels is None:
         # With no channel it would trade on its own judgement, which a follower must never do.
         text = with_setting(text, "require_source", "true")
+    for key, typed in (settings or {}).items():
+        text = with_setting(text, key, typed)
     if decider:
         text = with_setting(text, "decider", decider)
     parse_agent(text, name, defaults)

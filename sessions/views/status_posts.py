@@ -87,7 +87,7 @@ def _replied_to(view: ChannelView, post: Post) -> list[Post]:
 def _fit(
     batch: Batch, room: Room, now: datetime, before_edits: Mapping[PostKey, str]
 ) -> tuple[dict[PostKey, str], dict[PostKey, tuple[str, ...]]]:
-    """New posts first, text before images, with the images of what they reply to; then the rest, newest first."""
+    """New posts come first: text, images, and those of what they reply to. Then the rest, newest first."""
     left, images_left = room.tokens - _TOKENS_PER_NOTICE * len(batch.views), room.images
     texts: dict[PostKey, str] = {}
     pictures: dict[PostKey, tuple[str, ...]] = {}

@@ -14,7 +14,7 @@ from collections import deque
 from aiohttp import web
 from PIL import Image
 
-from tests.standins.messages_api import Failure, Refused, failure, say
+from tests.standins.messages_api import Failure, Refused, do_as_asked, failure
 from tests.standins.serving import serve
 
 SERVERS = ("openai", "openrouter", "deepseek", "gemini", "ollama", "llama.cpp", "vllm")
@@ -48,7 +48,7 @@ class ChatApi:
         self.url = ""
         self.requests, self.raw_requests, self.headers, self.paths = [], [], [], []
         self.refusals = []
-        self.default = say("Nothing to do.")
+        self.default = do_as_asked
         self.thought = "Let me see."
         self.context = 10**6
         self.reads_pictures = True

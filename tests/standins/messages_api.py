@@ -32,6 +32,7 @@ MAX_IMAGES = 600
 MAX_MARKERS = 4
 SHORTEST_CACHED_TOKENS = 512
 CACHE_LOOK_BACK_BLOCKS = 20
+CACHE_SECONDS = {"5m": 300, "1h": 3600}
 NO_CREDIT = (
     "Your credit balance is too low to access the Anthropic API. "
     "Please go to Plans & Billing to upgrade or purchase credits."
@@ -83,6 +84,12 @@ def failure(status, message="The stand-in was told to fail.", *, retry_after=Non
     return Failure(status, message, headers)
 
 
+def do_as_asked(body):
+    """Makes the one tool call that `init` and `doctor` ask for, and otherwise nothing."""
+    last = json.dumps((body.get("messages") or body["input"])[-1])
+    return call("get_status") if "Call the get_status tool now." in last else say("Nothing to do.")
+
+
 class Refused(Exception):
     pass
 
@@ -97,13 +104,14 @@ class MessagesApi:
         self.raw_requests = []
         self.refusals = []
         self.usages = []
-        self.default = say("Nothing to do.")
+        self.default = do_as_asked
         # Any other id that starts with "claude-" is active. None makes an id unknown.
         self.lifecycles = {}
         self.has_credit = True  # without it, models are still listed
         self.thought = ""  # shown only to a request that asks for it
         self._script = deque()
-        self._cached = set()
+        self.now = lambda: 0  # in seconds, for the cache's expiry
+        self._cached = {}  # until when
         self._ids = itertools.count(1)
 
     async def __aenter__(self):
@@ -185,14 +193,15 @@ class MessagesApi:
         return message
 
     def _input_usage(self, body, prefix):
-        """Position n stands for the first n blocks. Entries never expire."""
+        """Position n stands for the first n blocks."""
         totals = [0, *itertools.accumulate(_tokens(block) for _, block in _blocks(body))]
         markers = [(end, ttl) for end, ttl in _markers(body) if totals[end] >= SHORTEST_CACHED_TOKENS]
         reachable = (n for end, _ in markers for n in range(max(0, end - CACHE_LOOK_BACK_BLOCKS), end + 1))
+        self._cached = {key: entry for key, entry in self._cached.items() if entry > self.now()}
         read = max((n for n in reachable if (body["model"], prefix[n]) in self._cached), default=0)
         written, covered = {"5m": 0, "1h": 0}, read
         for end, ttl in markers:
-            self._cached.add((body["model"], prefix[end]))
+            self._cached[body["model"], prefix[end]] = self.now() + CACHE_SECONDS[ttl]
             if end > covered:
                 written[ttl] += totals[end] - totals[covered]
                 covered = end
@@ -246,6 +255,10 @@ def _markers(body):
     parts = [(end, part) for end, (_, block) in enumerate(_blocks(body), 1) for part in _with_inner(block)]
     parts.append((parts[-1][0], body))
     return [(end, part["cache_control"].get("ttl", "5m")) for end, part in parts if part.get("cache_control")]
+
+
+def tokens_of(body):
+    return sum(_tokens(block) for _, block in _blocks(body))
 
 
 def _tokens(block):
@@ -353,6 +366,8 @@ def _check_blocks(body):
         raise Refused("text content blocks must contain non-whitespace text")
     if len(_markers(body)) > MAX_MARKERS:
         raise Refused(f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided")
+    if [ttl for _, ttl in _markers(body)] != sorted(ttl for _, ttl in _markers(body)):
+        raise Refused("a ttl='1h' cache_control block must not come after a ttl='5m' one")
     images = [part for part in parts if part.get("type") == "image"]
     if len(images) > MAX_IMAGES:
         raise Refused(f"too many images: the maximum is {MAX_IMAGES}")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-_OURS = ("TELEGRAM_", "CC_", "ANTHROPIC_", "BINANCE_", "EXCHANGE_", "SIGNALDESK_")
+_OURS = ("TELEGRAM_", "CC_", "ANTHROPIC_", "OPENAI_", "BINANCE_", "EXCHANGE_", "SIGNALDESK_")
 
 
 @contextmanager

@@ -16,9 +16,17 @@ def commands_for(status):
             yield "open_position", args | {"position": word.lower(), "post_id": int(number)}
 
 
+def first_status(body):
+    """Of a request in any provider's form. None once the model has answered."""
+    status, *later = (one for one in body.get("messages") or body["input"] if one.get("role") != "system")
+    if later:
+        return None
+    content = status["content"]
+    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+
+
 def follow_every_call(body):
-    if len(body["messages"]) > 1:
+    if (status := first_status(body)) is None:
         return say("Done.")
-    status = "".join(block.get("text", "") for block in body["messages"][0]["content"])
     commands = [call(tool, **args) for tool, args in commands_for(status)]
     return calls(*commands) if commands else say("Nothing to do.")

@@ -35,7 +35,7 @@ async def test_a_new_owner_ends_with_private_settings_a_paper_agent_and_a_pairin
     assert "CC_SYMBOL_LIST" not in (home().root / ".env").read_text()
     assert (home().root / ".env").stat().st_mode & 0o777 == 0o600
     assert person.hidden == [services.bot.token, services.model.key]
-    assert [request["max_tokens"] for request in services.model.requests] == [16]
+    assert "It made a tool call." in person.screen and len(services.model.requests) == 2
 
 
 async def test_each_refused_answer_is_asked_again_with_its_cause(services):

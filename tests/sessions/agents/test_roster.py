@@ -161,6 +161,9 @@ EITHER_WAY = {
     "entries": "ladder",
     "entry_shares": [1, 2],
     "entry_expiry_hours": 9,
+    "model_url": "http://localhost:1/v1",
+    "model_key_name": "OTHER_MODEL_KEY",
+    "fallback_model": "claude-haiku-4-5",
 }
 HARMLESS = {
     "take_profit_pct": 11,
@@ -168,6 +171,8 @@ HARMLESS = {
     "images": False,
     "effort": "max",
     "max_rounds": 9,
+    "model_max_tokens": 900,
+    "model_context_tokens": 9000,
     "tick_timeout_seconds": 121,
     "mode": "paper",
     "market": "futures",
