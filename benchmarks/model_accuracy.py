@@ -165,7 +165,7 @@ async def _set_scene(bench: AgentBench, definition: Definition, case: Case) -> N
     """Any post but a call meets a trade that it could be about. For a cancel, that has not filled."""
     bench.prices.listed = lambda: case.coins
     bench.start()
-    bench.agent.redefine(replace(definition, defaults=Defaults(whitelist=case.coins)))
+    bench.agent.redefine(replace(definition, name=bench.agent.name, defaults=Defaults(whitelist=case.coins)))
     bench.account = replace(bench.account, symbols=case.coins)
     for coin in case.coins:
         await bench.price(coin, case.price)
@@ -174,7 +174,9 @@ async def _set_scene(bench: AgentBench, definition: Definition, case: Case) -> N
         earlier = bench.post(case.reply_to or f"{' '.join(case.coins)} {case.side.upper()}")
         bench.agent.inbox.mark_read(bench.agent.inbox.batch(max_chars=10**6))
         number = earlier.number
-        source = Source(CHANNEL.label, number, CHANNEL.id, earlier.version_id)
+        source = Source(
+            f"post:{number}", CHANNEL.label, CHANNEL.id, number, earlier.version_id, earlier.posted_at
+        )
         for coin in case.coins[:5] if is_held else ():
             bench.queue(coin, case.side, f"Post {number}", Backing(source))
         if not any(order[0] == "cancel" for order in case.wanted):
@@ -185,7 +187,7 @@ async def _set_scene(bench: AgentBench, definition: Definition, case: Case) -> N
 async def score(
     definition: Definition, providers: Providers, cases: Sequence[Case], budget: Decimal
 ) -> Score:
-    """Each post is a tick on a desk of its own. It ends early once the budget is spent, or the model is down."""
+    """Each post is a tick on a desk of its own. It ends early if the budget is spent or the model down."""
     config = definition.config
     total, failures = Score(config.model if config.uses_model else config.decider), 0
     definition = definition.with_settings(
@@ -214,7 +216,7 @@ async def score(
                 error = describe(failure)
             total.seconds += time.perf_counter() - began
             await pool.close()
-            total.cost += bench.workspace.model_calls.spend(definition.name)
+            total.cost += bench.workspace.model_calls.spend(bench.agent.name)
             total.is_cost_known &= (bench.workspace.model_calls.usage(1) or {}).get("cost", ZERO) is not None
         db.close()
         failures = failures + 1 if error else 0

@@ -102,6 +102,7 @@ class MessagesApi:
         self.url = ""
         self.requests = []
         self.raw_requests = []
+        self.headers = []
         self.refusals = []
         self.usages = []
         self.default = do_as_asked
@@ -155,6 +156,7 @@ class MessagesApi:
         body = json.loads(raw)
         self.raw_requests.append(raw)
         self.requests.append(body)
+        self.headers.append(dict(request.headers))
         if denied := self._access_failure(request, body.get("model")) or _request_failure(body, len(raw)):
             self.refusals.append(denied.message)
             return _error(denied)
