@@ -23,7 +23,7 @@ SERVICES = {
 }
 OWNERS = {service.key_name: service for service in (ANTHROPIC, *SERVICES.values())}
 # The name itself must say that the key is a model's: no list could hold every other secret of a machine.
-_OWN_KEY = re.compile(r"([A-Z0-9]+_)*(MODEL|LLM|VLLM|OLLAMA)(_API)?_KEY(_[A-Z0-9]+)?")
+_OWN_KEY = re.compile(r"([A-Z0-9]+_)*(MODEL|LLM|VLLM|OLLAMA)(_API)?_KEY")
 
 
 def is_model_key(name: str) -> bool:

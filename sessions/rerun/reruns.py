@@ -15,7 +15,7 @@ from sessions.deciders import Briefing, Decider, DeciderError, Outcome
 from sessions.deciders.pool import DeciderPool
 from sessions.deciders.rules import RulesDecider
 from sessions.models.prices import DEAREST, Usage
-from sessions.models.providers import with_model
+from sessions.models.providers import PROVIDERS, with_model
 from sessions.rerun.changes import Changes
 from sessions.rerun.past import PastSources
 from sessions.rerun.past_tools import PastTools, commands
@@ -130,7 +130,8 @@ class Reruns:
     def _as_rerun(self, tick: Tick) -> Definition:
         own, changes = self._definition.config, self._changes
         then = self._db.value("SELECT model FROM model_calls WHERE tick_id = ? ORDER BY id DESC", tick.id)
-        model = changes.model or then
+        by_fallback = own.fallback_model in (f"{provider.name}:{then}" for provider in PROVIDERS)
+        model = changes.model or (own.fallback_model if by_fallback else then)
         if model is None and changes == Changes():
             return self._definition.with_settings(decider="rules")
         if model is None and not own.uses_model:

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import zlib
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -8,14 +6,17 @@ from decimal import Decimal
 import pytest
 from aiohttp import web
 
+from bot.telegram.notices.desk import writers
 from engine.clock import SimulatedClock
 from engine.storage import Database
+from sessions.audit.verify import verify
 from sessions.deciders import DeciderError
 from sessions.models.reply_cache import ReplyCache
 from sessions.rerun import Changes, Reruns
 from tests.bench import BTC, ETH, SOL
-from tests.records import photo
-from tests.standins.chat_api import SERVERS
+from tests.records import decided, photo, started_desk
+from tests.rigs import home
+from tests.standins.chat_api import SERVERS, ChatApi
 from tests.standins.messages_api import call, calls, failure, reply, say
 from tests.steady.scripted_model import follow_every_call
 
@@ -231,6 +232,21 @@ async def test_a_day_that_was_paid_for_is_read_from_the_cache(desks, tmp_path):
         assert (len(bench.trades), len(api.requests)) == (1, 2)
 
 
-def test_claudes_client_does_not_load_the_other_sdk():
-    program = "import sys, sessions.models.claude, bot.setup.model_step; sys.exit('openai' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+async def test_a_whole_desk_trades_through_it_and_its_record_verifies(monkeypatch):
+    async with ChatApi("openrouter") as api:
+        monkeypatch.setenv("ROUTER_MODEL_KEY", api.key)
+        own = {
+            "model_url": api.url,
+            "model_key_name": "ROUTER_MODEL_KEY",
+            "fallback_model": "claude-haiku-4-5",
+        }
+        async with started_desk(monkeypatch, decider="openai", model="a/b", **own) as rig:
+            api.script(OPEN, say("Done."), failure(402))
+            await decided(rig, "BTC long", photo=photo(1), photo_key="a")
+            await rig.trade("open")
+            rig.world.model.script(call("close_position", symbol=BTC, note="post 2"))
+            await decided(rig, "BTC close")
+            await rig.trade("closed")
+            notice = writers["model_down"](rig.desk, rig.events("model_down")[0])
+            assert "fallback" in notice.text and "Add credit" in notice.text
+            assert (await verify(home())).ok

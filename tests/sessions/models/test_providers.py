@@ -64,7 +64,6 @@ def test_every_decider_that_uses_a_model_is_a_provider_with_its_settings(tmp_pat
 
 
 def test_no_sdk_is_loaded_until_a_model_is_needed():
-    program = (
-        "import sys, sessions.deciders.pool, bot.setup.model_check; sys.exit('anthropic' in sys.modules)"
-    )
+    loaded = "bool({'anthropic', 'openai'} & set(sys.modules))"
+    program = f"import sys, sessions.deciders.pool, bot.setup.model_step; sys.exit({loaded})"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
