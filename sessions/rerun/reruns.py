@@ -130,7 +130,7 @@ class Reruns:
     def _as_rerun(self, tick: Tick) -> Definition:
         own, changes = self._definition.config, self._changes
         then = self._db.value("SELECT model FROM model_calls WHERE tick_id = ? ORDER BY id DESC", tick.id)
-        by_fallback = own.fallback_model in (f"{provider.name}:{then}" for provider in PROVIDERS)
+        by_fallback = own.fallback_model in [f"{provider.name}:{then}" for provider in PROVIDERS]
         model = changes.model or (own.fallback_model if by_fallback else then)
         if model is None and changes == Changes():
             return self._definition.with_settings(decider="rules")
