@@ -8,6 +8,7 @@ import pytest
 from engine.clock import SimulatedClock
 from engine.exchanges.registry import EXCHANGES
 from engine.storage import Database
+from sessions.models.servers import is_model_key
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -32,8 +33,8 @@ def loopback_only(monkeypatch):
 def no_real_settings(monkeypatch, tmp_path):
     """A developer's own keys, home and .env never reach a test."""
     for name in list(os.environ):
-        ours = name.startswith(("TELEGRAM_", "CC_", "ANTHROPIC_", "EXCHANGE_", "SIGNALDESK_"))
-        ours = ours or name.partition("_")[0].lower() in EXCHANGES
+        ours = name.startswith(("TELEGRAM_", "CC_", "ANTHROPIC_", "OPENAI_", "EXCHANGE_", "SIGNALDESK_"))
+        ours = ours or name.partition("_")[0].lower() in EXCHANGES or is_model_key(name)
         if ours and name != "SIGNALDESK_TEST_DATA":
             monkeypatch.delenv(name)
     monkeypatch.setenv("SIGNALDESK_HOME", str(tmp_path / "home"))
