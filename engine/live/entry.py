@@ -259,13 +259,9 @@ async def open_filled(turn: TradeTurn) -> None:
 
 
 async def room_for_targets(turn: TradeTurn, rules: SymbolRules) -> int:
-    """Its share of the symbol's stops, so that the agent's next trade in it has room for one too."""
     trade, room = turn.executor, 1
     with turn.carrying_on():
-        # A futures stop moves by placing the new one first, which takes room.
-        spare = int(trade.market == "futures")
-        trades = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
-        room = min(await turn.room(rules) - spare, (rules.max_brackets - spare) // trades)
+        room = min(await turn.room(rules) - (trade.market == "futures"), sizing.most_targets(trade, rules))
     return max(room, 1)
 
 

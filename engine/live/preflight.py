@@ -51,10 +51,13 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
     terms = account.terms
     findings = [
         f"Free balance in the {account.market} wallet: {facts.cash:.2f} {account.quote}.",
-        f"Each position costs {short(terms.position_cost)} {account.quote}, with at most "
+        f"Each position costs {'up to ' if terms.risk_per_trade else ''}{short(terms.position_cost)} {account.quote}, with at most "
         f"{terms.max_open_positions} open and a daily loss limit of "
         f"{limit_text(terms.max_daily_loss, account.quote)}.",
     ]
+    if terms.risk_per_trade:
+        unit = "of equity" if terms.risk_per_trade.endswith("%") else account.quote
+        findings.append(f"Each is sized to lose {terms.risk_per_trade} {unit} at its stop.")
     if terms.leverage > 1:
         findings.append(
             f"At {terms.leverage}x leverage, a position's size is up to "

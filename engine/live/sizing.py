@@ -15,6 +15,7 @@ from engine.trading.plan import target_parts
 
 # A stop can fill below its level, and the sale must clear the minimum order there too.
 _STOP_MARGIN = Decimal("0.95")
+_USUAL_TARGETS = 5
 _AFTER_FEE = Decimal("0.999")
 # The band's centre moves between our reading it and the venue's check.
 _BAND_MARGIN = Decimal("0.005")
@@ -76,6 +77,14 @@ def levels(executor: Executor, rules: SymbolRules, price: Decimal) -> tuple[Deci
 def on_the_tick(executor: Executor, rules: SymbolRules, targets: Iterable[Decimal]) -> tuple[Decimal, ...]:
     rounded = (max(rules.round_price(target, up=executor.side == "long"), rules.tick) for target in targets)
     return tuple(dict.fromkeys(rounded))
+
+
+def most_targets(trade: Executor, rules: SymbolRules) -> int:
+    """Its share of the symbol's stops. One is kept for each further trade that may be opened in it."""
+    # A futures stop moves by placing the new one first, which takes room.
+    stops = rules.max_brackets - (trade.market == "futures")
+    trades = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
+    return max(1, stops // trades, min(_USUAL_TARGETS, stops - trades + 1))
 
 
 def merged(

@@ -14,6 +14,7 @@ from bot.service.runtime import Runtime
 from engine.errors import Refusal, UserError
 from engine.exchanges.venue import VenueError
 from engine.live.broker import LiveBroker
+from engine.live.sizing import most_targets
 from engine.risk.hands import Change, Hands, OwnCall
 from engine.secrets import describe
 from engine.symbols import normalise, same_coin
@@ -181,12 +182,12 @@ class OwnersHands:
         if targets < 2 or not isinstance(broker := self._engine.broker(trade), LiveBroker):
             return ""
         try:
-            stops = (await broker.venue.rules(trade.symbol)).max_brackets - (trade.market == "futures")
+            room = most_targets(trade, await broker.venue.rules(trade.symbol))
         except VenueError as error:
             raise UserError(f"The exchange could not be asked: {describe(error)}") from error
-        sharers = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
-        if (room := max(stops // sharers, 1)) >= targets:
+        if room >= targets:
             return ""
+        sharers = trade.terms.max_positions_per_symbol
         advice = " A lower max_positions_per_symbol gives a new trade more." if sharers > 1 else ""
         merged = f"The exchange has room for {room} of these {targets} targets, so the farther ones merge in."
         return f"\n{merged}{advice}"

@@ -9,8 +9,8 @@ from engine.exchanges.venue import SymbolRules
 from engine.prices import Market
 from engine.symbols import QUOTE
 
-# Futures no longer lists its ten a symbol. Keeping to them is safe whether or not they still bind.
-_DEFAULT_STOPS = {"spot": 5, "futures": 10}
+# Futures allows 200 across all symbols. One symbol keeps to what ten targets and a moving stop need.
+_DEFAULT_STOPS = {"spot": 5, "futures": 24}
 _NEVER_DELIVERED = 4_102_444_800_000  # a perpetual's date lies in 2100 until it is to be delisted
 
 

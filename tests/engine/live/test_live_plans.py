@@ -238,3 +238,12 @@ async def test_an_added_entry_makes_those_that_rest_smaller(rig):
     rig.engine.answer_proposal(rig.id, approve=True)
     await rig.run(3)
     assert [round(price * quantity, -1) for price, quantity in bids(rig)] == [100, 100, 100]
+
+
+async def test_room_for_later_trades_in_a_coin_does_not_cost_the_first_its_targets(rig):
+    posted = {"stop": 140, "targets": [155, 158, 161, 164, 167]}
+    trade = await rig.open(posted=posted, max_positions_per_symbol=3, **TERMS)
+    assert len(trade.targets) == {"spot": 3, "futures": 5}[rig.market]
+    for _ in range(2):
+        await rig.open(posted=posted, max_positions_per_symbol=3, **TERMS)
+    check_at_rest(rig)

@@ -74,12 +74,12 @@ class Listing(prices.Listing):
                 "multiplierDown": str(self.sell_band[0]),
                 "multiplierUp": str(self.buy_band[1]),
             },
-        } | ({} if self.max_stops == 10 else {"MAX_NUM_ALGO_ORDERS": {"limit": self.max_stops}})
+        } | ({} if self.max_stops == 200 else {"MAX_NUM_ALGO_ORDERS": {"limit": self.max_stops}})
 
 
 def new_listing(market, symbol, *filters, **fields):
     band = (Decimal("0.95"), Decimal("1.05"))
-    defaults = {} if market == "spot" else {"max_stops": 10, "buy_band": band, "sell_band": band}
+    defaults = {} if market == "spot" else {"max_stops": 200, "buy_band": band, "sell_band": band}
     return Listing(symbol, *filters, **defaults | fields)
 
 
