@@ -261,7 +261,9 @@ async def open_filled(turn: TradeTurn) -> None:
 async def room_for_targets(turn: TradeTurn, rules: SymbolRules) -> int:
     trade, room = turn.executor, 1
     with turn.carrying_on():
-        room = min(await turn.room(rules) - (trade.market == "futures"), sizing.most_targets(trade, rules))
+        free = await turn.room(rules) - (trade.market == "futures")
+        to_come = max(trade.terms.max_positions_per_symbol - len(turn.sharers), 0)
+        room = min(free - to_come, sizing.most_targets(trade, rules))
     return max(room, 1)
 
 

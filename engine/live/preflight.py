@@ -48,10 +48,10 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
 
 
 def _describe(facts: AccountFacts, account: Account) -> list[str]:
-    terms = account.terms
+    terms, most = account.terms, "up to " if account.terms.risk_per_trade else ""
     findings = [
         f"Free balance in the {account.market} wallet: {facts.cash:.2f} {account.quote}.",
-        f"Each position costs {'up to ' if terms.risk_per_trade else ''}{short(terms.position_cost)} {account.quote}, with at most "
+        f"Each position costs {most}{short(terms.position_cost)} {account.quote}, with at most "
         f"{terms.max_open_positions} open and a daily loss limit of "
         f"{limit_text(terms.max_daily_loss, account.quote)}.",
     ]

@@ -170,7 +170,7 @@ async def test_stops_on_other_symbols_count_against_the_accounts_allowance(futur
 
 
 async def test_merged_targets_are_announced(rig):
-    await rig.open(posted={"targets": [153, 156, 159, 162, 165, 168, 171]})
+    await rig.open(posted={"targets": [153, 156, 159, 162, 165, 168, 171]}, max_positions_per_symbol=2)
     assert "its 7 targets are merged into 153, " in rig.alerts()
 
 

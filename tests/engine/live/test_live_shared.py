@@ -264,7 +264,7 @@ async def test_a_ladder_claims_room_for_one_stop(futures):
     for price in (144, 143):
         await futures.broker.orders.place(ladder, "entry", "buy", D(1), D(price))
     turn = turn_of(futures, held)
-    assert await turn.room(await turn.rules()) == 4
+    assert await turn.room(await turn.rules()) == 11
 
 
 async def test_a_restart_in_hedge_mode_restores_a_stop_though_the_mode_cannot_be_read(hedged):

@@ -100,7 +100,11 @@ async def test_rules_round_down_and_know_the_minimums_and_the_band(venue, market
     assert rules.tradable(D("0.05"), D(100))
     assert not rules.tradable(D("0.04"), D(100))
     assert rules.band("sell", D(100)) == {"spot": (80, 200), "futures": (95, 105)}[market]
-    assert (rules.max_brackets, rules.market_stop, rules.trading) == (5, True, True)
+    assert (rules.max_brackets, rules.market_stop, rules.trading) == (
+        {"spot": 5, "futures": 12}[market],
+        True,
+        True,
+    )
     assert (await refusal(venue.rules("NOSUCHUSDT"))).reason == "market_closed"
 
 
@@ -342,7 +346,10 @@ async def test_a_stop_that_the_price_has_passed_is_rejected(sim, venue, held, bo
     assert not books.open_orders()
 
 
-async def test_only_as_many_brackets_fit_as_the_rules_say(venue, held):
+async def test_only_as_many_brackets_fit_as_the_rules_say(venue, books, held):
+    books.market.listings[SOL].max_stops = min(books.market.listings[SOL].max_stops, 10)
+    await venue.rules(SOL, fresh=True)
+
     def tranche(n):
         return BracketRequest(SOL, "sell", D("0.1"), f"l{n}", f"s{n}", D(140), f"t{n}", D(165))
 

@@ -90,7 +90,7 @@ async def test_a_slip_is_answered_and_a_wider_stop_is_marked(phone):
 
 
 async def test_a_live_plan_tells_of_merged_targets_and_a_small_part_is_refused(live_keys, phone):
-    write_agent(mode="live", market="futures", max_positions_per_symbol=3, position_cost=60)
+    write_agent(mode="live", market="futures", max_positions_per_symbol=11, position_cost=60)
     await start(phone)
     assert "room for 1 of these 2 targets" in (await phone.do(f"/open {CALL}")).text
     await phone.do("Confirm")
