@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from bot.locations import bare, env_files, find_home, written_home
+from bot.locations import bare, env_files, env_lines, find_home, written_home
 from bot.setup.env_file import checked_values
 from engine.errors import UserError
 from engine.exchanges import DEFAULT_EXCHANGE
@@ -25,6 +25,7 @@ from engine.trading.terms import Limit, Mode, Number
 from feeds.errors import FeedError
 from feeds.references import followed_reference
 from sessions.agents.config import DEFAULT_SYMBOLS, Defaults, Symbols, typed_list
+from sessions.models.servers import api_root, is_model_key
 
 ENVIRONMENT = "the environment"
 
@@ -46,6 +47,15 @@ def _secret(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"(?![#<\"'])[!-~]+(?<![\"',;])", secret.get_secret_value()):
         raise ValueError("paste it alone, in one piece, with no space, quote or other sign around it")
     return secret
+
+
+def _shaped(pattern: str, fix: str) -> AfterValidator:
+    def check(secret: SecretStr) -> SecretStr:
+        if not re.fullmatch(pattern, secret.get_secret_value()):
+            raise ValueError(fix)
+        return secret
+
+    return AfterValidator(check)
 
 
 def _channels(value: object) -> list[str]:
@@ -96,13 +106,24 @@ def _without(ending: str) -> AfterValidator:
 
 
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
+Passphrase = Annotated[SecretStr, _shaped(r"[ -~]+", "write it as you chose it, in plain letters and signs")]
+# An address is sent in the clear, so a private key must never pass for one.
+Address = Annotated[
+    SecretStr, _shaped(r"0x[0-9a-fA-F]{40}", "write the account's address: 0x and 40 hex digits")
+]
+PrivateKey = Annotated[
+    SecretStr, _shaped(r"(0x)?[0-9a-fA-F]{64}", "write an API wallet's private key: 64 hex digits")
+]
 Url = Annotated[str, AfterValidator(_url)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Rate = Annotated[Number, Field(lt=10)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(hide_input_in_errors=True, frozen=True, str_strip_whitespace=True)
+    model_config = SettingsConfigDict(
+        hide_input_in_errors=True, frozen=True, str_strip_whitespace=True, extra="allow"
+    )
+    __pydantic_extra__: dict[str, SecretStr]  # the keys that agents can name in `model_key_name`
 
     signaldesk_home: Path
     telegram_bot_token: Annotated[SecretStr, AfterValidator(_bot_token)] | None = None
@@ -118,10 +139,26 @@ class Settings(BaseSettings):
     cc_symbol_list: Annotated[Symbols, NoDecode, AfterValidator(_whitelist)] = DEFAULT_SYMBOLS
     anthropic_api_key: Secret | None = None
     anthropic_base_url: Annotated[Url, _without("/v1")] | None = None
+    openai_api_key: Secret | None = None
+    openai_base_url: Annotated[Url, AfterValidator(api_root)] | None = None
     binance_api_key: Secret | None = None
     binance_api_secret: Secret | None = None
     binance_demo_api_key: Secret | None = None
     binance_demo_api_secret: Secret | None = None
+    bybit_api_key: Secret | None = None
+    bybit_api_secret: Secret | None = None
+    bybit_demo_api_key: Secret | None = None
+    bybit_demo_api_secret: Secret | None = None
+    okx_api_key: Secret | None = None
+    okx_api_secret: Secret | None = None
+    okx_api_passphrase: Passphrase | None = None
+    okx_demo_api_key: Secret | None = None
+    okx_demo_api_secret: Secret | None = None
+    okx_demo_api_passphrase: Passphrase | None = None
+    hyperliquid_wallet: Address | None = None
+    hyperliquid_api_key: PrivateKey | None = None
+    hyperliquid_demo_wallet: Address | None = None
+    hyperliquid_demo_api_key: PrivateKey | None = None
     exchange_url: Url | None = None
     signaldesk_allow_live: bool = False
     signaldesk_web_host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
@@ -159,12 +196,13 @@ class Settings(BaseSettings):
         return Costs(self.signaldesk_fee_pct, self.signaldesk_slippage_pct)
 
     def exchange_keys(self, mode: Mode, exchange: str = DEFAULT_EXCHANGE) -> dict[str, str | None]:
-        """The keys, by their variables. Demo takes the ordinary ones if it has none."""
+        """By their variables. The default exchange's demo takes the ordinary ones if it has none."""
         live, demo = (
             {name: revealed(getattr(self, name.lower())) for name in EXCHANGES[exchange].key_names(demo=demo)}
             for demo in (False, True)
         )
-        return demo if mode == "demo" and (any(demo.values()) or not next(iter(live.values()))) else live
+        borrows = exchange == DEFAULT_EXCHANGE and next(iter(live.values())) and not any(demo.values())
+        return demo if mode == "demo" and not borrows else live
 
 
 def revealed(secret: SecretStr | None) -> str | None:
@@ -191,6 +229,8 @@ def load_settings() -> Settings:
 def written_settings(home: Home) -> dict[str, Written]:
     """For each variable that has a value, the one that wins."""
     known = [name.upper() for name in Settings.model_fields]
+    in_files = ((line.key or "").upper() for path in env_files(home) for line in env_lines(path))
+    known += filter(is_model_key, sorted({*os.environ, *in_files} - {*known}))
     found = {key: Written(value, ENVIRONMENT) for key in known if (value := bare(os.environ.get(key)))}
     for path in env_files(home):
         for key, value in checked_values(path, known, shared=path.parent != home.root).items():

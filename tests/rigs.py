@@ -9,10 +9,12 @@ from pathlib import Path
 
 from bot.app import open_desk
 from bot.settings import load_settings
+from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from feeds.posts import Message
 from tests.bench import CHANNEL, agent_text, events
-from tests.standins.binance import BinanceSimulator
+from tests.standins.binance import KEY, SECRET
+from tests.standins.exchanges import ExchangesSimulator
 from tests.standins.messages_api import MessagesApi
 from tests.waiting import eventually
 
@@ -34,20 +36,29 @@ def write_agent(name="alpha", strategy="", **settings):
 
 @dataclass
 class World:
-    exchange: BinanceSimulator
+    exchange: ExchangesSimulator
     model: MessagesApi
 
 
 @asynccontextmanager
 async def stand_ins(monkeypatch, clock=None):
-    """Starts the exchange and the model, and points the settings at them."""
-    async with BinanceSimulator(clock) as exchange, MessagesApi(key=MODEL_KEY) as model:
+    """Starts the exchanges and the model, and points the settings at them."""
+    async with ExchangesSimulator(clock) as exchange, MessagesApi(key=MODEL_KEY) as model:
         monkeypatch.setenv("EXCHANGE_URL", exchange.url)
         monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", MODEL_KEY)
         monkeypatch.setenv("CC_MCP_PORT", "0")
         monkeypatch.setenv("SIGNALDESK_WEB_PORT", "0")
         yield World(exchange, model)
+
+
+def set_keys(monkeypatch, exchanges, name, *, demo=False):
+    books = exchanges.of[name]
+    books.demo = demo
+    keys = getattr(books, "keys", (KEY, SECRET))
+    for variable, key in zip(EXCHANGES[name].key_names(demo=demo), keys, strict=True):
+        monkeypatch.setenv(variable, key)
+    return keys
 
 
 class RunningDesk:

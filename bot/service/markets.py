@@ -1,4 +1,4 @@
-"""One price stream a market and one broker a mode, each started when an agent first needs it."""
+"""For each exchange, one price stream a market and one broker a mode, each started when first needed."""
 
 import asyncio
 import logging
@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import filterfalse
 
+from bot.regions import is_region_block, naming_another, way_round
 from bot.service.clock_watch import ClockWatch
 from bot.service.supervisor import Supervisor
 from bot.settings import Settings
@@ -25,16 +26,13 @@ from engine.simulated.paper import PaperBroker
 from engine.storage import Database, kinds
 from engine.symbols import normalise, resolve, same_coin
 from engine.trading.broker import Broker
-from engine.trading.terms import Account, Mode
+from engine.trading.terms import Account, Mode, on_exchange
 
 log = logging.getLogger(__name__)
 PRICED_AFTER_A_CALL = timedelta(minutes=15)
 RELISTS_A_MINUTE = 3
 _LOOK_UP_SECONDS = 5.0
-
-
-def _label(market: Market, exchange: str) -> str:
-    return market if exchange == DEFAULT_EXCHANGE else f"{exchange} {market}"
+_FIRST_PRICES_SECONDS = 0.5
 
 
 class _OnCallEngine(Engine):
@@ -62,14 +60,14 @@ class _OnCallEngine(Engine):
 
     async def look_up(self, account: Account, symbols: Sequence[str], *, to_enter: bool = True) -> None:
         """It gives up in the end, and the gate then says what is missing."""
-        prices = self._markets.prices(account.mode, account.market)
+        prices = self._markets.prices(*account.place)
         names = [normalise(symbol, account.quote) for symbol in symbols]
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOK_UP_SECONDS):
                 if to_enter and any(_is_unlisted(account, prices, name) for name in names):
                     await self._relist(prices)
                 listed = self.listed_symbols(account)
-                found = [one for name in names if (one := resolve(name, listed, account.quote))]
+                found = [one for name in names if (one := resolve(name, listed))]
                 self._called[account.agent].update(dict.fromkeys(found, steady(self.clock)))
                 wanted = [one for one in found if not account.excludes(one)]
                 if account.all_symbols:
@@ -90,8 +88,8 @@ class _OnCallEngine(Engine):
 
 
 def _is_unlisted(account: Account, prices: ExchangePrices, symbol: str) -> bool:
-    is_allowed = any(same_coin(symbol, one, account.quote) for one in account.whitelist([symbol]))
-    return is_allowed and not resolve(symbol, prices.listed() or (), account.quote)
+    is_allowed = any(same_coin(symbol, one) for one in account.whitelist([symbol]))
+    return is_allowed and not resolve(symbol, prices.listed() or ())
 
 
 def _has_volume(prices: ExchangePrices, symbol: str) -> bool:
@@ -112,6 +110,7 @@ class Markets:
         self.engine: Engine = _OnCallEngine(self, settings, db)
         # By the market's label, and whether it is the demo one.
         self.streams: dict[tuple[str, bool], ExchangePrices] = {}
+        self.in_use: set[ExchangePrices] = set()  # one that every agent has left is no longer a concern
         self._settings = settings
         self._db = db
         self._supervisor = supervisor
@@ -119,28 +118,53 @@ class Markets:
         supervisor.start("clock", ClockWatch(db, self._exchange_time).run)
 
     async def _exchange_time(self) -> datetime:
-        if not self.streams:
-            raise MarketDataError("No market is in use")
-        return await next(iter(self.streams.values())).server_time()
+        """From the first exchange that answers."""
+        failure = MarketDataError("No market is in use")
+        for stream in sorted(self.streams.values(), key=lambda one: bool(one.problem)):
+            try:
+                return await stream.server_time()
+            except MarketDataError as error:
+                failure = error
+        raise failure
 
     def prices(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> ExchangePrices:
-        label, demo = _label(market, exchange), mode == "demo"
+        label, demo = on_exchange(market, exchange), mode == "demo"
         if (label, demo) not in self.streams:
             stream = EXCHANGES[exchange].prices(
                 market, self._db.clock, self._settings.exchange_url, demo=demo
             )
             self.streams[label, demo] = stream
-            self._supervisor.start(f"{'demo ' if demo else ''}{label} prices", stream.run)
+            name = f"{'demo ' if demo else ''}{label}"
+            self._supervisor.start(f"{name} prices", stream.run)
+            self._supervisor.start(f"{name} region", partial(self._tell_if_blocked, name, exchange, stream))
         return self.streams[label, demo]
 
+    async def _tell_if_blocked(self, name: str, exchange: str, prices: ExchangePrices) -> None:
+        """Once, and not again at each start."""
+        while prices.listed() is None and not prices.problem:
+            await asyncio.sleep(_FIRST_PRICES_SECONDS)
+        key = f"region_blocked:{name}"
+        try:
+            if prices.listed() is None:
+                await prices.load()
+        except MarketDataError as error:  # /health shows any other failure
+            if is_region_block(error) and not self._db.recall(key):
+                reason = f"{str(error).rstrip('.')}. {await way_round(self._settings, exchange)}"
+                with self._db.transaction():
+                    self._db.remember(key, True)
+                    self._db.announce(kinds.Trouble("alert", reason))
+        else:
+            if self._db.recall(key):
+                self._db.remember(key, False)
+
     def broker(self, mode: Mode, market: Market, exchange: str = DEFAULT_EXCHANGE) -> Broker:
-        label = _label(market, exchange)
+        label = on_exchange(market, exchange)
         if (mode, label) not in self._brokers:
             prices = self.prices(mode, market, exchange)
             broker = (
-                PaperBroker(self.engine.ledger, market, prices, self._settings.costs)
+                PaperBroker(self.engine.ledger, market, prices, self._settings.costs, exchange)
                 if mode == "paper"
-                else self._live_broker(mode, exchange, prices)
+                else self._live_broker(mode, market, exchange, prices)
             )
             self._brokers[mode, label] = broker
             self._supervisor.start(f"{mode} {label} broker", broker.run)
@@ -148,32 +172,34 @@ class Markets:
 
     async def preflight(self, account: Account) -> list[str]:
         """Raises UserError when the account cannot trade, and returns what the owner should know first."""
-        broker = self.broker(account.mode, account.market)
+        broker = self.broker(*account.place)
         if not isinstance(broker, LiveBroker):
             return []
         if broker.forbidden:
             raise UserError(broker.forbidden)
-        prices = self.prices(account.mode, account.market)
+        prices = self.prices(*account.place)
         if prices.listed() is None:
-            await prices.load()
+            async with naming_another(self._settings, account.exchange):
+                await prices.load()
         holding = bool(self.engine.ledger.active(account.agent))
         return await preflight(broker.venue, account, prices.listed() or (), holding=holding)
 
-    def _live_broker(self, mode: Mode, exchange: str, prices: ExchangePrices) -> LiveBroker:
+    def _live_broker(self, mode: Mode, market: Market, exchange: str, prices: ExchangePrices) -> LiveBroker:
         """Never raises: a broker that may not trade says why, and refuses entries."""
         keys = self._settings.exchange_keys(mode, exchange)
         needed = [] if all(keys.values()) else [" and ".join(keys)]
         if mode != "demo" and not self._settings.signaldesk_allow_live:
             needed.append("SIGNALDESK_ALLOW_LIVE=true")
         forbidden = f"`mode: {mode}` needs {', and '.join(needed)}. Add that to .env and restart the desk."
+        unsupported = EXCHANGES[exchange].live_problem(market)
         return LiveBroker(
             self.engine.ledger,
             self.engine.guards,
             mode,
             EXCHANGES[exchange].venue(prices, list(keys.values())),
             prices,
-            forbidden=forbidden if needed else None,
-            has_keys=all(keys.values()),
+            forbidden=unsupported or (forbidden if needed else None),
+            has_keys=all(keys.values()) and not unsupported,
             costs=self._settings.costs,
         )
 
@@ -181,19 +207,20 @@ class Markets:
         """Prices every agent's symbols and every position, and says once which symbols a market lacks."""
         wanted: dict[ExchangePrices, set[str]] = defaultdict(set)
         for executor in self.engine.ledger.active():
-            self.broker(executor.mode, executor.market)
-            wanted[self.prices(executor.mode, executor.market)].add(executor.symbol)
+            self.broker(*executor.place)
+            wanted[self.prices(*executor.place)].add(executor.symbol)
         for account in accounts:
-            stream = self.prices(account.mode, account.market)
+            stream = self.prices(*account.place)
             wanted[stream].update(one for one in self.engine.symbols(account) if not account.excludes(one))
             if (listed := stream.listed()) is not None:
                 named = (name for name in account.symbols if not account.excludes(name))
                 self._announce_missing(account, [name for name in named if not resolve(name, listed)])
+        self.in_use = set(wanted)
         for stream in self.streams.values():
             stream.watch(wanted[stream])
 
     def _announce_missing(self, account: Account, missing: list[str]) -> None:
-        key = f"missing_symbols:{account.agent}:{account.market}"
+        key = on_exchange(f"missing_symbols:{account.agent}:{account.market}", account.exchange)
         if missing != self._db.recall(key, []):
             with self._db.transaction():
                 self._db.remember(key, missing)

@@ -11,9 +11,11 @@ from engine.risk.gate import Engine
 from engine.risk.revisions import revised
 from engine.risk.size import loss_at_stop
 from engine.storage import Database
+from engine.symbols import QUOTE
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.terms import MODES, Mode
+from engine.views.currencies import currency_of
 from engine.views.performance import Point, closed_results, running_total
 
 DAY = timedelta(days=1)
@@ -36,6 +38,7 @@ class ModeProfit:
     mode: Mode
     results: list[Point]
     model_charges: list[Point]
+    currency: str = QUOTE
 
     @property
     def trading(self) -> Decimal:
@@ -76,7 +79,7 @@ def books(db: Database, since: datetime | None = None) -> list[ModeProfit]:
         results = sorted(point for agent in agents for point in closed_results(db, agent["id"], mode, since))
         charges = _model_charges(db, mode, since)
         if results or charges or any(agent["mode"] == mode for agent in agents):
-            found.append(ModeProfit(mode, results, charges))
+            found.append(ModeProfit(mode, results, charges, currency_of(db, mode)))
     return found
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from bot.service import protected_posts as protected
 from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
+from bot.service.hands.results import Share, Split, report, shares
+from bot.service.hands.twins import Twins, twins
 from bot.service.health import followed_channels, health
 from bot.service.offered_tools import offered_tools
 from bot.service.profit import DAY, ModeProfit, books, open_result, risk_of
@@ -24,6 +26,7 @@ from engine.secrets import scrub
 from engine.storage import Event, kinds, to_json
 from engine.storage.reading import Found, each_trade
 from engine.trading.executors import Executor
+from engine.views.currencies import currency_of
 from engine.views.dumps import Dump
 from feeds.posts import Channel, Post
 from sessions.agents.agent import Agent
@@ -33,6 +36,7 @@ from sessions.agents.overview import agent_summaries
 from sessions.agents.roster import Unconfirmed
 from sessions.agents.session_log import Session
 from sessions.audit.trades_csv import trades_csv
+from sessions.models.prices import price_text
 from sessions.prompts import system_prompt
 from sessions.ticks.log import Tick
 from sessions.views.journal import JOURNAL_LENGTH, render_journal, summary
@@ -120,6 +124,10 @@ class Queries:
     def quote(self, name: str) -> str:
         return self._exchange(name).quote
 
+    def currency(self, name: str) -> str:
+        """The unit of the agent's equity and results, which can span exchanges."""
+        return currency_of(self._db, self.agent(name).definition.config.mode, name)
+
     def exchange_title(self, name: str) -> str:
         return self._exchange(name).title
 
@@ -130,7 +138,11 @@ class Queries:
 
     def lacks_model(self, name: str) -> bool:
         config = self.agent(name).definition.config
-        return config.uses_model and not self._runtime.deciders.providers[config.decider].key
+        return config.uses_model and bool(self._runtime.deciders.provider(config).obstacle)
+
+    def model_price(self, name: str) -> str:
+        config = self.agent(name).definition.config
+        return price_text(config, is_free=self._runtime.deciders.provider(config).is_free)
 
     def agent_file(self, name: str) -> str:
         return scrub(read_agent_text(self.home.agent_file(name)))
@@ -193,6 +205,15 @@ class Queries:
 
     async def profit_by_channel(self, shape: Callable[[list[ChannelRow]], Found]) -> Found:
         return await self._runtime.read(lambda db: shape(channel_rows(db)))
+
+    async def profit_shares(self, split: Split) -> list[Share]:
+        return await self._runtime.read(lambda db: shares(db, split))
+
+    async def twins(self) -> list[Twins]:
+        return await self._runtime.read(twins)
+
+    async def profit_report(self) -> dict[str, Any]:
+        return await self._runtime.read(report)
 
     def profit_of_day(self, start: datetime) -> list[ModeProfit]:
         return [book.during(start, DAY) for book in books(self._db, since=start)]

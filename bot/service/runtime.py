@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING
 from bot.mcp.launch import write_mcp_json
 from bot.service.chart_keeper import ChartKeeper
 from bot.service.hands.balance import Balances
+from bot.service.hands.renaming import finish_renaming
 from bot.service.health_watch import HealthWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
 from bot.service.verdict_watch import VerdictWatch
 from bot.settings import Settings
+from engine.exchanges.registry import EXCHANGES
 from engine.storage import Database, Event, kinds
 from engine.storage.disk import RESERVE_BYTES, Disk
 from engine.storage.reading import Found, read_in_thread
+from engine.trading.terms import on_exchange
 from engine.views.reports import Reports
 from sessions.agents.agent import Agent
 from sessions.agents.roster import Roster
@@ -52,6 +55,7 @@ class Runtime:
         self.engine = self.markets.engine
         self.workspace = Workspace(self.engine, self.home, take_turn=TickPacer())
         self.deciders = DeciderPool(self.workspace, providers=providers_in(settings))
+        finish_renaming(db, self.home)
         self.roster = Roster(self.workspace, self.home, settings.defaults, self.deciders)
         self.balances = Balances(self)
         self.account_feed: AccountFeed | None = None
@@ -68,8 +72,11 @@ class Runtime:
         db.subscribe(self._on_event)
         self.refresh()
         self.supervisor.start("upkeep", self._keep_up)
-        self.supervisor.start("charts", ChartKeeper(self.engine).run)
-        self.supervisor.start("market context", self._keep_context)
+        for exchange in EXCHANGES:  # a task for each, so that one that hangs holds up no other
+            self.supervisor.start(on_exchange("charts", exchange), ChartKeeper(self.engine, exchange).run)
+            self.supervisor.start(
+                on_exchange("market context", exchange), partial(self._keep_context, exchange)
+            )
         self.supervisor.start("wallets", self.balances.keep_wallets_known)
         self.supervisor.start("disk", self.disk.run)
         self.supervisor.start("reports", self._keep_views)
@@ -117,6 +124,8 @@ class Runtime:
     def price_health(self) -> list[PriceHealth]:
         now, found = self.db.clock.now(), []
         for (market, demo), stream in self.markets.streams.items():
+            if stream not in self.markets.in_use:
+                continue
             times = [quote.at for symbol in stream.listed() or () if (quote := stream.quote(symbol))]
             age = (now - max(times)).total_seconds() if times else None
             found.append(PriceHealth(f"demo {market}" if demo else market, age, stream.problem))
@@ -166,17 +175,18 @@ class Runtime:
         if agent := self.roster.agents.get(name):
             self.engine.guards.observe(agent.definition.account())
 
-    async def _keep_context(self) -> None:
+    async def _keep_context(self, exchange: str) -> None:
         while True:
             for agent in list(self.roster.agents.values()):
-                if agent.state != "stopped" or not agent.definition.channels:
+                is_wanted = agent.state != "stopped" or not agent.definition.channels
+                if is_wanted and agent.definition.config.exchange == exchange:
                     await self._refresh_context(agent)
                     await asyncio.sleep(0)
             await asyncio.sleep(_UPKEEP_SECONDS * 2)
 
     async def _refresh_context(self, agent: Agent) -> None:
         account = agent.definition.account()
-        prices = self.markets.prices(account.mode, account.market)
+        prices = self.markets.prices(*account.place)
         await self.workspace.market_context.refresh(prices, self.engine.symbols(account))
 
     async def _write_views(self) -> None:

@@ -3,13 +3,14 @@
 Nothing that stores, trades or calls out belongs here.
 """
 
+from engine.exchanges.registry import EXCHANGES
 from engine.prices import Candle
 from engine.risk.guards import RiskState
 from engine.storage import Event, kinds
-from engine.symbols import QUOTE
+from engine.symbols import QUOTE, split
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
-from engine.trading.terms import MODES
+from engine.trading.terms import MODES, on_exchange
 from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture, image_name
 from engine.views.performance import Point, drawdowns
@@ -24,7 +25,6 @@ from sessions.agents.file import MAX_AGENT_FILE_BYTES
 from sessions.agents.session_log import Session
 from sessions.audit.trades_csv import trades_csv
 from sessions.deciders import DeciderError
-from sessions.models.prices import price_text
 from sessions.rerun import Changes, Estimate, Replayed, Report
 from sessions.rerun.changes import read_strategy
 from sessions.rerun.results import usd

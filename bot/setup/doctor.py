@@ -11,15 +11,18 @@ from bot.setup.bot_checks import check_admin, check_token
 from bot.setup.exchange_checks import check_clock, check_exchange, check_keys
 from bot.setup.findings import CHECK_SECONDS, Finding, answered_within
 from bot.setup.local_checks import check_disk, check_permissions, check_viewer, read_agents
-from bot.setup.model_check import ModelRetiring, check_model
+from bot.setup.model_check import ModelRetiring, ModelUnproven, check_config
 from bot.setup.preview_check import check_without_login
 from bot.setup.running_desk import desk_health
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.prices import Market
 from engine.secrets import scrub
+from engine.trading.terms import on_exchange
 from feeds.errors import FeedError
 from sessions.agents.config import AgentConfig, Definition
-from sessions.models.providers import providers_in
+from sessions.models.providers import fallback_of, provider_of, providers_in
 
 
 async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:
@@ -30,8 +33,8 @@ async def examine(seconds: float = CHECK_SECONDS) -> list[Finding]:
         return [Finding("settings", "fail", scrub(str(error))), rest]
     agents, files = read_agents(settings)
     doctor = _Doctor(settings, agents, seconds)
-    keys = check_keys(settings, [agent.account() for agent in agents], seconds)
-    groups = await asyncio.gather(doctor.bot(), doctor.models(), doctor.exchange(), keys, doctor.feeds())
+    keys = (check_keys(settings, [agent.account() for agent in agents], seconds, name) for name in EXCHANGES)
+    groups = await asyncio.gather(doctor.bot(), doctor.models(), doctor.exchange(), *keys, doctor.feeds())
     return [
         Finding("settings", "ok", f"They are valid. The home is {settings.home.root}."),
         *check_viewer(settings),
@@ -46,7 +49,9 @@ async def _finding(name: str, check: Awaitable[str]) -> Finding:
     try:
         return Finding(name, "ok", scrub(await check))
     except (UserError, FeedError) as error:
-        return Finding(name, "warn" if isinstance(error, ModelRetiring) else "fail", scrub(str(error)))
+        return Finding(
+            name, "warn" if isinstance(error, ModelRetiring | ModelUnproven) else "fail", scrub(str(error))
+        )
 
 
 class _Doctor:
@@ -69,34 +74,43 @@ class _Doctor:
         return [token, *admins]
 
     async def models(self) -> list[Finding]:
-        users, default = defaultdict(list), AgentConfig()
-        for agent in self._agents:
-            if agent.config.uses_model:
-                users[agent.config.decider, agent.config.model].append(agent.name)
-        names = {model: f"model of {', '.join(agents)}" for model, agents in users.items()}
-        if not names and not any(provider.key for provider in providers_in(self._settings).values()):
+        providers, users, configs = providers_in(self._settings), defaultdict(list), {}
+        for agent in (one for one in self._agents if one.config.uses_model):
+            for role, config in (
+                ("model", agent.config),
+                ("fallback model", fallback_of(providers, agent.config)),
+            ):
+                if config and config.uses_model:
+                    key = role, provider_of(providers, config), config.model, config.images, config.effort
+                    users[key].append(agent.name)
+                    configs[key] = config
+        named = {f"{key[0]} of {', '.join(agents)}": configs[key] for key, agents in users.items()}
+        if not named and not self._settings.anthropic_api_key:
             return [Finding("model", "skip", "There is no key, and no agent needs one.")]
         return await asyncio.gather(
             *(
-                _finding(name, check_model(self._settings, model, self._seconds, decider))
-                for (decider, model), name in (names or {(default.decider, default.model): "model"}).items()
+                _finding(name, check_config(self._settings, config, self._seconds))
+                for name, config in (named or {"model": AgentConfig()}).items()
             )
         )
 
     async def exchange(self) -> list[Finding]:
         settings, seconds = self._settings, self._seconds
-        wanted: dict[tuple[Market, bool], set[str]] = defaultdict(set)
+        wanted: dict[tuple[str, Market, bool], set[str]] = defaultdict(set)
         for agent in self._agents:
-            wanted[agent.config.market, agent.config.mode == "demo"].update(agent.symbols)
-        wanted = wanted or {("spot", False): set(settings.defaults.whitelist)}
+            config = agent.config
+            wanted[config.exchange, config.market, config.mode == "demo"].update(agent.symbols)
+        wanted = wanted or {(DEFAULT_EXCHANGE, "spot", False): set(settings.defaults.whitelist)}
         checks = [
             _finding(
-                f"exchange {'demo ' if demo else ''}{market}",
-                check_exchange(settings, market, symbols, seconds, demo=demo),
+                f"exchange {'demo ' if demo else ''}{on_exchange(market, exchange)}",
+                check_exchange(settings, market, symbols, seconds, demo=demo, exchange=exchange),
             )
-            for (market, demo), symbols in wanted.items()
+            for (exchange, market, demo), symbols in wanted.items()
         ]
-        return await asyncio.gather(*checks, check_clock(settings, next(iter(wanted))[0], seconds))
+        markets = {exchange: market for exchange, market, _ in reversed(wanted)}
+        clocks = (check_clock(settings, market, seconds, exchange) for exchange, market in markets.items())
+        return await asyncio.gather(*checks, *clocks)
 
     async def feeds(self) -> list[Finding]:
         try:

@@ -190,6 +190,8 @@ async def _top_up(turn: TradeTurn) -> None:
     unspent = entry.size - entry.quantity * (entry.entry_price or ZERO)
     quantity = rules.round_quantity(min(limit.quantity - limit.filled, unspent / best))
     cap = rules.round_price(limit.price * (1 + entry.direction * SLIPPAGE_CAP), up=entry.side == "short")
+    if (allowed := within_risk(entry, None, cap, turn.costs)) < entry.size:
+        quantity = min(quantity, rules.round_quantity(allowed / cap * (1 - limit.filled / limit.quantity)))
     ran_away = not entry.beyond(cap, best)
     call_is_over = entry.posted and passed_level(entry.side, entry.posted, best, best)
     if ran_away or call_is_over or not rules.tradable(quantity, min(best, cap)):
@@ -257,13 +259,11 @@ async def open_filled(turn: TradeTurn) -> None:
 
 
 async def room_for_targets(turn: TradeTurn, rules: SymbolRules) -> int:
-    """Its share of the symbol's stops, so that the agent's next trade in it has room for one too."""
     trade, room = turn.executor, 1
     with turn.carrying_on():
-        # A futures stop moves by placing the new one first, which takes room.
-        spare = int(trade.market == "futures")
-        trades = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
-        room = min(await turn.room(rules) - spare, (rules.max_brackets - spare) // trades)
+        free = await turn.room(rules) - (trade.market == "futures")
+        to_come = max(trade.terms.max_positions_per_symbol - len(turn.sharers), 0)
+        room = min(free - to_come, sizing.most_targets(trade, rules))
     return max(room, 1)
 
 

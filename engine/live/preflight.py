@@ -27,13 +27,15 @@ async def preflight(venue: Venue, account: Account, listed: Collection[str], *, 
 
 
 def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> None:
+    if not facts.can_trade and facts.problem:
+        raise UserError(facts.problem)
     if not facts.can_trade:
         right = "Enable Futures" if account.market == "futures" else "Enable Spot & Margin Trading"
         raise UserError(f"The API key may not trade {account.market}. Tick “{right}” in API Management.")
     if account.terms.opposite_call == "both" and account.market == "futures" and not facts.hedge_mode:
         raise UserError(
             "`opposite_call: both` needs Hedge Mode. In the exchange's futures preferences, "
-            "set Position Mode to Hedge Mode, or change `opposite_call`."
+            "set Position Mode to Hedge Mode if it offers that, or change `opposite_call`."
         )
     if facts.problem:
         raise UserError(facts.problem)
@@ -46,13 +48,16 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
 
 
 def _describe(facts: AccountFacts, account: Account) -> list[str]:
-    terms = account.terms
+    terms, most = account.terms, "up to " if account.terms.risk_per_trade else ""
     findings = [
         f"Free balance in the {account.market} wallet: {facts.cash:.2f} {account.quote}.",
-        f"Each position costs {short(terms.position_cost)} {account.quote}, with at most "
+        f"Each position costs {most}{short(terms.position_cost)} {account.quote}, with at most "
         f"{terms.max_open_positions} open and a daily loss limit of "
         f"{limit_text(terms.max_daily_loss, account.quote)}.",
     ]
+    if terms.risk_per_trade:
+        unit = "of equity" if terms.risk_per_trade.endswith("%") else account.quote
+        findings.append(f"Each is sized to lose {terms.risk_per_trade} {unit} at its stop.")
     if terms.leverage > 1:
         findings.append(
             f"At {terms.leverage}x leverage, a position's size is up to "

@@ -141,7 +141,10 @@ class _Tranche:
         if stop >= ticker.last and position.side == "long":
             give_up(turn, "The exchange's price band leaves no room for a stop.")
             return False
-        if not sizing.can_exit(position, self.rules, self.share, stop):
+        # Beside another trade's quantity, even all of its own is only a part of the position.
+        is_a_part = any(other.held and other.id != position.id for other in turn.sharers)
+        too_small = is_a_part and self.share * stop < self.rules.min_reduction
+        if too_small or not sizing.can_exit(position, self.rules, self.share, stop):
             if not sizing.resting(position):  # or the rest of its entry is still to come
                 turn.must_exit(last_reason(position))
             return False
@@ -259,9 +262,10 @@ def give_up(turn: TradeTurn, why: str) -> None:
 
 
 async def keep_inside_liquidation(turn: TradeTurn) -> None:
-    """The gate assumed a maintenance margin. The exchange's own figure is read after each fill."""
+    """The gate assumed a maintenance margin. The exchange's own figure is read after each change."""
     trade = turn.executor
-    if trade.leverage == 1 or (timer := f"liquidation{trade.quantity}") in turn.timers:
+    timer = f"liquidation{sum(one.quantity for one in turn.sharers)} {len(trade.revisions)}"
+    if trade.leverage == 1 or timer in turn.timers:
         return
     price = (await turn.venue.holding(trade.symbol)).of(trade.side).liquidation
     if price is None or trade.entry_price is None:

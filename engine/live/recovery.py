@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import dropwhile, takewhile
 
 from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
-from engine.live import outside, sizing
+from engine.live import exchange_of, outside, sizing
 from engine.live.turn import TradeTurn, alert
 from engine.money import ZERO, short
 from engine.risk.checks import cleared
@@ -22,7 +22,7 @@ from engine.trading.grid import Cell, cells
 from engine.trading.ledger import Ledger
 from engine.trading.order_ids import OrderId, bracket_id, leg_id
 from engine.trading.orders import Order, OrderRole
-from engine.trading.terms import Mode
+from engine.trading.terms import Mode, on_exchange
 
 # An order's time is by our own clock, which may have been wrong.
 _CLOCK_MARGIN = timedelta(hours=12)
@@ -39,6 +39,13 @@ async def catch_up(turn: TradeTurn, executor: Executor) -> None:
         raise
     if forgotten := [one for one in unrecorded if _id(one).trade == executor.id]:
         await turn.orders.refresh(executor.id)
+        entries = [one for one in forgotten if one.side == executor.entry_side]
+        sales = [one for one in forgotten if one.side != executor.entry_side]
+        if executor.market == "futures" and entries and sales:
+            # A sale is booked only as far as the trade holds anything, so its entries must be read first.
+            _adopt_all(turn, turn.ledger.get(executor.id), entries)
+            await turn.orders.refresh(executor.id)
+            forgotten = sales
         _adopt_all(turn, turn.ledger.get(executor.id), forgotten)
     later = {one.venue_id for one in unrecorded if _id(one).trade != executor.id}
     if later and executor.market == "futures" and executor.terms.max_positions_per_symbol == 1:
@@ -74,7 +81,8 @@ async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
             f"{one.type} {one.side} {short(one.quantity)} at {short(one.price or ZERO)}" for one in orders
         )
         reason = (
-            f"{symbol} ({mode} {venue.market}): the exchange has orders of a trade that is not in the "
+            f"{symbol} ({mode} {on_exchange(venue.market, exchange_of(venue))}): "
+            "the exchange has orders of a trade that is not in the "
             f"record, as after a restored backup: {listed}. They stay, but the desk does not manage that "
             f"trade, and opens nothing in {symbol} while they stand. Let them run, or cancel them and close "
             "the position in the exchange's app. An entry among them would fill with NO STOP."
@@ -174,7 +182,7 @@ def _adopt(turn: TradeTurn, executor: Executor, found: FoundOrder, forgotten: li
         tranche = _entry(executor, found) if role == "entry" else _tranche(executor, found, level, forgotten)
     terms = (found.side, found.type, found.quantity, _last_known(executor), found.price)
     turn.ledger.add_order(executor.id, Order(found.client_id, role, *terms, "open", tranche, found.venue_id))
-    is_whole = not executor.terms.follow_updates or found.quantity >= executor.held * (1 - _DUST) > 0
+    is_whole = executor.type == "grid" or found.quantity >= executor.held * (1 - _DUST) > 0
     if role == "exit" and is_whole and not executor.closing:
         turn.ledger.amend(executor.id, "exit_due", closing="closed")
     elif found.type == "stop" and found.price and executor.status == "open":

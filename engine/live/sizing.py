@@ -15,6 +15,7 @@ from engine.trading.plan import target_parts
 
 # A stop can fill below its level, and the sale must clear the minimum order there too.
 _STOP_MARGIN = Decimal("0.95")
+_USUAL_TARGETS = 5
 _AFTER_FEE = Decimal("0.999")
 # The band's centre moves between our reading it and the venue's check.
 _BAND_MARGIN = Decimal("0.005")
@@ -25,9 +26,10 @@ def touch(ticker: Ticker, side: OrderSide) -> Decimal:
 
 
 def can_exit(executor: Executor, rules: SymbolRules, quantity: Decimal, price: Decimal) -> bool:
-    """A futures order that only reduces has no minimum value."""
+    """A futures order that closes all of a position has no minimum value."""
     if executor.market == "futures":
-        return quantity > 0 and quantity >= rules.min_quantity
+        is_enough = quantity >= executor.held or quantity * price >= rules.min_reduction
+        return quantity > 0 and quantity >= rules.min_quantity and is_enough
     return rules.tradable(quantity, price)
 
 
@@ -77,6 +79,14 @@ def on_the_tick(executor: Executor, rules: SymbolRules, targets: Iterable[Decima
     return tuple(dict.fromkeys(rounded))
 
 
+def most_targets(trade: Executor, rules: SymbolRules) -> int:
+    """Its share of the symbol's stops. One is kept for each further trade that may be opened in it."""
+    # A futures stop moves by placing the new one first, which takes room.
+    stops = rules.max_brackets - (trade.market == "futures")
+    trades = trade.terms.max_positions_per_symbol * (2 if trade.terms.opposite_call == "both" else 1)
+    return max(1, stops // trades, min(_USUAL_TARGETS, stops - trades + 1))
+
+
 def merged(
     executor: Executor, rules: SymbolRules, stop: Decimal, targets: tuple[Decimal, ...], room: int
 ) -> tuple[Decimal, ...]:
@@ -101,9 +111,14 @@ def tranches(executor: Executor, rules: SymbolRules, stop: Decimal) -> list[Deci
         parts.append(min(size, left))
         left -= parts[-1]
     parts.reverse()
+    # A part is sold at its stop or at its target, and must be enough at the lower of them.
+    lowest = min(stop, *executor.targets) if rules.min_reduction and count else stop
     for index in range(count - 1):
-        if not can_exit(executor, rules, parts[index], stop):
+        if not can_exit(executor, rules, parts[index], lowest):
             parts[index], parts[index + 1] = ZERO, parts[index] + parts[index + 1]
+    before = next((index for index in reversed(range(count - 1)) if parts[index]), None)
+    if before is not None and not can_exit(executor, rules, parts[-1], lowest):
+        parts[before], parts[-1] = parts[before] + parts[-1], ZERO
     return parts
 
 
@@ -159,7 +174,8 @@ def trim_problem(position: Executor, rules: SymbolRules) -> str | None:
     rest = rules.round_quantity(position.held - part)
     if can_exit(position, rules, part, stop) and can_exit(position, rules, rest, stop):
         return None
-    value = f" and {short(rules.min_notional)} {rules.quote}" if position.market == "spot" else ""
+    least = rules.min_notional if position.market == "spot" else rules.min_reduction
+    value = f" and {short(least)} {rules.quote}" if least else ""
     return (
         f"That would close {short(part)} and leave {short(rest)} {rules.base}, and the exchange's minimum "
         f"order is {short(rules.min_quantity)} {rules.base}{value}. Choose another part, or close all of it"

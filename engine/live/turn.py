@@ -72,7 +72,7 @@ class TradeTurn:
         except Rejected as refusal:
             if refusal.reason != "market_closed":
                 raise
-            return SymbolRules.unlisted(symbol)
+            return SymbolRules.unlisted(symbol, self.executor.quote)
 
     @property
     def working(self) -> list[Order]:
@@ -100,7 +100,7 @@ class TradeTurn:
         return [
             other
             for other in {one.id: one for one in (*ended, *self.neighbours, own)}.values()
-            if (other.symbol, other.mode, other.market) == (own.symbol, own.mode, own.market)
+            if (other.symbol, other.place) == (own.symbol, own.place)
             and other.entry_fills
             and (other.active or any(fill.at >= since for fill in other.exit_fills))
         ]
@@ -164,12 +164,11 @@ class TradeTurn:
 
 
 def alert(ledger: Ledger, executor: Executor, text: str) -> None:
-    reason = f"{executor.symbol} ({executor.mode}): {text}"
+    reason = f"{executor.symbol} ({executor.mode}{executor.elsewhere}): {text}"
     ledger.db.announce(
         kinds.Trouble("alert", reason, trade_id=executor.id, symbol=executor.symbol), executor.agent
     )
 
 
 def sharing_symbol(ledger: Ledger, executor: Executor) -> list[Executor]:
-    account = (executor.mode, executor.market)
-    return [other for other in ledger.active(symbol=executor.symbol) if (other.mode, other.market) == account]
+    return [other for other in ledger.active(symbol=executor.symbol) if other.place == executor.place]

@@ -12,8 +12,8 @@ from engine.risk import checks, revisions
 from engine.risk.checks import Backing, Moment, passed
 from engine.risk.guards import Guards
 from engine.storage import Database
-from engine.symbols import normalise, resolve_all
-from engine.trading.broker import Brokers, CatchesUp
+from engine.symbols import QUOTE, normalise, resolve_all
+from engine.trading.broker import Broker, Brokers, CatchesUp, broker_at
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import CloseReason, Executor, ExecutorType, Revision, Side
 from engine.trading.ledger import Ledger
@@ -22,7 +22,6 @@ from engine.trading.terms import Account
 
 Pick = Callable[[Sequence[Executor]], Sequence[Executor]]
 _CANCELLED = "Cancelled before it filled"
-_REVISED = ("posted", "approach", "stop_loss", "targets", "trimmed", "targets_done")
 
 
 class Engine:
@@ -40,8 +39,11 @@ class Engine:
         self.ledger = Ledger(db)
         self.guards = Guards(self.ledger, brokers, low_disk, costs)
 
+    def broker(self, holder: Account | Executor) -> Broker:
+        return broker_at(self.brokers, holder.place)
+
     def prices(self, holder: Account | Executor) -> Prices:
-        return self.brokers(holder.mode, holder.market).prices
+        return self.broker(holder).prices
 
     def price(self, executor: Executor) -> Decimal | None:
         quote = self.prices(executor).quote(executor.symbol) if executor.active else None
@@ -59,7 +61,7 @@ class Engine:
         listed = self.prices(account).listed()
         if listed is None:
             return account.symbols
-        return resolve_all(tuple(account.whitelist(listed)), frozenset(listed), account.quote)
+        return resolve_all(tuple(account.whitelist(listed)), frozenset(listed))
 
     async def look_up(self, account: Account, symbols: Sequence[str], *, to_enter: bool = True) -> None:
         """Has these coins priced. For an entry, it also looks for a new listing, and for the volume."""
@@ -93,7 +95,7 @@ class Engine:
 
         Under `opposite_call: close` it opens nothing, and returns the trade that it ends.
         """
-        with self._command(account.agent, "open", normalise(symbol)):
+        with self._command(account.agent, "open", normalise(symbol, account.quote)):
             moment = self._moment(account)
             listed = passed(checks.allowed_symbol(moment, symbol))
             entry = checks.proposed(account, moment.now, listed, side, type)
@@ -131,7 +133,7 @@ class Engine:
         pick: Pick = lambda trades: trades,
     ) -> Executor:
         """Queues the exit, or cancels the entries that still wait. `pick` narrows the symbol's trades."""
-        with self._command(agent, "close", normalise(symbol)):
+        with self._command(agent, "close", self._as_held(agent, symbol)):
             trades = passed(checks.trades_meant(self.ledger.active(agent), symbol, pick))
             if not only_unfilled:
                 return [self.request_close(trade.id, note) for trade in trades][-1]
@@ -145,7 +147,7 @@ class Engine:
         pick: Pick = lambda trades: trades,
     ) -> Executor:
         """Obeys a follow-up. What would raise the loss at the stop waits for `answer_proposal`."""
-        with self._command(agent, "update", normalise(symbol)):
+        with self._command(agent, "update", self._as_held(agent, symbol)):
             trades = passed(checks.trades_meant(self.ledger.active(agent), symbol, pick))
             return [self._revise(trade, revisions.unheard(trade, asked(trade))) for trade in trades][-1]
 
@@ -158,7 +160,9 @@ class Engine:
             if approve:
                 others = tuple(one for one in trade.revisions if one is not proposal)
                 return self._revise(replace(trade, revisions=others), proposal, approved=True)
-            return self.ledger.amend(trade.id, "revision_declined", revisions=_without_proposal(trade))
+            return self.ledger.amend(
+                trade.id, "revision_declined", revisions=revisions.without_proposal(trade)
+            )
 
     def revise(self, executor_id: str, asked: Revision) -> Executor:
         """The owner's own change, which waits for nobody."""
@@ -170,39 +174,18 @@ class Engine:
         if trade.type == "grid":
             raise Refusal("A grid has no levels to move, and closes only as a whole")
         price = passed(checks.priced(trade, self.price(trade)))
-        after, now = revisions.revised(trade, asked, price), self.clock.now()
         others = [one for one in self.ledger.active(trade.agent, trade.symbol) if one.id != trade.id]
-        held_back: list[Revision] = []
-        is_riskier = revisions.raises_risk(trade, after, others, price, self.costs)
-        if approved and is_riskier and (block := self.guards.desk.over_open_risk(after)):
+        ruling = revisions.rule_on(
+            trade, asked, others, price, self.costs, self.clock.now(), approved=approved
+        )
+        if ruling.is_riskier and (block := self.guards.desk.over_open_risk(ruling.after)):
             raise block.refusal()
-        needs_owner = (
-            is_riskier or checks.is_unchecked(trade, asked.source) or revisions.undoes_owner(trade, after)
-        )
-        if needs_owner and not approved:
-            # What only takes risk off is done at once.
-            held_back = [replace(asked, close_percent=None, cancel_entries=False, state="waiting", at=now)]
-            asked = replace(asked, stop=None, targets=(), entries=())
-            after = revisions.revised(trade, asked, price)
-        changes = {
-            name: getattr(after, name) for name in _REVISED if getattr(after, name) != getattr(trade, name)
-        }
-        withdraws = (asked.cancel_entries or asked.close_percent) and (
-            trade.waiting_for or trade.status != "open"
-        )
-        if not (changes or withdraws or held_back):
-            raise Refusal("The trade already stands that way", "unchanged")
-        done = (
-            [replace(asked, state="obeyed", at=now, stop_before=trade.stop_loss)]
-            if changes or withdraws
-            else []
-        )
-        # A later word on the levels takes the place of one that still waits.
-        kept = _without_proposal(trade) if held_back or asked.stop or asked.entries else trade.revisions
-        trade = self.ledger.amend(trade.id, "trade_revised", revisions=(*kept, *done, *held_back), **changes)
+        if ruling.refused:
+            self._record(ruling.refused, trade.agent, "update", trade.symbol)
+        trade = self.ledger.amend(trade.id, "trade_revised", **ruling.changes)
         if asked.close_percent == 100:
             return self.request_close(trade.id, asked.note)
-        return self._cancel(trade, asked.note) if withdraws else trade
+        return self._cancel(trade, asked.note) if ruling.withdraws else trade
 
     def _cancel(self, trade: Executor, note: str) -> Executor:
         """An order may fill at any moment, and a close would then sell it. So only its wait ends."""
@@ -238,10 +221,13 @@ class Engine:
         """Drops entries whose wait for a tap or a zone has run out, also while no price arrives."""
         for executor in self.ledger.active():
             if executor.waiting_for and executor.expires_at and executor.expires_at <= self.clock.now():
-                broker = self.brokers(executor.mode, executor.market)
+                broker = self.broker(executor)
                 # It may have filled before it expired, while the desk was down.
                 if not (isinstance(broker, CatchesUp) and broker.is_behind(executor.symbol)):
                     self.ledger.withdraw(executor.id, expiry_reason(executor))
+
+    def _as_held(self, agent: str, symbol: str) -> str:
+        return normalise(symbol, next((one.quote for one in self.ledger.active(agent)), QUOTE))
 
     @contextmanager
     def _command(self, agent: str, command: str, symbol: str) -> Iterator[None]:
@@ -251,12 +237,15 @@ class Engine:
             try:
                 yield
             except Refusal as refusal:
-                self.db.record(
-                    "refusal", agent, command=command, symbol=symbol, reason=str(refusal), code=refusal.code
-                )
+                self._record(refusal, agent, command, symbol)
                 refused = refusal
         if refused:
             raise refused
+
+    def _record(self, refusal: Refusal, agent: str, command: str, symbol: str) -> None:
+        self.db.record(
+            "refusal", agent, command=command, symbol=symbol, reason=str(refusal), code=refusal.code
+        )
 
     def _moment(self, account: Account) -> Moment:
         def price(symbol: str) -> Decimal | None:
@@ -265,7 +254,7 @@ class Engine:
 
         def obstacle(entry: Executor) -> Refusal | None:
             try:
-                self.brokers(account.mode, account.market).check_entry(entry)
+                self.broker(account).check_entry(entry)
             except Refusal as refusal:
                 return Refusal(str(refusal), "market")
             block = self.guards.blocking(account, entry)
@@ -273,10 +262,6 @@ class Engine:
 
         active = self.ledger.active(account.agent)
         return Moment(
-            *(self.clock.now(), self.symbols(account), active, price, obstacle, account.quote, self.costs),
+            *(self.clock.now(), self.symbols(account), active, price, obstacle, self.costs),
             equity=lambda: account.terms.capital + self.guards.observe(account).last,
         )
-
-
-def _without_proposal(trade: Executor) -> tuple[Revision, ...]:
-    return tuple(replace(one, state="dropped") if one.state == "waiting" else one for one in trade.revisions)

@@ -18,7 +18,13 @@ class Facts:
 
 class Happened(Facts):
     kind: Literal[
-        "desk_started", "desk_stopped", "clock_right", "prices_back", "agent_recovered", "bot_recovered"
+        "desk_started",
+        "desk_stopped",
+        "clock_right",
+        "prices_back",
+        "agent_recovered",
+        "bot_recovered",
+        "model_back",
     ]
 
 
@@ -30,6 +36,7 @@ class Trouble(Facts):
         "task_failed",
         "bot_problem",
         "bot_update_failed",
+        "model_down",
         "verdict_avoid",
     ]
     reason: str

@@ -7,21 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.money import ZERO, exact
 from engine.prices import Market
-from engine.symbols import normalise, plain_symbol
+from engine.symbols import QUOTES, normalise, plain_symbol
 from engine.trading.terms import Account, Count, Duration, Mode, Number, Terms, lower_case, typed_number
 from feeds.errors import FeedError
 from feeds.references import channel_reference, followed_reference, topic_in
 from feeds.voices import ADMINS, Voices, author_reference
+from sessions.models.servers import checked_key_name, checked_url
 
 _DEFAULT_COINS = "BTC POL ZEC HYPE DOGE SOL PENGU TRX HBAR NEAR FARTCOIN ETH PUMP"
 DEFAULT_SYMBOLS = tuple(map(normalise, _DEFAULT_COINS.split()))
 # No @, link or underscore marks it as a name, and it is too short for an id.
 _PLAIN_WORD = re.compile(r"(?!\d{6})[^\W_]+")
 _NOT_NAMES = ("all", "any", "default", "none", "null", "off", "on", "no", "yes", "false", "true")
+# These say where an agent trades. None can change while it holds something.
+PLACE_KEYS = ("mode", "exchange", "market")
 _NOTHING = ("none", "null", "off", "~")
 _SCALES = {
     "k": 10**3,
@@ -59,6 +64,12 @@ def _channels(value: object) -> object:
         return None if value is None else typed_channels(value)
     except FeedError as error:
         raise ValueError(str(error)) from error
+
+
+def _exchange(value: object) -> str:
+    if (name := str(value).strip().lower()) not in EXCHANGES:
+        raise ValueError(f"write one of {', '.join(EXCHANGES)}")
+    return name
 
 
 def _authors(value: object) -> object:
@@ -109,7 +120,7 @@ def _aliases(value: object) -> object:
         raise ValueError("write each on its own line, as `nickname: BTC`")
     pairs: dict[str, str] = {}
     for key, item in value.items():
-        if isinstance(item, str) and item.isascii() and not key.upper().endswith("USDT"):
+        if isinstance(item, str) and item.isascii() and not key.upper().endswith(QUOTES):
             nicknames, symbol = [key], normalise(item)
         else:
             nicknames, symbol = item if isinstance(item, list) else [item], normalise(key)
@@ -124,14 +135,18 @@ Symbols = Annotated[tuple[str, ...] | None, BeforeValidator(_symbols)]
 
 
 class AgentConfig(Terms):
-    decider: Annotated[Literal["claude", "rules", "external"], BeforeValidator(lower_case)] = "claude"
+    decider: Annotated[Literal["claude", "openai", "rules", "external"], BeforeValidator(lower_case)] = (
+        "claude"
+    )
     model: Annotated[str, Field(min_length=1, max_length=200)] = "claude-sonnet-5-6"
     mode: Annotated[Mode, BeforeValidator(lower_case)] = "paper"
+    exchange: Annotated[str, BeforeValidator(_exchange)] = DEFAULT_EXCHANGE
     market: Annotated[Market, BeforeValidator(lower_case)] = "spot"
     levels: Annotated[Literal["fixed", "posted"], BeforeValidator(lower_case)] = "fixed"
     channels: Channels = None
     authors: Annotated[tuple[str, ...] | None, BeforeValidator(_authors)] = None
     symbols: Annotated[tuple[str, ...] | Literal["all"] | None, BeforeValidator(_symbols_or_all)] = None
+    extra_symbols: Annotated[tuple[str, ...], BeforeValidator(_excluded)] = ()
     exclude_symbols: Annotated[tuple[str, ...], BeforeValidator(_excluded)] = ()
     min_daily_volume: Annotated[
         Decimal, Field(ge=0, le=10**12, allow_inf_nan=False), BeforeValidator(_volume)
@@ -148,11 +163,21 @@ class AgentConfig(Terms):
     tick_timeout_seconds: Annotated[Duration, Field(gt=0)] = Decimal(120)
     model_input_price: Number | None = None
     model_output_price: Number | None = None
+    model_url: Annotated[str, Field(max_length=300), AfterValidator(checked_url)] | None = None
+    model_key_name: Annotated[str, Field(max_length=60), AfterValidator(checked_key_name)] | None = None
+    fallback_model: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    model_max_tokens: Annotated[int, Field(ge=16, le=10**6)] | None = None
+    model_context_tokens: Annotated[int, Field(ge=1000, le=10**8)] | None = None
 
     @property
     def uses_model(self) -> bool:
         """The desk itself calls a model for it. `decider` then names the provider."""
         return self.decider not in ("rules", "external")
+
+    @property
+    def quote(self) -> str:
+        """The currency of its amounts."""
+        return EXCHANGES[self.exchange].quote
 
     def terms(self) -> Terms:
         return Terms.model_construct(**{name: getattr(self, name) for name in Terms.model_fields})
@@ -202,13 +227,20 @@ class Definition:
         }
         return Voices(self.config.authors or (ADMINS,), topics)
 
-    @property
+    @cached_property
     def symbols(self) -> tuple[str, ...]:
-        """Empty under `symbols: all`, unless the owner's whitelist binds it."""
+        """In its exchange's currency. Empty under `symbols: all`, unless the owner's whitelist binds it."""
+        return tuple(dict.fromkeys(normalise(one, self.config.quote) for one in self._named_symbols()))
+
+    def _named_symbols(self) -> tuple[str, ...]:
         own = self.config.symbols
         if own == "all":
             return self.defaults.whitelist if self.defaults.is_whitelist_set else ()
-        return self.defaults.whitelist if own is None else tuple(filter(self.defaults.allows, own))
+        named = self.defaults.whitelist if own is None else tuple(filter(self.defaults.allows, own))
+        # An owner's whitelist binds these too. The built-in one does not.
+        binds = self.defaults.is_whitelist_set
+        extra = (one for one in self.config.extra_symbols if not binds or self.defaults.allows(one))
+        return (*named, *(one for one in extra if one not in named))
 
     @property
     def require_source(self) -> bool:
@@ -222,6 +254,7 @@ class Definition:
         config = self.config
         return Account(
             *(self.name, config.mode, config.market, self.symbols, config.terms()),
+            exchange=config.exchange,
             all_symbols=config.symbols == "all",
             excluded=config.exclude_symbols,
             min_daily_volume=config.min_daily_volume,

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from engine.symbols import normalise
 from engine.trading.terms import is_looser
-from sessions.agents.config import Definition
+from sessions.agents.config import PLACE_KEYS, Definition
 from sessions.models.prices import DEAREST, price_of
 
 Rule = Callable[[Definition, Definition, str], bool]
@@ -43,8 +44,15 @@ def _more_channels(before: Definition, after: Definition, _: str) -> bool:
 
 
 def _more_symbols(before: Definition, after: Definition, _: str) -> bool:
+    after = after.with_settings(extra_symbols=before.config.extra_symbols)  # which has its own rule
     was_any, is_any = (one.config.symbols == "all" and not one.symbols for one in (before, after))
-    return not was_any and (is_any or not set(after.symbols) <= set(before.symbols))
+    return not was_any and (
+        is_any or not set(map(normalise, after.symbols)) <= set(map(normalise, before.symbols))
+    )
+
+
+def _more_extra_symbols(before: Definition, after: Definition, _: str) -> bool:
+    return not set(after.config.extra_symbols) <= set(before.config.extra_symbols)
 
 
 def _fewer_excluded(before: Definition, after: Definition, _: str) -> bool:
@@ -82,15 +90,17 @@ RULES: dict[str, Rule] = {
     "channels": _more_channels,
     "authors": lambda before, after, _: not set(after.voices.authors) <= set(before.voices.authors),
     "model": _other_model_at_own_prices,
-    "decider": _changed,
+    **dict.fromkeys(("decider", "model_url", "model_key_name", "fallback_model"), _changed),
+    **dict.fromkeys(("model_max_tokens", "model_context_tokens"), _never),
     "levels": lambda before, after, _: (before.config.levels, after.config.levels) == ("fixed", "posted"),
     "symbols": _more_symbols,
+    "extra_symbols": _more_extra_symbols,
     "exclude_symbols": _fewer_excluded,
     "min_daily_volume": _lower,
     "aliases": lambda before, after, _: not after.config.aliases.items() <= before.config.aliases.items(),
     "require_source": lambda before, after, _: before.require_source and not after.require_source,
-    # A change of either stops the agent, and a live start has a Confirm of its own.
-    **dict.fromkeys(("mode", "market"), _never),
+    # A change of one stops the agent, and a live start has a Confirm of its own.
+    **dict.fromkeys(PLACE_KEYS, _never),
     # The model budget binds whatever these are.
     **dict.fromkeys(("heartbeat_minutes", "images", "effort", "max_rounds", "tick_timeout_seconds"), _never),
     **dict.fromkeys(("take_profit_pct", "target_shares", "costs"), _never),

@@ -132,7 +132,7 @@ def _as_it_is(
     costs: Costs,
     delay: timedelta,
 ) -> Floats:
-    with closing(Player(series, config.terms(), costs, config.market)) as player:
+    with closing(Player(series, config.terms(), costs, config.market, config.exchange)) as player:
         outcomes = player.play(_tickets(signals, delay)[config.levels])
     return np.array(
         [100 * float(one.track.pnl) / one.size if isinstance(one, Outcome) else np.nan for one in outcomes]

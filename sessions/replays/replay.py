@@ -12,7 +12,7 @@ from typing import Any
 
 from engine.candles.around_trades import keep_candles
 from engine.candles.broker import CandleBroker
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, lenders
 from engine.candles.valuation import next_valuation
 from engine.clock import SimulatedClock, from_millis
 from engine.errors import Refusal, UserError
@@ -20,6 +20,7 @@ from engine.home import Home
 from engine.money import ZERO
 from engine.risk.gate import Engine
 from engine.storage import Database
+from engine.symbols import QUOTE
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
 from engine.views.reports import Reports
@@ -58,6 +59,8 @@ class ReplayResult:
     closes: dict[str, int]  # the post that closed a trade, by trade id
     model_cost: Decimal
     follow_ups: dict[str, list[int]] = field(default_factory=dict)  # the other posts that it obeyed
+    quote: str = QUOTE
+    candles_from: list[str] = field(default_factory=list)  # other exchanges, whose candles stood in
 
     @property
     def pnl(self) -> Decimal:
@@ -77,6 +80,8 @@ class ReplayResult:
             "skipped": [{"post_id": number, "reason": reason} for number, reason in self.skipped.items()],
             "pnl": self.pnl,
             "model_cost": self.model_cost,
+            "quote": self.quote,
+            "candles_from": self.candles_from,
         }
 
 
@@ -138,13 +143,15 @@ class Replay:
         if home:
             _claim(home)
         self.db = Database(home.database if home else None, self.clock, durable=False)
-        self.engine = Engine(self.db, lambda mode, market: self._broker, costs=costs)
+        self.engine = Engine(self.db, lambda *place: self._broker, costs=costs)
         broker = _SpotBroker if as_live and definition.config.market == "spot" else CandleBroker
         self._broker: CandleBroker = broker(self.engine.ledger, self.clock, series, costs, marks=bool(home))
         self.workspace = Workspace(self.engine, home, durable=False)
-        # Nobody is there to tap, and nothing is real.
+        # Nobody is there to tap, nothing is real, and no exit is urgent enough for another model.
         channels = (str(history.channel.id),) if history else ()
-        definition = definition.with_settings(mode="paper", approval=False, channels=channels)
+        definition = definition.with_settings(
+            mode="paper", approval=False, channels=channels, fallback_model=None
+        )
         definition = replace(definition, defaults=Defaults(whitelist=tuple(series)))
         self.agent = _ReplayedAgent(self.workspace, definition, decider(self.workspace))
         self._account = definition.account()
@@ -277,7 +284,8 @@ class Replay:
         unread = "Not read, because the day's model budget was spent"
         skipped = {number: reasons.get(number, unread) for number in posts if number not in used}
         return ReplayResult(
-            len(posts), trades, skipped, closes, self.workspace.model_calls.spend(self.agent.name), follow_ups
+            *(len(posts), trades, skipped, closes, self.workspace.model_calls.spend(self.agent.name)),
+            *(follow_ups, self._account.quote, lenders(self._broker.prices.series)),
         )
 
     def _later_posts(self, executor: Executor) -> tuple[list[int], int | None]:

@@ -5,12 +5,17 @@ from importlib.resources import files
 from pathlib import Path
 
 from engine.errors import UserError
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.files import write_atomically
 from engine.home import Home
+from engine.symbols import QUOTE
 from sessions.agents.config import Defaults
 from sessions.agents.edits import as_written, with_setting, with_strategy
 from sessions.agents.file import check_name, parse_agent
 from sessions.prompts import bundled
+
+ARCHIVED_FILE = "agent.archived.md"
 
 
 def template_names() -> list[str]:
@@ -31,6 +36,8 @@ def create_agent(
     *,
     channels: Sequence[str] | None = None,
     decider: str | None = None,
+    exchange: str = DEFAULT_EXCHANGE,
+    settings: Mapping[str, str] | None = None,
 ) -> Path:
     path, template = free_path(home, name), template.lower().replace("-", "_").replace(" ", "_")
     if template not in template_names():
@@ -46,8 +53,14 @@ def create_agent(
     elif draft.config.channels is None:
         # With no channel it would trade on its own judgement, which a follower must never do.
         text = with_setting(text, "require_source", "true")
+    for key, typed in (settings or {}).items():
+        text = with_setting(text, key, typed)
     if decider:
         text = with_setting(text, "decider", decider)
+    if exchange != DEFAULT_EXCHANGE:
+        text = with_setting(
+            text.replace(f"# {QUOTE}", f"# {EXCHANGES[exchange].quote}"), "exchange", exchange
+        )
     return _write(path, text, name, defaults)
 
 
@@ -64,6 +77,8 @@ def free_path(home: Home, name: str) -> Path:
     path = home.agent_file(check_name(name))
     if path.exists():
         raise UserError(f"{path} exists already. Choose another name.")
+    if path.with_name(ARCHIVED_FILE).exists():
+        raise UserError(f"{name} is in the archive. Restore it, or choose another name.")
     return path
 
 

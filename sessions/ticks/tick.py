@@ -7,7 +7,7 @@ from typing import Protocol
 
 from engine.secrets import describe
 from engine.storage import kinds
-from engine.symbols import normalise
+from engine.symbols import QUOTE, normalise
 from engine.views.dumps import Dump
 from feeds.posts import Post
 from sessions.agents.config import Definition
@@ -91,7 +91,7 @@ class TickRun:
 
     async def dump(self, directives: Sequence[Directive], prompt: str | None, notice: str = "") -> Dump:
         """Dumps the status as this tick's input."""
-        status, dump = await self._compose_and_dump(directives, notice)
+        status, dump = await self._compose_and_dump(directives, self._room, notice)
         if self._tick:
             self._workspace.ticks.note_input(self._tick, dump.id, prompt, status.facts)
         return dump
@@ -112,7 +112,10 @@ class TickRun:
         reasoning = "\n\n".join(filter(None, (*notes, outcome.text, outcome.thinking)))
         with db.transaction():
             tick = self._workspace.ticks.end(
-                self._tick, decision=decision(calls), text=outcome.text, reasoning=reasoning
+                self._tick,
+                decision=decision(calls, self._agent.definition.config.quote),
+                text=outcome.text,
+                reasoning=reasoning,
             )
             if uses_input:
                 self._use_up_input(tick, outcome)
@@ -124,7 +127,7 @@ class TickRun:
     def fail(self, error: str) -> None:
         assert self._tick is not None
         done = [call for call in self.toolbox.calls if call.trade_id]
-        summary = f"Failed after: {decision(done)}" if done else "Failed"
+        summary = f"Failed after: {decision(done, self._agent.definition.config.quote)}" if done else "Failed"
         self._agent.write_views(self._workspace.ticks.end(self._tick, decision=summary, error=error))
 
     def _use_up_input(self, tick: Tick, outcome: Outcome) -> None:
@@ -176,14 +179,14 @@ class TickRun:
 
     async def _dump_again(self) -> Dump:
         """The get_status tool. Directives stand in the tick's first message only."""
-        return (await self._compose_and_dump(()))[1]
+        return (await self._compose_and_dump((), self._room.whole))[1]
 
     async def _compose_and_dump(
-        self, directives: Sequence[Directive], notice: str = ""
+        self, directives: Sequence[Directive], room: Room, notice: str = ""
     ) -> tuple[Status, Dump]:
         named = self._writer().named(self._batch, directives)
         await self._workspace.engine.look_up(self._agent.definition.account(), named, to_enter=False)
-        status = self._writer().compose(self._batch, directives, self._room, notice)
+        status = self._writer().compose(self._batch, directives, room, notice)
         try:
             dump = await self._workspace.dumps.write(
                 self._agent.definition.name, self._tick_id, status.document
@@ -202,16 +205,16 @@ def _is_entry(call: ToolCall) -> bool:
     return call.opens and isinstance(call.args, dict)
 
 
-def decision(calls: Sequence[ToolCall]) -> str:
+def decision(calls: Sequence[ToolCall], quote: str = QUOTE) -> str:
     """What was done, in the desk's own words."""
-    parts = [_described(call) for call in calls if call.tool in COMMAND_TOOLS]
+    parts = [_described(call, quote) for call in calls if call.tool in COMMAND_TOOLS]
     return "; ".join(parts) or "Hold"
 
 
-def _described(call: ToolCall) -> str:
+def _described(call: ToolCall, quote: str) -> str:
     args = call.args if isinstance(call.args, dict) else {}
     # A refused call's arguments can be any text.
-    symbol = normalise(str(args.get("symbol", "")))
+    symbol = normalise(str(args.get("symbol", "")), quote)
     subject = symbol if "symbol" in args and symbol.isalnum() and len(symbol) <= 20 else call.trade_id or ""
     kind = next(
         (word for word in ("grid", "long", "short") if word in (args.get("type"), args.get("position"))), ""

@@ -64,7 +64,7 @@ def _saw_a_target(trade: Outcome, signal: Signal, series: Mapping[str, CandleSer
         with suppress(Refusal):  # a number that cannot be this coin's price is no target
             if (
                 way * trade.entry_price
-                < way * (level := in_market_units(target, "target", trade.entry_price))
+                < way * (level := in_market_units(target, "target", trade.entry_price, prices.symbol))
                 and way * float(level) <= best
             ):
                 return True

@@ -14,6 +14,7 @@ from engine.candles.series import CandleSeries
 from engine.candles.touches import Touches
 from engine.clock import from_millis, to_millis
 from engine.errors import Refusal
+from engine.exchanges import DEFAULT_EXCHANGE
 from engine.prices import Market
 from engine.trading.costs import Costs
 from engine.trading.executors import PostedLevels, Side
@@ -28,14 +29,20 @@ Group = tuple[str, Side]
 
 class Player:
     def __init__(
-        self, series: Mapping[str, CandleSeries], terms: Terms, costs: Costs, market: Market = "futures"
+        self,
+        series: Mapping[str, CandleSeries],
+        terms: Terms,
+        costs: Costs,
+        market: Market = "futures",
+        exchange: str = DEFAULT_EXCHANGE,
     ) -> None:
         self.series, self.terms, self.costs, self._market = series, terms, costs, market
+        self._exchange = exchange
         self._touches = cache(lambda symbol: Touches(series[symbol]))
 
     @cached_property
     def _engine(self) -> LoneTrades:
-        return LoneTrades(self.series, self.terms, self.costs, self._market)
+        return LoneTrades(self.series, self.terms, self.costs, self._market, self._exchange)
 
     def close(self) -> None:
         if "_engine" in vars(self):
@@ -71,7 +78,7 @@ class Player:
             return None
         if (price := last_close(self.series[symbol], ticket.at)) is None:
             raise Refusal("No candle has closed by then")
-        posted = fit_to_market(ticket.side, ticket.entry, ticket.stop, ticket.targets, price)
+        posted = fit_to_market(ticket.side, ticket.entry, ticket.stop, ticket.targets, price, symbol)
         return replace(posted, then=price, breakout=ticket.breakout and posted.zone is not None)
 
     def played(self, group: Group, calls: batch.Table, rules: batch.Table) -> batch.Played:

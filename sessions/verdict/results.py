@@ -1,9 +1,11 @@
-"""What a verdict says. Amounts are USDT."""
+"""What a verdict says."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
+
+from engine.symbols import QUOTE
 
 Answer = Literal["follow", "avoid", "too_early"]
 ANSWERS: tuple[Answer, ...] = ("follow", "too_early", "avoid")  # best first
@@ -161,6 +163,8 @@ class Verdict:
     channel: Conduct
     delays: list[DelayResult]
     biases: list[str]
+    quote: str = QUOTE  # the currency of its amounts
+    candles_from: list[str] = field(default_factory=list)  # other exchanges, whose candles stood in
     # A verdict of an earlier release has none of these.
     next_step: str = ""
     ways: dict[str, Way] = field(default_factory=dict)
@@ -172,4 +176,3 @@ class Verdict:
     moves: list[Move] = field(default_factory=list)
     assumed: Assumed | None = None
     agent_settings: dict[str, Any] | None = None  # of a paper agent that follows in the better way
-    currency: str = "USDT"

@@ -73,7 +73,7 @@ def own_result(verdict: Verdict) -> str | None:
     how = "" if verdict.better_way == "agent" else f", {WAY_TITLES[verdict.better_way]},"
     return (
         f"With your settings{how} you would have {'made' if own.pnl > 0 else 'lost'} {abs(own.pnl):.2f} "
-        f"of your {short(own.capital)} {verdict.currency} in {own.trades} trade{'s' * (own.trades != 1)}, "
+        f"of your {short(own.capital)} {verdict.quote} in {own.trades} trade{'s' * (own.trades != 1)}, "
         f"and been {own.max_drawdown:.2f} down at worst."
     )
 
@@ -154,7 +154,7 @@ def phone_details(verdict: Verdict) -> str:
         f"{BOOK_TITLES[name]} ({book.trades}): {signed(book.pnl)} ({book_span(book)})"
         for name, book in verdict.books.items()
     )
-    table = _lines([f"Book (trades): net {verdict.currency} (allowing for luck)", *books])
+    table = _lines([f"Book (trades): net {verdict.quote} (allowing for luck)", *books])
     return "\n\n".join([table, *details(verdict)])
 
 
@@ -208,7 +208,7 @@ def _conduct(verdict: Verdict) -> str:
         lines.append("Not tradable as posted:")
         lines += [f"- {count}: {reason}" for reason, count in channel.untradable.items()]
     delays = (f"{duration_text(timedelta(seconds=one.seconds))} {signed(one.pnl)}" for one in verdict.delays)
-    lines.append(f"Copying every call, in {verdict.currency} by delay: {', '.join(delays)}.")
+    lines.append(f"Copying every call, in {verdict.quote} by delay: {', '.join(delays)}.")
     return _lines(lines)
 
 

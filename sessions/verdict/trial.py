@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, lenders
 from engine.clock import HOUR_MS, from_millis, to_millis
 from engine.money import ZERO
+from engine.symbols import currency_text, resolve
 from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from feeds.posts import Post, marked_id
@@ -102,10 +103,11 @@ def judge(
     if guarded is not None:
         found = book(guarded, hours, size, case.payments)
         limited = OwnResult(found.trades, found.pnl, found.max_drawdown, case.config.capital)
+    quote = currency_text([case.config.quote, *(trade.quote for trade in case.trades)])
     progress(1.0)
     return Verdict(
         verdict=answer,
-        reason=wording.reason(evidence, books, lead, conduct, evidences, case.basis),
+        reason=wording.reason(evidence, books, lead, conduct, quote, evidences, case.basis),
         more_trades=more,
         subject=case.subject,
         basis=case.basis,
@@ -120,6 +122,8 @@ def judge(
         channel=conduct,
         delays=delays,
         biases=biases,
+        quote=quote,
+        candles_from=lenders(series),
         next_step=wording.next_step(answer, name, case.basis, more, weeks),
         ways={title: way_of(one, bill) for title, one in ways.items()},
         calls=call_results(case, ways, name, claims),
@@ -157,7 +161,9 @@ def _controls(
     played = {way.book: way.calls for way in ways.values() if way.book != "agent"}
     later = [one for one in LATER_DELAYS if one > delay]
     steps = iter(parts_of(progress, 3 + len(later)))
-    with closing(Player(series, case.config.terms(), costs, case.config.market)) as player:
+    with closing(
+        Player(series, case.config.terms(), costs, case.config.market, case.config.exchange)
+    ) as player:
 
         def play(wait: timedelta, **how: bool) -> list[Outcome | str]:
             return player.play([one.ticket(wait, **how) for one in case.signals], next(steps))
@@ -212,7 +218,7 @@ def _hold(
     series: Mapping[str, CandleSeries], config: AgentConfig, costs: Costs, since: datetime, until: datetime
 ) -> list[Outcome]:
     """One position's worth of BTC, for as much of the period as has candles."""
-    prices = series.get(BENCHMARK)
+    prices = series.get(resolve(BENCHMARK, series, config.quote) or "")
     if prices is None or (first := prices.first_opening_from(to_millis(since))) == len(prices):
         return []
     no_levels = {"take_profit_pct": _FOREVER, "stop_loss_pct": Decimal("99.99"), "max_hold_hours": _FOREVER}
@@ -220,9 +226,9 @@ def _hold(
         usual_size(config),
         config.model_copy(update={**no_levels, "breakeven_after_pct": None, "trailing_stop_pct": None}),
     )
-    held = Ticket(BENCHMARK, "long", from_millis(int(prices.times[first])), until, size=size)
+    held = Ticket(prices.symbol, "long", from_millis(int(prices.times[first])), until, size=size)
     # A coin that is simply held pays no funding.
-    with closing(in_any_size({BENCHMARK: replace(prices, funding=())}, config, costs)) as player:
+    with closing(in_any_size({prices.symbol: replace(prices, funding=())}, config, costs)) as player:
         return traded(player.play([held]))
 
 

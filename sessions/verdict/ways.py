@@ -177,7 +177,7 @@ def usual_size(config: AgentConfig) -> Decimal:
 def in_any_size(series: Mapping[str, CandleSeries], config: AgentConfig, costs: Costs) -> Player:
     """A size that is to match another's must not be cut to a lot."""
     unruled = {name: replace(one, rules=None) for name, one in series.items()}
-    return Player(unruled, config.terms(), costs, config.market)
+    return Player(unruled, config.terms(), costs, config.market, config.exchange)
 
 
 def parts_of(progress: Progress, count: int) -> list[Progress]:
@@ -197,7 +197,7 @@ def _every_call(
 ) -> tuple[str, list[Outcome | str]]:
     taken = tickets_taken(case, config, delay)
     tickets = [one for one in taken if isinstance(one, Ticket)]
-    with closing(Player(series, config.terms(), costs, config.market)) as player:
+    with closing(Player(series, config.terms(), costs, config.market, config.exchange)) as player:
         played = iter(player.play(tickets, progress))
     book = _BOOKS[config.levels] if len(tickets) == len(taken) else "agent_calls"
     return book, [one if isinstance(one, str) else next(played) for one in taken]

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.candles.series import CandleSeries
+from engine.candles.series import CandleSeries, borrowed_note
 from engine.clock import duration_text
+from engine.exchanges import DEFAULT_EXCHANGE
+from engine.exchanges.registry import EXCHANGES
 from engine.money import short
+from engine.symbols import QUOTE
 from sessions.agents.config import AgentConfig
 from sessions.verdict.evidence import LEAST_TRADES, Evidence
 from sessions.verdict.lone_trades import NO_CANDLES
@@ -27,15 +30,14 @@ def reason(
     books: Mapping[str, Book],
     lead: Lead,
     conduct: Conduct,
+    quote: str = QUOTE,
     ways: Mapping[str, Evidence] | None = None,
     basis: str = "history",
 ) -> str:
     """The answer, and then the result of a call. `evidence` is that of the better way."""
     ways = ways or {"agent": evidence}
     if evidence.trades:
-        finding = (
-            f"{_answer(evidence, ways, lead, basis)} {_result(ways, 'call' if conduct.posts else 'trade')}"
-        )
+        finding = f"{_answer(evidence, ways, lead, basis)} {_result(ways, 'call' if conduct.posts else 'trade', quote)}"
     else:
         cause = _why_no_trade(books["copy_all"], conduct)
         finding = f"The agent made no trade, so there is no result yet. {cause}"
@@ -90,10 +92,10 @@ def _answer(evidence: Evidence, ways: Mapping[str, Evidence], lead: Lead, basis:
     return "It is too early to tell: the result so far could be luck."
 
 
-def _result(ways: Mapping[str, Evidence], noun: str) -> str:
+def _result(ways: Mapping[str, Evidence], noun: str, quote: str) -> str:
     def result(name: str, one: Evidence) -> str:
         amount, how = one.result.total / one.trades, f" {WAY_TITLES[name]}" if len(ways) > 1 else ""
-        money = f"{abs(amount):.2f} USDT of {short(round(Decimal(one.position_cost), 2))}"
+        money = f"{abs(amount):.2f} {quote} of {short(round(Decimal(one.position_cost), 2))}"
         return f"{'made' if amount > 0 else 'lost'} {abs(amount) / one.position_cost:.2%}{how} ({money})"
 
     results = (result(name, one) for name, one in ways.items() if one.trades)
@@ -117,17 +119,19 @@ def setup(config: AgentConfig, basis: str) -> str:
         "posted levels" if config.levels == "posted" else f"fixed levels ({levels})",
         _size(config),
     ]
+    if config.exchange != DEFAULT_EXCHANGE:
+        parts.append(EXCHANGES[config.exchange].title)
     if basis == "record":
         return ", ".join([*parts, config.market, f"its {config.mode} trades"])
     return ", ".join([*parts, "spot (no shorts)" if config.market == "spot" else "futures", "no guards"])
 
 
 def _size(config: AgentConfig) -> str:
-    size = f"{short(config.position_cost)} USDT a trade"
+    size = f"{short(config.position_cost)} {config.quote} a trade"
     if config.leverage > 1 and config.market == "futures":
         size += f" at {config.leverage}x"
     if risk := config.risk_allowed(lambda: config.capital):
-        return f"{short(risk)} USDT at risk with up to {size}"
+        return f"{short(risk)} {config.quote} at risk with up to {size}"
     return size
 
 
@@ -135,6 +139,8 @@ def biases(
     config: AgentConfig, basis: str, series: Mapping[str, CandleSeries], conduct: Conduct, *, grids: bool
 ) -> list[str]:
     found = [_BIAS_OF_HISTORY if basis == "history" else _BIAS_OF_A_RECORD]
+    if note := borrowed_note(series):
+        found.append(note)
     if grids:
         found.append("At random times a grid is repeated as one plain long, so the lead is a rough measure.")
     if series:

@@ -94,6 +94,10 @@ class Story:
     closing_post: Post | None
     dump: str | None  # the name of the status file
 
+    @property
+    def by_hand(self) -> bool:
+        return self.trade.source is not None and self.trade.source.by_owner
+
     def as_json(self) -> dict[str, Any]:
         """For `to_json`."""
         tick = self.tick and {
@@ -120,7 +124,7 @@ def trade_story(db: Database, trade_id: str) -> Story:
     shown = [Seen(posts.version(one), one in facts["new_posts"]) for one in facts.get("posts", ())]
     steps, decided_by = _steps(db, trade), _decided_by(db, tick)
     # The rules decider's note is the post itself, so any hedging in it is the channel's.
-    words = () if decided_by == "rules" else (trade.note, tick.text if tick else "")
+    words = () if decided_by in ("rules", "the owner") else (trade.note, tick.text if tick else "")
     calls = ticks.calls_on(trade.id)
     closers = [
         call.version_id for call in calls if trade.close_note and call.args["note"] == trade.close_note
@@ -165,9 +169,9 @@ def _decided_by(db: Database, tick: Tick | None) -> str:
 def _steps(db: Database, trade: Executor) -> list[Event]:
     # Quotes inside a JSON string are escaped, so nobody's text can match this.
     rows = db.rows(
-        "SELECT * FROM events WHERE agent = ? AND kind IN (SELECT value FROM json_each(?)) "
-        "AND instr(data, ?) ORDER BY +seq",
-        *(trade.agent, _STEPS, f'"trade_id": "{trade.id}"'),
+        "SELECT * FROM events WHERE agent IN (SELECT value FROM json_each(?)) "
+        "AND kind IN (SELECT value FROM json_each(?)) AND instr(data, ?) ORDER BY +seq",
+        *([name for name, _, _ in db.names_of(trade.agent)], _STEPS, f'"trade_id": "{trade.id}"'),
     )
     return [Event.from_row(row) for row in rows]
 

@@ -29,6 +29,7 @@ def compare(
     days: replaying.DaysOption = DEFAULT_DAYS,
     delay: replaying.DelayOption = 5,
     yes: replaying.YesFlag = False,
+    exchange: replaying.ExchangeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Rank channels and agents, allowing for how many were tried."""
@@ -44,7 +45,9 @@ def compare(
         raise UserError(f"Give --candles once for all, or {len(sources)} times, in the same order.")
     rivals = []
     for place, source in enumerate(sources):
-        with study_at_terminal(candles[place % len(candles)] if candles else None, delay, yes) as study:
+        with study_at_terminal(
+            candles[place % len(candles)] if candles else None, delay, yes, exchange
+        ) as study:
             say(f"Judging {source}", aside=True)
             definition, is_agent = agent_to_replay(agent), choosing.has_agent(study.settings, source)
             history = None if is_agent else history_of(study, definition, source, days, None, timezone)
@@ -65,6 +68,7 @@ def tune(
     days: replaying.DaysOption = DEFAULT_DAYS,
     delay: replaying.DelayOption = 5,
     save_agent: replaying.SaveAgentOption = None,
+    exchange: replaying.ExchangeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Try settings on a channel's earlier calls, and check the best on its later ones."""
@@ -74,7 +78,7 @@ def tune(
     from bot.service.history import choosing
     from bot.service.history.study import agent_to_replay
 
-    with study_at_terminal(candles, delay, yes=False) as study:
+    with study_at_terminal(candles, delay, yes=False, exchange=exchange) as study:
         if save_agent is not None:
             choosing.check_new_agent(study.settings, save_agent)
         definition = agent_to_replay(agent)

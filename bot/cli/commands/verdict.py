@@ -29,6 +29,7 @@ def verdict(
     out: replaying.OutOption = None,
     yes: replaying.YesFlag = False,
     as_json: JsonFlag = False,
+    exchange: replaying.ExchangeOption = None,
     save_agent: replaying.SaveAgentOption = None,
     calls: Annotated[bool, typer.Option("--calls", help="List every call, and how it ended.")] = False,
 ) -> None:
@@ -45,7 +46,7 @@ def verdict(
         raise UserError("--save-agent needs an export or a channel. With --live, the agent exists already.")
     definition = agent_to_replay(agent)
     home = replaying.own_home(out, "verdict") if out else None
-    with study_at_terminal(candles, delay, yes) as study:
+    with study_at_terminal(candles, delay, yes, exchange) as study:
         if save_agent is not None:
             check_new_agent(study.settings, save_agent)
         if source:

@@ -10,3 +10,4 @@ DEFAULT_DAYS = 90
 MOST_DAYS = 3650
 # For --help. Loading the exchanges for their titles would slow the start of every command.
 CANDLE_SOURCE = DEFAULT_EXCHANGE.title()
+EXCHANGE_NAMES = "binance, bybit, okx or hyperliquid"

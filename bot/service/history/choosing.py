@@ -46,7 +46,7 @@ async def rival_for(
 async def tuning(study: Study, definition: Definition, history: History) -> Tuning:
     if definition.config.decider != "rules":
         study.warn("The calls are read by the built-in rules, whatever the agent's decider.")
-    case = history_case(definition.with_settings(decider="rules"), history, study.clock.now())
+    case = history_case(study.placed(definition).with_settings(decider="rules"), history, study.clock.now())
     longest = {key: max(hours, getattr(case.config, key) or 0) for key, hours in LONGEST.items()}
     series = await study.series(replace(case, config=case.config.model_copy(update=longest)), controls=True)
     return tune(case, series, study.settings.costs, study.delay, partial(study.progress, "Trying settings"))

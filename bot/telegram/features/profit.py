@@ -2,9 +2,12 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import groupby
 
 from bot.charts import drawn, equity_chart
 from bot.service.channel_profit import ChannelRow
+from bot.service.hands.results import Split
+from bot.service.hands.twins import twins_text
 from bot.service.profit import DAY, WEEK, ModeProfit
 from bot.service.values import MODES, drawdowns
 from bot.telegram.feature import Feature
@@ -20,14 +23,15 @@ _PERIODS = 7
 _SPANS = {"days": (DAY, "Net profit by UTC day"), "weeks": (WEEK, "Net profit by week, from Monday")}
 
 
-@feature.menu("profit", "Profit by day, week and channel")
+@feature.menu("profit", "Profit by day, week, channel, coin and side")
 async def totals(turn: ChatTurn, _: MenuTap) -> Screen:
     now, held = turn.desk.clock.now(), {mode: turn.desk.open_result(mode) for mode in MODES}
     turn.step_aside()  # the next tap may be Stop
     found = await turn.desk.profit(lambda books: [_summary(book, now, held[book.mode]) for book in books])
     sections = found or ["Nothing has traded yet."]
-    views = {"By day": "days", "By week": "weeks", "By channel": "by_channel", "Equity chart": "equity"}
-    buttons = [*in_rows([menu_button(label, do) for label, do in views.items()]), back_home()]
+    views = {"By day": "days", "By week": "weeks", "By channel": "by_channel"}
+    views |= {"By coin": "by_coin", "By side": "by_side", "Live vs paper": "twins", "Equity chart": "equity"}
+    buttons = [*in_rows([menu_button(label, do) for label, do in views.items()], 3), back_home()]
     return Screen(paragraphs("Profit, net of fees, funding and model cost", *sections), buttons)
 
 
@@ -64,15 +68,46 @@ def _channels_screen(rows: list[ChannelRow], tap: MenuTap) -> Screen:
     return Screen(paragraphs("Net profit by channel", *sections), [turning, [menu_button("Back", "profit")]])
 
 
+@feature.menu("by_coin")
+@feature.menu("by_side")
+async def by_share(turn: ChatTurn, tap: MenuTap) -> Screen:
+    turn.step_aside()
+    split: Split = "coin" if tap.do == "by_coin" else "side"
+    shown, turning = paged(await turn.desk.profit_shares(split), tap.page, menu_pages(tap.do), 20)
+    sections = [
+        lines(
+            mode.upper(),
+            *(
+                f"{one.name}: {pnl_text(one.result, one.currency)} · won {one.wins} of {one.trades}"
+                for one in rows
+            ),
+        )
+        for mode, rows in groupby(shown, lambda one: one.mode)
+    ]
+    heading = f"Closed trades by {split}, net of fees and funding"
+    text = paragraphs(heading, *(sections or ["No trade has closed yet."]))
+    return Screen(text, [turning, [menu_button("Back", "profit")]])
+
+
+@feature.menu("twins")
+async def against_paper(turn: ChatTurn, tap: MenuTap) -> Screen:
+    turn.step_aside()
+    shown, turning = paged(await turn.desk.twins(), tap.page, menu_pages("twins"), 5)
+    none = "No agent has a twin. On an agent's card, tap More: promote a paper agent, or copy a live one."
+    sections = [twins_text(one) for one in shown] or [none]
+    text = paragraphs("Live against paper, on the same calls", *sections)
+    return Screen(text, [turning, [menu_button("Back", "profit")]])
+
+
 @feature.menu("equity")
 async def send_charts(turn: ChatTurn, _: MenuTap) -> None:
     turn.step_aside()
     traded = await turn.desk.profit(lambda books: [(book, book.curve()) for book in books if book.results])
     await turn.toast("Drawing…" if traded else "No trade has closed yet, so there is nothing to draw.")
     for book, curve in traded:
-        heading = f"{book.mode.upper()} · {pnl_text(curve[-1][1])}"
+        heading = f"{book.mode.upper()} · {pnl_text(curve[-1][1], book.currency)}"
         facts = f"Trades: {len(book.results)} · net of fees and model cost"
-        png = await drawn(equity_chart, curve, turn.desk.clock.now(), heading, facts)
+        png = await drawn(equity_chart, curve, turn.desk.clock.now(), heading, facts, book.currency)
         await turn.send_file(f"equity-{book.mode}.png", png, heading)
 
 
@@ -83,13 +118,14 @@ def _has_more(book: ModeProfit, until: datetime, span: timedelta) -> bool:
 
 def _period(start: datetime, book: ModeProfit) -> str:
     trades = f" · won {book.wins} of {len(book.results)}" if book.results else ""
-    return f"{start:%a %d %b}: {pnl_text(book.net) if book.results or book.model_charges else '–'}{trades}"
+    net = pnl_text(book.net, book.currency) if book.results or book.model_charges else "–"
+    return f"{start:%a %d %b}: {net}{trades}"
 
 
 def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str:
     today, week = (book.periods(now, span, 1)[0][1] for span in (DAY, WEEK))
     return lines(
-        f"{book.mode.upper()}: {pnl_text(book.net)}",
+        f"{book.mode.upper()}: {pnl_text(book.net, book.currency)}",
         f"Today {signed(today.net)} · this week {signed(week.net)}",
         _record(book),
         "Open positions: no price yet" if unrealised is None else None,
@@ -99,10 +135,11 @@ def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str
 
 def _channel_summary(row: ChannelRow) -> str:
     book, delays = row.profit.book, sorted(row.profit.delays)
+    net = pnl_text(book.net, book.currency)
     if row.channel is None:
-        return lines(f"{book.mode.upper()} · not from a post: {pnl_text(book.net)}", _record(book))
+        return lines(f"{book.mode.upper()} · not from a post: {net}", _record(book))
     return lines(
-        f"{book.mode.upper()} · {channel_name(row.channel)}: {pnl_text(book.net)}",
+        f"{book.mode.upper()} · {channel_name(row.channel)}: {net}",
         _record(book),
         f"Post to fill: {duration_text(delays[len(delays) // 2])} (median)" if delays else None,
         f"Posts edited: {row.edited} · deleted: {row.deleted}",

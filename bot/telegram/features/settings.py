@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
-from bot.service.values import AgentConfig, price_text
+from bot.service.values import EXCHANGES, AgentConfig
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_card
 from bot.telegram.notices.desk import loosening_text, setting_text
@@ -28,7 +28,7 @@ from bot.telegram.turn import ChatTurn
 feature = Feature("settings")
 _KEYS = [key for key in dict.fromkeys([*HELP, *AgentConfig.model_fields]) if key != "channels"]
 _PAGE = 10
-_SHORTCUTS = {"symbols": ["all"], "exclude_symbols": ["none"]}
+_SHORTCUTS = {"exchange": list(EXCHANGES), "symbols": ["all"], "exclude_symbols": ["none"]}
 
 
 def save(turn: ChatTurn, name: str, change: Callable[[str], str]) -> str:
@@ -91,7 +91,7 @@ async def open_setting(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
     text = paragraphs(
         f"{key} of {name}: {_value(turn, name, key)}",
         HELP.get(key, "").format(quote=turn.desk.quote(name), exchange=turn.desk.exchange_title(name)),
-        price_text(config) if "model" in key else None,
+        turn.desk.model_price(name) if "model" in key else None,
         "Choose one." if choices else "Send the new value.",
     )
     choices = choices or _SHORTCUTS.get(key, [])

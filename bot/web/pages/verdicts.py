@@ -89,7 +89,7 @@ def verdict(record: Record, ask: Ask) -> Reply:
         },
         later_calls=ask.older(start + _CALLS_SHOWN if start + _CALLS_SHOWN < len(found.calls) else None),
         # The deciding book comes first, and is drawn on top.
-        curves=line_chart(f"Net P&L of each book in {found.currency}", lines[::-1], baseline=ZERO),
+        curves=line_chart(f"Net P&L of each book in {found.quote}", lines[::-1], baseline=ZERO),
         book_scale=Scale.around([end for one in intervals for end in (one.low, one.high)]),
         delay_scale=Scale.around([one.pnl for one in found.delays]),
     )

@@ -144,6 +144,7 @@ LOOSER = {
     "channels": ["@calls", "@more"],
     "symbols": ["BTC", "ETH"],
     "aliases": {"moon": "BTC"},
+    "extra_symbols": ["BNB"],
     "exclude_symbols": [],
     "min_daily_volume": "4m",
     "require_stop": False,
@@ -160,6 +161,9 @@ EITHER_WAY = {
     "entries": "ladder",
     "entry_shares": [1, 2],
     "entry_expiry_hours": 9,
+    "model_url": "http://localhost:1/v1",
+    "model_key_name": "OTHER_MODEL_KEY",
+    "fallback_model": "claude-haiku-4-5",
 }
 HARMLESS = {
     "take_profit_pct": 11,
@@ -167,9 +171,12 @@ HARMLESS = {
     "images": False,
     "effort": "max",
     "max_rounds": 9,
+    "model_max_tokens": 900,
+    "model_context_tokens": 9000,
     "tick_timeout_seconds": 121,
     "mode": "paper",
     "market": "futures",
+    "exchange": "bybit",
     "target_shares": (1, 2),
     "costs": "exchange",
 }
