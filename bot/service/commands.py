@@ -319,7 +319,7 @@ class Commands(Queries):
         if not settings.get("channels"):
             raise UserError("This verdict names no channel to follow. /new creates an agent.")
         stem = "-".join(re.findall(r"[^\W_]+", verdict.subject.lower()))[:24].strip("-") or "follower"
-        taken = set(map(str.casefold, self.agent_names()))
+        taken = {folder.name.casefold() for folder in self.home.agents.glob("*")}  # archived ones too
         names = chain([stem], (f"{stem}-{number}" for number in count(2)))
         name = next(one for one in names if one.casefold() not in taken)
         create_from_settings(self.home, self._roster.defaults, name, settings)

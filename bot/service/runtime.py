@@ -12,9 +12,9 @@ from bot.service.chart_keeper import ChartKeeper
 from bot.service.hands.balance import Balances
 from bot.service.hands.renaming import finish_renaming
 from bot.service.health_watch import HealthWatch
+from bot.service.history.watch import VerdictWatch
 from bot.service.markets import Markets
 from bot.service.supervisor import Supervisor
-from bot.service.verdict_watch import VerdictWatch
 from bot.settings import Settings
 from engine.exchanges.registry import EXCHANGES
 from engine.storage import Database, Event, kinds

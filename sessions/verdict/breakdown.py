@@ -1,7 +1,7 @@
 """Where a result comes from: call by call, by coin, side and month, and around the time of a call."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from statistics import fmean
 
@@ -10,7 +10,7 @@ import numpy as np
 from engine.candles.series import CandleSeries
 from engine.clock import HOUR_MS, to_millis
 from engine.money import ZERO
-from engine.symbols import resolve
+from engine.symbols import normalise, resolve
 from sessions.verdict.calls import Signal
 from sessions.verdict.outcomes import Outcome
 from sessions.verdict.results import CallResult, Ending, Move, Part, Way
@@ -38,16 +38,17 @@ def way_of(tried: Tried, bill: Decimal) -> Way:
 
 
 def call_results(
-    case: Case, ways: Mapping[str, Tried], deciding: str, claims: Mapping[int, bool]
+    case: Case, ways: Mapping[str, Tried], deciding: str, claims: Mapping[int, bool], listed: Collection[str]
 ) -> list[CallResult]:
     """`claims` says of each claimed win, by its signal's place, whether it could have been had."""
-    found = []
+    found, quote = [], case.config.quote
     for place, (signal, trade) in enumerate(zip(case.signals, case.agent_trades(), strict=True)):
         endings = {name: _ending(way.calls[place]) for name, way in ways.items()}
         post, own = signal.post, endings[deciding]
+        symbol = resolve(signal.call.symbol, listed, quote) or normalise(signal.call.symbol, quote)
         found.append(
             CallResult(
-                *(post.number, signal.call.symbol, signal.call.side or "long", own.outcome, own.pnl),
+                *(post.number, symbol, signal.call.side or "long", own.outcome, own.pnl),
                 posted_at=post.posted_at,
                 link=post.link,
                 ways=endings,

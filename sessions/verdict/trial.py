@@ -126,7 +126,7 @@ def judge(
         candles_from=lenders(series),
         next_step=wording.next_step(answer, name, case.basis, more, weeks),
         ways={title: way_of(one, bill) for title, one in ways.items()},
-        calls=call_results(case, ways, name, claims),
+        calls=call_results(case, ways, name, claims, series),
         better_way=name,
         more_weeks=weeks,
         with_your_settings=limited,

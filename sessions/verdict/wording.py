@@ -37,7 +37,8 @@ def reason(
     """The answer, and then the result of a call. `evidence` is that of the better way."""
     ways = ways or {"agent": evidence}
     if evidence.trades:
-        finding = f"{_answer(evidence, ways, lead, basis)} {_result(ways, 'call' if conduct.posts else 'trade', quote)}"
+        result = _result(ways, "call" if conduct.posts else "trade", quote)
+        finding = f"{_answer(evidence, ways, lead, basis)} {result}"
     else:
         cause = _why_no_trade(books["copy_all"], conduct)
         finding = f"The agent made no trade, so there is no result yet. {cause}"

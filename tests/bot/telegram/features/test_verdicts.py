@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from PIL import Image
 
-from bot.service.verdict_watch import VerdictWatch
+from bot.service.history.watch import VerdictWatch
 from engine.errors import UserError
 from sessions.verdict.store import list_verdicts, load_verdict
 from sessions.verdict.text import phone_text
@@ -120,7 +120,7 @@ async def test_a_running_agent_s_turn_to_avoid_is_told_once(phone, monkeypatch):
         await eventually(lambda: phone.desk.trade(trade.id).status == "closed")
 
     monkeypatch.setattr("bot.service.history.in_desk.verdict_for", verdict_for)
-    monkeypatch.setattr("bot.service.verdict_watch._LEAST_TRADES", 1)
+    monkeypatch.setattr("bot.service.history.watch._LEAST_TRADES", 1)
     watch = VerdictWatch(phone.desk)
     await phone.desk.start("alpha")
     await phone.priced()
