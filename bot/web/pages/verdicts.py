@@ -23,7 +23,7 @@ _BOOKS: dict[str, tuple[Tone, str]] = {
     "posted_levels": ("teal", "Every call with the channel’s zone, targets and stop."),
     "opposite": ("pink", "Every call with its side reversed."),
     "random_times": ("muted", "The deciding book’s trades, moved to random times."),
-    "hold_btc": ("violet", "One position in BTC, held throughout."),
+    "hold_btc": ("violet", "One position in BTC, held while it has candles."),
 }
 
 
