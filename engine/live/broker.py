@@ -323,7 +323,8 @@ class LiveBroker:
                 text += ". Until its history is read, nothing is sent that could sell coins of your own."
             alert(self._ledger, executor, text)
         backoff = min(SOON + failing_for.total_seconds() / 4, _LONGEST_RETRY_SECONDS)
-        return max(backoff, held_for.total_seconds())
+        # The venue keeps its own hold. This one would last hours if the clock were set back during the turn.
+        return max(backoff, min(held_for, _ALERT_AFTER).total_seconds())
 
 
 def _is_refusal(error: VenueError) -> bool:

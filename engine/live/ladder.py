@@ -1,6 +1,7 @@
 """Entries at a call's own prices. They rest on the exchange. A breakout's is sent when its price comes."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 from engine.errors import MarketDataError
 from engine.exchanges.venue import Rejected, SymbolRules
@@ -17,6 +18,7 @@ from engine.trading.orders import Order
 from engine.trading.plan import FIRST_TARGET_CAME, step, targets_hit
 
 _ATTEMPTS = 3
+_SIZE_MARGIN = Decimal("1.002")
 
 
 async def advance(turn: TradeTurn) -> None:
@@ -165,6 +167,13 @@ async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
     limit = through if is_breakout(trade) or trade.beyond(waiting.price, through) else waiting.price
     price = rules.round_price(limit, up=trade.side == "short")
     quantity = rules.round_quantity(within_risk(trade, waiting, price, turn.costs) / price)
+    # A restored record can have more entries than the plan that its recovered orders were sized for.
+    bids = (one for one in trade.orders if one.role == "entry" and one.price)
+    spent = sum((one.price or 0) * (one.quantity if one.working else one.filled) for one in bids)
+    if spent and spent + quantity * price > trade.size * _SIZE_MARGIN:
+        quantity = rules.round_quantity((trade.size - spent) / price)
+        if not rules.tradable(quantity, price):
+            return "Its earlier entries have used up its size"
     if not trade.orders:
         smallest = min(rules.round_quantity(one.amount / one.price) for one in waiting_entries(trade))
         at_fill = replace(ticker, reference=price)  # the band follows the price

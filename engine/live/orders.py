@@ -373,6 +373,10 @@ class Orders:
         shown = order.filled
         if seen.filled > shown:
             fills = await self._venue.fills(seen)
+            if _reduces_futures(executor, order) and seen.filled - shown > executor.held:
+                # What it sold may have been bought by an entry that has yet to be read.
+                for entry in (one for one in executor.orders if one.role == "entry"):
+                    await self._ask(executor_id, entry.id)
             await self._book_earlier(executor, order, fills)
             shown = await self._add_fills(executor, order, fills)
         if seen.status != "open" and shown >= seen.filled:
