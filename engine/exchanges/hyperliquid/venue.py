@@ -98,7 +98,11 @@ class HyperliquidVenue(Perpetuals):
                     replace(ref, venue_id=order_id), "open", ZERO, None if fired else order_id, fired
                 )
             filled = traded or filled
-            status = "filled" if word == "triggered" and (is_settled or filled >= number(row["origSz"])) else status
+            status = (
+                "filled"
+                if word == "triggered" and (is_settled or filled >= number(row["origSz"]))
+                else status
+            )
         return VenueOrder(replace(ref, venue_id=order_id), status, filled, order_id, fired)
 
     async def _cancel(self, listing: Listing, ref: OrderRef) -> None:

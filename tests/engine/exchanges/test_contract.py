@@ -286,3 +286,35 @@ async def test_a_broker_that_takes_an_unknown_order_for_lost_is_caught(newer, mo
     await newer.run(30)
     with pytest.raises(Violation, match="has no stop"):
         check_at_rest(newer)
+
+
+async def test_a_sale_is_not_booked_before_the_entry_that_it_sold(newer):
+    newer.queue()
+    backup = newer.back_up()
+    await newer.run(3)
+    newer.close()
+    await newer.run(3)
+    newer.restore(backup)
+    find, failures = newer.broker.venue.find, [Unknown("No answer")]
+
+    async def entry_read_late(ref):
+        if ref.client_id == newer.id and failures:
+            raise failures.pop()
+        return await find(ref)
+
+    newer.broker.venue.find = entry_read_late
+    await newer.run(60)
+    check_at_rest(newer)
+    assert (newer.trade.status, failures, "leftover" in newer.alerts()) == ("closed", [], False)
+
+
+async def test_a_clock_set_back_during_a_hold_does_not_put_a_trade_to_sleep(newer):
+    await newer.open()
+
+    async def held(ref):
+        until = newer.clock.now() + timedelta(seconds=1)
+        newer.clock.step(seconds=-7200)
+        raise Rejected("Wait", "rate_limit", retry_at=until)
+
+    newer.broker.venue.find = held
+    assert await newer.broker.step(newer.id) <= 30
