@@ -1,4 +1,4 @@
-"""Where a result comes from: call by call, by coin, side and month, and around the time of a call."""
+"""Where a result comes from: call by call, by coin, side, month and author, and around the time of a call."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -19,7 +19,7 @@ from sessions.verdict.ways import Case, Tried
 _HOURS_AROUND = (-24, -4, -1, 1, 4, 24)
 
 
-def way_of(tried: Tried, bill: Decimal) -> Way:
+def way_of(tried: Tried, bill: Decimal, signals: Sequence[Signal]) -> Way:
     evidence, trades = tried.evidence, tried.trades
     per_call, costs = tried.per_call(), sum(one.costs for one in trades) + float(bill)
     in_percent = 100 / evidence.position_cost
@@ -34,7 +34,20 @@ def way_of(tried: Tried, bill: Decimal) -> Way:
         by_coin=_parts(trades, lambda one: one.again.symbol),
         by_side=_parts(trades, lambda one: one.again.side),
         by_month=_parts(trades, lambda one: f"{one.again.at:%Y-%m}"),
+        by_author=_by_author(tried, signals),
     )
+
+
+def _by_author(tried: Tried, signals: Sequence[Signal]) -> dict[str, Part]:
+    """Named as `authors` names them, so that the best can be followed alone."""
+    names = {
+        id(call): (author.keys or [author.name])[-1] or "unknown"
+        if (author := signal.post.author)
+        else "unknown"
+        for signal, call in zip(signals, tried.calls, strict=True)
+    }
+    parts = _parts(tried.trades, lambda one: names.get(id(one), "unknown"))
+    return parts if len(parts) > 1 else {}
 
 
 def call_results(

@@ -91,6 +91,7 @@ class Way:
     by_coin: dict[str, Part]
     by_side: dict[str, Part]
     by_month: dict[str, Part]
+    by_author: dict[str, Part] = field(default_factory=dict)  # where more than one person made the calls
 
 
 @dataclass(frozen=True, slots=True)

@@ -167,6 +167,7 @@ def _sources(verdict: Verdict) -> str:
         f"Where the result {WAY_TITLES[verdict.better_way]} comes from, for one call (and how many):",
         *(f"- {title}: {_parts(parts)}" for title, parts in (("Coin", way.by_coin), ("Side", way.by_side))),
         f"- Month: {_parts(dict([*way.by_month.items()][-12:]), 12)}",
+        *([f"- Author: {_parts(way.by_author)}"] if way.by_author else []),
         f"- Endings: {', '.join(f'{count} {name}' for name, count in endings.most_common())}"
         if endings
         else None,

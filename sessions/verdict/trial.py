@@ -125,7 +125,7 @@ def judge(
         quote=quote,
         candles_from=lenders(series),
         next_step=wording.next_step(answer, name, case.basis, more, weeks),
-        ways={title: way_of(one, bill) for title, one in ways.items()},
+        ways={title: way_of(one, bill, case.signals) for title, one in ways.items()},
         calls=call_results(case, ways, name, claims, series),
         better_way=name,
         more_weeks=weeks,

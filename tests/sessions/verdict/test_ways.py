@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from benchmarks.verdict_calibration import SYMBOLS, made_up_market
+from feeds.posts import Author
 from sessions.replays.replay import Replay
 from sessions.verdict.calls import find_signals, posts_of
 from sessions.verdict.evidence import Estimate, Finding
@@ -156,3 +157,15 @@ def test_it_tells_of_late_calls_of_the_costs_used_and_of_what_hold_btc_covers():
     assert "a fee of 0.1% and slippage of 0.1% each way, 5s after" in details(verdict)[0]
     assert "Hold BTC covers only 2025-01-01 to 2025-01-03" in details(verdict)[0]
     assert verdict.assumed.fee_pct == Decimal("0.1")
+
+
+def test_a_groups_verdict_is_split_by_author():
+    history = channel((2, "long BTC"), (3, "short BTC"), (4, "BTC long now"))
+    people = [Author(1, "ann", admin=True), Author(2, admin=True), Author(1, "ann", admin=True)]
+    messages = [replace(one, author=author) for one, author in zip(history.messages, people, strict=True)]
+    verdict = both_ways(replace(history, messages=messages), hourly(BTC, [100] * 8 + [112] * 9), FREE)
+    assert {name: (part.calls, part.per_call) for name, part in verdict.ways["fixed"].by_author.items()} == {
+        "@ann": (2, 10),
+        "2": (1, -5),
+    }
+    assert both_ways(history, hourly(BTC, [100] * 17), FREE).ways["fixed"].by_author == {}
