@@ -91,7 +91,7 @@ def test_every_call_is_listed_with_how_it_ended_or_why_it_was_left_out():
             (4, "take_profit", 10),
         ),
     ]
-    assert "did not reach the posted zone" in verdict.calls[3].ways["posted"].outcome
+    assert "before the entry filled" in verdict.calls[3].ways["posted"].outcome
     assert {side: (part.calls, part.per_call) for side, part in verdict.ways["fixed"].by_side.items()} == {
         "long": (2, 10),
         "short": (1, -5),
