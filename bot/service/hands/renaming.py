@@ -2,9 +2,11 @@
 
 from bot.service.hands.twins import rename_twin
 from engine.errors import UserError
+from engine.exchanges.registry import EXCHANGES
 from engine.home import Home
 from engine.storage import Database
 from engine.trading.ledger import Ledger
+from engine.trading.terms import on_exchange
 
 _TABLES = (
     *("blocks", "dumps", "sessions", "session_spans", "ticks"),
@@ -13,7 +15,8 @@ _TABLES = (
 # Remembered as KIND:AGENT, or KIND:AGENT:MORE.
 _REMEMBERED = (
     *("marks", "realised", "realised_in", "withheld", "failing", "unconfirmed", "agent_problem"),
-    *("ignored", "last_outside_status", "missing_symbols", "voices"),
+    *("ignored", "last_outside_status", "voices", "lookout:group", "on_fallback", "verdict_watch"),
+    *(on_exchange("missing_symbols", exchange) for exchange in EXCHANGES),
 )
 _UNDER_WAY = "renaming"
 

@@ -188,6 +188,21 @@ async def test_a_renamed_agent_keeps_its_record_its_limits_and_its_traded_posts(
         assert "was altered" in (await verify(home(), None)).problem
 
 
+async def test_a_rename_carries_what_the_owner_was_told_once():
+    told = ("verdict_watch:{}:paper", "on_fallback:{}", "lookout:group:{}:-1001")
+    told += ("missing_symbols:{}:futures", "bybit missing_symbols:{}:futures")
+    write_agent()
+    async with RunningDesk() as running:
+        db = running.desk.db
+        for key in told:
+            for name in ("alpha", "alpha2"):
+                db.remember(key.format(name), name)
+        await command("agent", "rename", "alpha", "beta")
+        for key in told:
+            found = [db.recall(key.format(name)) for name in ("alpha", "beta", "alpha2")]
+            assert found == [None, "alpha", "alpha2"], key
+
+
 async def test_a_rename_that_a_kill_cut_short_is_finished_at_the_start(monkeypatch):
     write_agent()
     async with RunningDesk() as running:
