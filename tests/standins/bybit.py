@@ -191,6 +191,7 @@ class Bybit(Gateway):
         }
 
     def _execute(self, request, payload, headers):
+        assert "referer" not in headers, f"A request with a broker's id: {headers['referer']}"
         name = f"{request.method} {request.path.removeprefix('/v5/')}"
         if self.over_limit("address", 600, 5):
             self._blocked = (self._true_time() + 600_000, self.faults["ban"].reply)

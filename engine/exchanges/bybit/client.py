@@ -41,7 +41,11 @@ _RATES_A_PAGE = 200
 
 
 class _Ccxt(Bare, ccxt.pro.bybit):  # type: ignore[misc]
-    pass
+    def sign(self, path: str, api: list[str], method: str, params: Any) -> Any:
+        request = super().sign(path, api, method, params)
+        if method == "POST":
+            request["headers"].pop("Referer", None)  # it names ccxt as the order's broker
+        return request
 
 
 class BybitClient(Client):
