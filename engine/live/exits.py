@@ -31,8 +31,10 @@ async def trim(turn: TradeTurn, rules: SymbolRules) -> None:
         return  # it may have sold the part, and the exchange would take a second sale too
     quote = turn.prices.quote(position.symbol)
     if sizing.can_exit(position, rules, part, min(stop, quote.price) if quote else stop):
-        as_a_whole = replace(rules, min_reduction=ZERO)  # what is left is then all of the position
-        if not sizing.can_exit(position, as_a_whole, rules.round_quantity(position.held - part), stop):
+        is_shared = any(other.held for other in turn.sharers if other.id != position.id)
+        # Unless it is shared, what is left is all of the position, which may be sold however small.
+        for_the_rest = rules if is_shared else replace(rules, min_reduction=ZERO)
+        if not sizing.can_exit(position, for_the_rest, rules.round_quantity(position.held - part), stop):
             turn.alert_once(
                 "trim all", "the partial close would leave too little for a stop, so all is sold."
             )

@@ -324,3 +324,12 @@ async def test_a_stop_does_not_wait_for_a_list_of_symbols_that_will_not_load(new
     assert len(newer.exchange.requests) == 2
     with pytest.raises(Unknown):
         await venue.rules(newer.symbol, fresh=True)
+
+
+async def test_a_partial_close_leaves_no_share_too_small_for_a_stop(hyperliquid):
+    terms = {"position_cost": 50, "max_positions_per_symbol": 2}
+    first, second = await hyperliquid.open(**terms), await hyperliquid.open(**terms)
+    hyperliquid.follow_up(first.id, close_percent=90)
+    await hyperliquid.run(30)
+    assert [(one.id, one.held) for one in hyperliquid.ledger.active()] == [(second.id, second.held)]
+    assert sum(stop.remaining for stop in hyperliquid.stops()) == second.held
