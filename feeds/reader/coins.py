@@ -1,6 +1,7 @@
 """Finds the coins that a text names."""
 
 import re
+from functools import lru_cache
 
 from feeds.reader.tokens import Sign, Token, at, ends_sentence, has, lines
 from feeds.reader.vocabulary import ANY_SIDES, LABELS, TRADE_WORDS, Role, coin_list, word_set
@@ -12,8 +13,10 @@ _BUNDLE = re.compile(
     r"^(?:10{3,6}|1M)(?=[A-Z]{2})|^K(?=(?:BONK|DOGS|FLOKI|LUNC|NEIRO|PEPE|SHIB)$)|(?<=^SHIB)1000$"
 )
 _NOT_WORDS = (Role.NUMBER, Role.PERCENT, Role.AMOUNT, Role.ORDINAL, Role.MARK, Role.BREAK, Role.CHECK)
+_SETTLED = frozenset((Role.COIN, Role.FOREIGN, *_NOT_WORDS))
 
 
+@lru_cache(maxsize=8192)
 def split_pair(written: str) -> tuple[str, str]:
     """`1000pepe/usdt` is 1000PEPE and USDT. Every dollar counts as USDT."""
     word = re.sub("[^A-Z0-9\u3400-\u9fff]", "", written.upper().partition(":")[0])
@@ -32,6 +35,8 @@ def coin_of(symbol: str) -> str:
 
 def join_han_tickers(tokens: list[Token]) -> list[Token]:
     """Chinese has no spaces or capitals, so a ticker is a run of characters with a pair suffix or a tag."""
+    if not any(token.is_han for token in tokens):
+        return tokens
     has_levels = has(tokens, *LABELS)
     kept: list[Token] = []
     index = 0
@@ -64,7 +69,7 @@ def find_coins(tokens: list[Token], sought: str) -> list[Token]:
     while index < len(tokens):
         token, length = tokens[index], 1
         after = at(tokens, index + 1)
-        if _is_unheard_of(token) and _ends_in_digits(token, after):
+        if _ends_in_digits(token, after) and _is_unheard_of(token):
             token.text += after.text
             tokens[index + 1], index = token, index + 1
         if token.sign is Sign.KNOWN or _TICKER.fullmatch(token.text.upper()):
@@ -74,7 +79,7 @@ def find_coins(tokens: list[Token], sought: str) -> list[Token]:
         index += length
     has_levels = has(kept, *LABELS)
     for index, token in enumerate(kept):
-        if token.role not in (Role.COIN, Role.FOREIGN, *_NOT_WORDS):
+        if token.role not in _SETTLED:
             _read_surroundings(kept, index, sought)
         if has_levels and _is_unheard_of(token) and _stands_as_title(kept, index):
             _mark(token, Sign.NONE)

@@ -36,6 +36,8 @@ class Exit:
 
 
 def read_exit(block: list[Token], *, is_reply: bool) -> Exit | None:
+    if not has(block, *CLOSES):
+        return None
     runs_on = any(_moves_the_stop(token.clause) for token in block)  # so only a cancel can be meant
     lists_targets = has(block, Role.TARGET)
     was_stopped = any(token.role is Role.RESULT and Role.STOP in token.clause.roles for token in block)

@@ -20,11 +20,18 @@ _COIN = Meaning(Role.COIN, _NO_SENSES)
 
 
 def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> list[Token]:
-    """`sought` holds tickers, in lower case and between spaces, to look out for even if they are unknown."""
-    tickers = sought.split()
-    names = {ticker: ticker for ticker in tickers if not ticker.isascii()} | dict(aliases or {})
+    """`sought` holds tickers, in lower case and between spaces, to look out for even if they are unknown.
+
+    The tokens are shared with later callers, so they must not be changed.
+    """
+    names = {ticker: ticker for ticker in sought.split() if not ticker.isascii()} | dict(aliases or {})
+    return list(_labelled(text, tuple(names.items()), sought))
+
+
+@lru_cache(maxsize=64)
+def _labelled(text: str, names: tuple[tuple[str, str], ...], sought: str) -> list[Token]:
     tokens, language = _cut(text)
-    tokens = _join_phrases(tokens, language, _aliases(tuple(names.items())))
+    tokens = _join_phrases(tokens, language, _aliases(names))
     for index, token in enumerate(tokens):
         if len(token.text) == 1 and not _holds_alone(tokens, index):
             token.role = Role.WORD

@@ -55,8 +55,10 @@ def _letters(language: str | None) -> set[str]:
 def mark_unread(tokens: list[Token], text: str, language: str | None) -> None:
     """Script, accents or a telling word give a line away, unless they are those of the post's language."""
     strange = set(filter(_is_telling_letter, set(text))) - _letters(language)
-    accented = " ".join(word for word in _WORD.findall(text) if not strange.isdisjoint(word))
-    telling = word_set("telling") | {token.text.lower() for token in tokenise(normalise(accented))}
+    telling = word_set("telling")
+    if strange:
+        accented = " ".join(word for word in _WORD.findall(text) if not strange.isdisjoint(word))
+        telling |= {token.text.lower() for token in tokenise(normalise(accented))}
     for token in tokens:
         if token.role is Role.COIN and token.sign <= Sign.CAPITALS and token.text.lower() in telling:
             token.role, token.sign, token.symbol = Role.WORD, Sign.NONE, ""  # shouted, and no ticker

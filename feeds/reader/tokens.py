@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import groupby
+from operator import attrgetter
 
 from feeds.reader.vocabulary import Role, coin_list
 
@@ -82,6 +83,7 @@ class Token:
 
 
 _EDGE = Token("\n", Role.BREAK)
+_ROLE = attrgetter("role")
 
 
 def at(tokens: list[Token], index: int) -> Token:
@@ -141,7 +143,7 @@ def lines(tokens: list[Token]) -> list[list[Token]]:
 
 def has(tokens: Iterable[Token], *roles: Role) -> bool:
     """Whether any of the words has one of the roles."""
-    return any(token.role in roles for token in tokens)
+    return not frozenset(roles).isdisjoint(map(_ROLE, tokens))
 
 
 def says(tokens: Iterable[Token], key: str) -> bool:
@@ -161,10 +163,14 @@ def group_clauses(tokens: list[Token]) -> None:
             clause.prose += token.prose
         elif token.role in (Role.PROSE, Role.PROMO):
             clause.prose += 2
-        lists_coins = at(tokens, index - 1).role is at(tokens, index + 1).role is Role.COIN
-        if ends_sentence(token) or (token.text in (",", "|", "(", ")") and not lists_coins):
+        if ends_sentence(token) or (token.text in (",", "|", "(", ")") and not _lists_coins(tokens, index)):
             clause = Clause()
-    _mark_doubts(tokens)
+    if has(tokens, Role.CONDITION, Role.HEDGE, Role.QUESTION):
+        _mark_doubts(tokens)
+
+
+def _lists_coins(tokens: list[Token], index: int) -> bool:
+    return at(tokens, index - 1).role is at(tokens, index + 1).role is Role.COIN
 
 
 def _mark_doubts(tokens: list[Token]) -> None:
