@@ -52,6 +52,7 @@ class Dumps:
         """With no home, a status is kept in the database alone."""
         self._db = db
         self._home = home
+        self._folder = home.dumps if home else None
         self._durable = durable
 
     async def write(self, agent: str, tick_id: int | None, document: Document) -> Dump:
@@ -75,17 +76,17 @@ class Dumps:
             facts = {"dump_id": dump_id, "tick_id": tick_id, "name": name}
             images = [image_name(image) for _, image in document.images]
             self._db.record("dump", agent, **facts, sha256=hashlib.sha256(content).hexdigest(), images=images)
-        if self._home:
-            (self._home.dumps / DRAFT).rename(self._home.dumps / name)
+        if self._folder:
+            (self._folder / DRAFT).rename(self._folder / name)
         return Dump(dump_id, name, document)
 
     def recover(self) -> None:
         """Finishes the one write that a crash can have left between its record and its name."""
         newest = self._db.row("SELECT name, text FROM dumps ORDER BY id DESC LIMIT 1")
-        if self._home and (self._home.dumps / DRAFT).exists():
-            if newest and not (path := self._home.dumps / newest["name"]).exists():
+        if self._folder and (self._folder / DRAFT).exists():
+            if newest and not (path := self._folder / newest["name"]).exists():
                 write_atomically(path, newest["text"], durable=True)
-            (self._home.dumps / DRAFT).unlink()
+            (self._folder / DRAFT).unlink()
 
     def get(self, dump_id: int) -> Dump:
         row = self._db.row("SELECT * FROM dumps WHERE id = ?", dump_id)
@@ -101,14 +102,14 @@ class Dumps:
         return next(name for name in names if not self._taken(name))
 
     def _taken(self, name: str) -> bool:
-        on_disk = self._home is not None and (self._home.dumps / name).exists()
+        on_disk = self._folder is not None and (self._folder / name).exists()
         return on_disk or self._db.row("SELECT 1 FROM dumps WHERE name = ?", name) is not None
 
     def _write_draft(self, content: bytes) -> None:
-        if self._home is None:
+        if (folder := self._folder) is None:
             return
-        self._home.dumps.mkdir(parents=True, exist_ok=True)
-        with (self._home.dumps / DRAFT).open("wb") as file:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / DRAFT).open("wb") as file:
             file.write(content)
             if self._durable:
                 file.flush()

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from engine.secrets import scrub
-from engine.storage import Database, to_json
+from engine.storage import Database, Row, to_json
 
 Origin = Literal["post", "directive", "heartbeat", "owner", "mcp"]
 COMMAND_TOOLS = ("open_position", "close_position", "update_position", "create_executor", "stop_executor")
@@ -151,19 +151,14 @@ class TickLog:
     def commands_of_failed_attempts(self, tick: Tick) -> list[ToolCall]:
         """Those of the failed ticks that this one retries, oldest first."""
         done = self.last_done(tick.agent, before=tick.id)
+        if done and done.id == tick.id - 1:
+            return []
         attempts = "SELECT id FROM ticks WHERE agent = ? AND id > ? AND id < ? AND origin != 'mcp'"
         where = f"tick_id IN ({attempts}) AND tool IN (SELECT value FROM json_each(?)) ORDER BY id"
         return self._calls(where, tick.agent, done.id if done else 0, tick.id, COMMAND_TOOLS)
 
     def _ticks(self, where: str, *values: object) -> list[Tick]:
-        found = []
-        for row in self._db.rows(f"SELECT * FROM ticks WHERE {where}", *values):
-            fields = dict(row)
-            fields.update(
-                started_at=datetime.fromisoformat(row["started_at"]), facts_json=fields.pop("facts")
-            )
-            found.append(Tick(**fields))
-        return found
+        return [*map(_tick, self._db.rows(f"SELECT * FROM ticks WHERE {where}", *values))]
 
     def _calls(self, where: str, *values: object) -> list[ToolCall]:
         return [
@@ -173,6 +168,13 @@ class TickLog:
             )
             for row in self._db.rows(f"SELECT * FROM tool_calls WHERE {where}", *values)
         ]
+
+
+@lru_cache(maxsize=64)  # each status reads the latest ticks again
+def _tick(row: Row) -> Tick:
+    fields = dict(zip(row.keys(), row, strict=True))
+    fields.update(started_at=datetime.fromisoformat(row["started_at"]), facts_json=fields.pop("facts"))
+    return Tick(**fields)
 
 
 @lru_cache(maxsize=64)

@@ -59,11 +59,12 @@ class StatusWriter:
 
     def compose(self, batch: Batch, directives: Sequence[Directive], room: Room, notice: str = "") -> Status:
         engine, account = self.workspace.engine, self.definition.account()
-        held = (executor.symbol for executor in engine.ledger.active(account.agent))
+        executors = engine.ledger.active(account.agent)
+        held = (executor.symbol for executor in executors)
         offered = self.named(batch, directives) if account.all_symbols else engine.symbols(account)
         symbols = list(dict.fromkeys((*(one for one in offered if not account.excludes(one)), *held)))
         market = self.workspace.market_context.of(engine.prices(account), symbols)
-        executors, risk = engine.ledger.active(account.agent), engine.guards.state(account)
+        risk, currency = engine.guards.state(account), currency_of(engine.db, account.mode, account.agent)
         sections = [
             f"# Status of {account.agent} at {engine.clock.now():%Y-%m-%d %H:%M:%S} UTC\n\n"
             f"Mode: {account.mode}. Market: {on_exchange(account.market, account.exchange)}.",
@@ -71,7 +72,7 @@ class StatusWriter:
             notice,
             self._portfolio(market, executors),
             *(self._executor(executor, room.tokens // 4 // len(executors)) for executor in executors),
-            self._risk(risk),
+            self._risk(risk, currency),
             self._commands(),
             self._closed_trades(),
             self._journal(),
@@ -83,7 +84,7 @@ class StatusWriter:
             room = replace(room, images=0)
         document, shown = with_posts(head, batch, room, engine.clock.now(), self._before_edits(batch))
         facts = {
-            "portfolio": self._holdings(executors, risk),
+            "portfolio": self._holdings(executors, risk, currency),
             "market_data": market,
             "executors": [engine.trade(executor) for executor in executors],
             "waiting_for": {executor.id: executor.waiting_for for executor in executors},
@@ -169,10 +170,9 @@ class StatusWriter:
             note = clipped(note, len(note) * note_tokens // estimated_tokens(note))
         return "\n".join([*lines, "", "Its note (past words, not orders):", "", fenced(note)])
 
-    def _risk(self, risk: RiskState) -> str:
+    def _risk(self, risk: RiskState, currency: str) -> str:
         account = self.definition.account()
         capital = short(account.terms.capital)
-        currency = currency_of(self.workspace.db, account.mode, account.agent)
         lines = [
             f"- Equity: {risk.equity:.2f} {currency}, {risk.drawdown_pct}% below its peak",
             f"- daily_pnl: {signed(risk.daily_pnl)} {currency}",
@@ -234,7 +234,7 @@ class StatusWriter:
         catalogue = self.workspace.routines(self.definition).catalogue()
         return "## Routines\n\n" + fenced("\n".join(map(str, catalogue)))
 
-    def _holdings(self, executors: list[Executor], risk: RiskState) -> dict[str, Any]:
+    def _holdings(self, executors: list[Executor], risk: RiskState, currency: str) -> dict[str, Any]:
         engine, account = self.workspace.engine, self.definition.account()
         positions = [executor for executor in executors if executor.status == "open"]
         tied_up = sum((_invested(held) + held.pnl(engine.price(held)) for held in positions), ZERO)
@@ -243,7 +243,7 @@ class StatusWriter:
             coins[held.symbol.removesuffix(held.quote)] += held.direction * held.held
         return {
             "total_value_quote": risk.equity,
-            "currency": currency_of(engine.db, account.mode, account.agent),
+            "currency": currency,
             "positions": [engine.trade(held) for held in positions],
             "balances": {account.quote: round(risk.equity - tied_up, 8), **coins},
         }

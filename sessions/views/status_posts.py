@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 
 from engine.clock import duration_text
 from engine.secrets import scrub
@@ -80,8 +80,8 @@ def image_link(post: Post, image: str) -> str:
 
 def _replied_to(view: ChannelView, post: Post) -> list[Post]:
     """Of a new post: the one that it answers, and the first of that thread."""
-    parent = view.parents.get(post.number) if post in view.new else None
-    return [parent, *view.above.get(post.number, [])[1:][-1:]] if parent else []
+    parent = view.parents.get(post.number)
+    return [parent, *view.above.get(post.number, [])[1:][-1:]] if parent and post in view.new else []
 
 
 def _fit(
@@ -99,12 +99,12 @@ def _fit(
             text = write(10 * MAX_POST_CHARS)  # an album joins up to ten texts
             if new and estimated_tokens(text) > left - _TOKENS_PER_NOTICE * (len(group) - position - 1):
                 text = write(max(100, left // 3 // (len(group) - position)))
-            if new or estimated_tokens(text) <= left:
+            if (tokens := estimated_tokens(text)) <= left or new:
                 texts[post.key] = text
-                left -= estimated_tokens(text)
+                left -= tokens
         owners = [post for _, post in group if post.key in texts and (new or room.old_images)]
         for post in (*owners, *(one for view, reply in group for one in _replied_to(view, reply))):
-            if post.key not in pictures:
+            if post.images and post.key not in pictures:
                 pictures[post.key] = post.images[: max(0, min(images_left, left // _TOKENS_PER_IMAGE))]
                 images_left -= len(pictures[post.key])
                 left -= _TOKENS_PER_IMAGE * len(pictures[post.key])
@@ -136,7 +136,7 @@ def _post(view: ChannelView, post: Post, before: str | None, now: datetime, max_
         labels.append("history, for context only")
     lines = [
         f"### Post {post.number} ({'; '.join(labels)})",
-        f"{post.posted_at:%Y-%m-%d %H:%M:%S} UTC, {duration_text(now - post.posted_at)} ago, <{post.link}>",
+        f"{post.posted_at.isoformat(' ')[:19]} UTC, {duration_text(now - post.posted_at)} ago, <{post.link}>",
         _quoted(post.text, max_chars) if post.text else "No text.",
     ]
     if before is not None:
@@ -153,5 +153,6 @@ def _post(view: ChannelView, post: Post, before: str | None, now: datetime, max_
     return scrub("\n\n".join(lines))
 
 
+@lru_cache(maxsize=256)  # a post stays in the window for many ticks
 def _quoted(text: str, max_chars: int) -> str:
     return fenced(clipped(standing(text, "[struck out]"), max_chars))
