@@ -72,7 +72,7 @@ def _write_export(posts: int, calls: int) -> _Calls:
         at, side = START + timedelta(seconds=second), chance.choice(("long", "short"))
         if number in calling:
             called[number] = (at, side)
-        text = f"{number}. #BTC {side} now" if number in calling else f"{number}. {CHATTER}"
+        text = f"#BTC {side} now, call {number}" if number in calling else f"{number}. {CHATTER}"
         dates = {"date": f"{at:%Y-%m-%dT%H:%M:%S}", "date_unixtime": str(int(at.timestamp()))}
         messages.append({"id": number, "type": "message", **dates, "text": text})
     export = {"name": "Calls", "type": "public_channel", "id": 1234567890, "messages": messages}

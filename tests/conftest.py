@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 from datetime import UTC, datetime
@@ -11,6 +12,12 @@ from engine.storage import Database
 from sessions.models.servers import is_model_key
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def pytest_collection_finish():
+    """Or every full collection would walk the large libraries that the tests have imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

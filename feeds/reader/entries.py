@@ -239,5 +239,6 @@ def _call(block: list[Token], symbol: str, side: Side, levels: Levels) -> Call:
         tuple(nearest_first),
         entries=tuple(dict.fromkeys(entries)),
         at_market=not breakout and is_at_market(block, levels),
+        is_doubtful=levels.is_doubtful(block),
         breakout=breakout,
     )

@@ -40,6 +40,16 @@ class Levels:
     def count(self) -> int:
         return bool(self.entry) + bool(self.targets) + bool(self.stops)
 
+    def is_doubtful(self, tokens: list[Token]) -> bool:
+        """Its only number has no label, and does not follow the coin, the side or a sign of a price."""
+        if self.first_entry is None or self.labelled or self.count > 1 or len(self.entry) != 1:
+            return False
+        earlier, before = at(tokens, self.first_entry - 2), at(tokens, self.first_entry - 1)
+        stands_apart = earlier.role is Role.BREAK or earlier.text in (",", ".", "!", "(")
+        if stands_apart and before.role not in (*ANY_SIDES, Role.COIN, Role.PRICE, Role.MARK):
+            return True
+        return before.role in _STRANGE or before.text in ("#", "(", ".", ",", "\N{NUMERO SIGN}")
+
     def votes(self) -> list[Side]:
         """The side that each pair of levels points to."""
         entry = sum(self.entry) / len(self.entry) if self.entry else None

@@ -19,6 +19,7 @@ class Call:
     entries: tuple[Decimal, ...] = field(default=(), compare=False)  # every entry price, in posted order
     at_market: bool = field(default=False, compare=False)  # "now" or "CMP", alone or as the first entry
     breakout: bool = field(default=False, compare=False)  # "buy above", "sell below", "on a break of"
+    is_doubtful: bool = field(default=False, compare=False)  # its only number may be no price: "call 86"
 
 
 @dataclass(frozen=True, slots=True)

@@ -169,6 +169,8 @@ def source_of(post: Post) -> Source:
 
 
 def quoted_in(text: str, call: Call | Quoted) -> Quoted:
+    if isinstance(call, Call) and call.is_doubtful:
+        return Quoted()  # a number that may be no price says nothing of which coin is meant
     return Quoted(call.entry, call.stop, call.targets, bool(_MAY_GROUP_THOUSANDS.search(text)))
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 from aiogram.types import Update
 
 from bot.service.chat.login_codes import REMOVED
@@ -17,6 +19,7 @@ def try_everything(person, db):
     for text in ("long BTC", REMOVED):
         person.say(text)
     person.forward("#BTC LONG")
+    person.say("", document={"file_id": "f", "file_unique_id": "f", "file_name": "result.json"})
     data = ["unknown"]
     for feature in FEATURES:
         for command in feature.commands:
@@ -44,10 +47,12 @@ async def test_every_registered_handler_is_among_those_tried(phone):
             for handler in observer.handlers
             if kind != "update"
         ]
+        turn = SimpleNamespace(questions=Questions(phone.desk.db), chat_id=9)
+        given = {"bot": elsewhere.bot, "turn": turn}
         assert len(handlers) > len(FEATURES)
         for kind, handler in handlers:
             for update in updates:
-                if update.event_type == kind and (await handler.check(update.event, bot=elsewhere.bot))[0]:
+                if update.event_type == kind and (await handler.check(update.event, **given))[0]:
                     break
             else:
                 raise AssertionError(f"nothing tried reaches {handler.callback}")

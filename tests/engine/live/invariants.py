@@ -4,6 +4,7 @@ from collections import Counter
 from decimal import Decimal
 
 from engine.trading.grid import cells
+from engine.trading.order_ids import OrderId
 
 ZERO = Decimal(0)
 
@@ -147,7 +148,9 @@ def stops_never_widen(rig):
         ours = (order for order in rig.books.orders if order.placed_as.startswith(executor.id))
         stops = {order.placed_as: order.stop_price for order in ours if order.type.startswith("STOP")}
         # In the order of sending, since one tranche's request can overtake another's.
-        levels = [executor.direction * stops[order.id] for order in executor.orders if order.id in stops]
+        # One from before a restored backup can enter the record after those of the new run.
+        sent = sorted(executor.orders, key=lambda order: bool(OrderId.parse(order.id).run))
+        levels = [executor.direction * stops[order.id] for order in sent if order.id in stops]
         require(levels == sorted(levels), "a stop was widened", executor.id, levels)
 
 

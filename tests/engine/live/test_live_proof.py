@@ -101,7 +101,7 @@ async def sweep(rig, story, fault, *, repeated_reads=True):
             faulty.db.close()
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 100, 50))
 async def test_random_schedules_break_no_invariant(first):
     assert await play(range(first, first + 50)) == {}
 

@@ -207,3 +207,18 @@ async def test_the_status_leaves_struck_text_out(bench):
     await bench.follow(f"SOL long, stop {strike('90')} 95")
     status = bench.workspace.dumps.get(1).document.text
     assert ("stop [struck out] 95" in status, bench.trades[0].stop_loss) == (True, 95)
+
+
+@pytest.mark.parametrize(
+    ("text", "trades"),
+    [
+        *((f"#SOL long now{tail}", 1) for tail in (", call 860", ". Number 16.", " (16)", "\nSignal 16")),
+        *(
+            (text, 0)
+            for text in ("SOL long 16", "SOL long now at 16", "SOL long, zone 16-17", "SOL long\nEntry 16")
+        ),
+    ],
+)
+async def test_a_number_that_may_be_no_price_does_not_keep_a_fixed_agent_out(bench, text, trades):
+    await bench.follow(text, levels="fixed")
+    assert len(bench.trades) == trades

@@ -117,7 +117,7 @@ async def test_trades_on_made_up_candles_match_a_plain_loop(levels):
 
 
 async def test_every_trade_of_a_real_channel_matches_a_plain_loop_to_the_cent(real_data):
-    folder = real_data / "replay" / "crypto-yoda"
+    folder = real_data / "replay" / "crypto-yoda-2026-01"
     export, files = read_export(folder), find_candles(folder / "candles")
     series = {symbol: load_series(symbol, paths) for symbol, paths in files.items()}
     result = await replay(History(export.channel, export.messages), series)
@@ -127,7 +127,7 @@ async def test_every_trade_of_a_real_channel_matches_a_plain_loop_to_the_cent(re
             rows = [tuple(map(float, row[:5])) for row in list(csv.reader(file))[1:]]
         for trade in (trade for trade in result.trades if trade.symbol == symbol):
             assert agrees(trade, by_hand(rows, posted[trade.source.post_id], trade.side)), trade.id
-    assert len(result.trades) > 250
+    assert len(result.trades) > 15
     assert accounted_for(result) == sorted(posted)
 
 
