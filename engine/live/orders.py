@@ -49,8 +49,6 @@ _FINAL: dict[str, OrderStatus] = {
     "expired": "cancelled",
     "rejected": "rejected",
 }
-# No stored order leaves later than this, even behind a clock check, a retry and their timeouts.
-_SENT_WITHIN = timedelta(minutes=2)
 # How long an order that was taken for lost is still looked for.
 SOUGHT_FOR = timedelta(minutes=5)
 # An order that ended with no fills is dropped from the venue's records, unless it says otherwise after days.
@@ -356,10 +354,13 @@ class Orders:
         sent_at = self._clock.now() - self.age(executor.id, order)
         terms = (order.side, order.quantity, order.price, sent_at)
         alike = await self._venue.find_alike(_ref(executor, order), *terms)
-        near = self._ledger.active(symbol=executor.symbol)
-        near += self._ledger.ended(executor.agent, since=min(sent_at, order.created_at) - _SENT_WITHIN)
-        known = {other.venue_id for one in near for other in one.orders}
-        return next((seen for seen in alike if seen.ref.venue_id not in known), None)
+        # Any agent's trade may have had an order on the same terms, and may have ended since.
+        is_known = (
+            "SELECT 1 FROM executors JOIN orders ON executors.id = executor_id "
+            "WHERE venue_id = ? AND symbol = ? AND mode = ? AND market = ? AND exchange = ?"
+        )
+        place, db = (executor.symbol, *executor.place), self._ledger.db
+        return next((seen for seen in alike if not db.row(is_known, seen.ref.venue_id, *place)), None)
 
     async def _book(self, executor_id: str, seen: VenueOrder) -> None:
         executor, order = self._find(executor_id, seen.ref.client_id)

@@ -247,3 +247,15 @@ async def test_room_for_later_trades_in_a_coin_does_not_cost_the_first_its_targe
     for _ in range(2):
         await rig.open(posted=posted, max_positions_per_symbol=3, **TERMS)
     check_at_rest(rig)
+
+
+async def test_a_lost_entry_does_not_take_another_agents_ended_order_for_its_own(spot):
+    spot.books.limit_liquidity[SOL] = D("0.02")
+    first = spot.queue(position_cost=20)
+    spot.books.market_liquidity[SOL] = D(0)
+    await spot.run(8)
+    assert (spot.ledger.get(first).status, spot.ledger.get(first).quantity) == ("closed", D("0.02"))
+    spot.exchange.fail_next(Fault.request_lost(), "POST", "/order")
+    spot.queue(agent="beta", position_cost=20)
+    await spot.run_out(40)
+    assert (spot.trade.status, spot.trade.quantity) == ("failed", 0)
