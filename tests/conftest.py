@@ -14,6 +14,11 @@ from sessions.models.servers import is_model_key
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait on a desk of their own."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_finish():
     """Or every full collection would walk the large libraries that the tests have imported."""
     gc.freeze()
