@@ -62,7 +62,11 @@ class Stage:
             for name in agents:
                 await ask("start", name=name)
             async with asyncio.timeout(PATIENCE_SECONDS):
-                while any(feed["problem"] for feed in (await ask("health"))["feeds"].values()):
+                # Reads are paced, so many channels are never all fresh at one moment.
+                unheard = set((await ask("health"))["feeds"])
+                while unheard:
+                    feeds = (await ask("health"))["feeds"]
+                    unheard = {name for name in unheard if feeds[name]["problem"]}
                     await asyncio.sleep(0.5)
             yield process
 
