@@ -64,8 +64,10 @@ def within_risk(trade: Executor, entry: Entry | None, fill: Decimal, costs: Cost
 
 def stop_of(trade: Executor, price: Decimal, costs: Costs) -> Decimal:
     """Where its stop is, or will be once it opens."""
+    if trade.stop_loss:
+        return trade.stop_loss
     first = next(iter(_unfilled(trade, price, costs)), (price,))[0]
-    return trade.stop_loss or bracket(trade, first)[0]
+    return bracket(trade, first)[0]
 
 
 def safe_leverage(trades: Sequence[Executor], price: Decimal, costs: Costs) -> int:
