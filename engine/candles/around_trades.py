@@ -4,6 +4,7 @@ import json
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from engine.money import exact
 from engine.prices import INTERVALS, Candle, Prices
 from engine.storage import Database
 from engine.trading.executors import Executor
@@ -21,7 +22,8 @@ async def keep_candles(db: Database, prices: Prices, executor: Executor) -> list
     interval = next((name for name, span in INTERVALS.items() if (end - start) / span <= _MOST_CANDLES), "1d")
     candles = await prices.candles(executor.symbol, interval, start, end)
     rows = [
-        [one.opens_at, one.closes_at, one.open, one.high, one.low, one.close, one.volume] for one in candles
+        [one.opens_at, one.closes_at, *map(exact, (one.open, one.high, one.low, one.close, one.volume))]
+        for one in candles
     ]
     if rows:
         db.execute("INSERT OR REPLACE INTO trade_candles VALUES (?, ?)", executor.id, rows)

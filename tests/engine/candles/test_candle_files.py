@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.candles.files import MAX_FILE_BYTES, find_candles, load_series
+from engine.candles.table import read_table
 from engine.clock import from_millis
 from engine.errors import UserError
 
@@ -318,3 +319,39 @@ def test_volumes_may_be_shortened_or_missing():
     volumes = ("45.67K", "1.2M", "-", "", "7")
     lines = (body(prices=f"1.5,2,1,1,{volume}", steps=[step]) for step, volume in enumerate(volumes))
     assert list(load(f"{HEADER}\n{''.join(lines)}").volume) == [45_670, 1_200_000, 0, 0, 7]
+
+
+def read_by_cell(text):
+    """A comment is one thing that leaves a file to the slowest reader."""
+    return read_table("BTCUSDT.csv", text + "# the end\n")
+
+
+@settings(max_examples=40)
+@given(st.from_regex(r"[1-9][0-9]{0,20}(\.[0-9]{1,20})?(e-[0-9])?", fullmatch=True))
+def test_every_reader_gives_the_same_number(price):
+    text = table(prices=",".join([price] * 5))
+    assert read_table("BTCUSDT.csv", text).values.tolist() == read_by_cell(text).values.tolist()
+
+
+def test_a_long_file_of_bare_numbers_keeps_every_row_and_its_line():
+    text = table(lambda millis: millis * 10**6, steps=range(3000), header=f"Prices in €\n{HEADER}")
+    fast, slow = read_table("BTCUSDT.csv", text), read_by_cell(text)
+    assert fast.times.tolist() == slow.times.tolist() == [START + step * STEP for step in range(3000)]
+    assert fast.lines.tolist() == slow.lines.tolist()
+    assert fast.values.tolist() == slow.values.tolist()
+
+
+@pytest.mark.parametrize(
+    "faulty",
+    [
+        f"{START},5,5,5,5\n{START},5,5,5,5,5,5",  # together they have the cells of two rows
+        f"{START},5,5,5,true,5",
+        f"{START},5,5,5,[5],5",
+        f"{START},5,5,5,,5",
+        f"{START},5,5,5,5,1e999",
+        f"{START},5,5,5,5,{'9' * 400}",
+    ],
+)
+def test_a_fault_far_down_a_file_of_bare_numbers_is_refused_by_its_line(faulty):
+    with pytest.raises(UserError, match="line 2002"):
+        load(f"{table(steps=range(1, 2001))}{faulty}\n")
