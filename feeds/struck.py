@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 STRIKE_TAGS = ("s", "del", "strike")  # in HTML
 _STROKE = "\u0336"
-_STRUCK = re.compile("(?:.?[\u0335\u0336])+")
+_SHORT_STROKE = "\u0335"
+_STRUCK = re.compile(f"(?:.?[{_SHORT_STROKE}{_STROKE}])+")
 
 
 def strike(text: str) -> str:
@@ -24,7 +25,7 @@ def strike_spans(text: str, spans: Iterable[tuple[int, int]]) -> str:
 
 def standing(text: str, gap: str = " ") -> str:
     """What the author has not withdrawn."""
-    return _STRUCK.sub(gap, text)
+    return _STRUCK.sub(gap, text) if _STROKE in text or _SHORT_STROKE in text else text
 
 
 def unmarked(text: str) -> str:

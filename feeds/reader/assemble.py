@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from feeds.reader.actions import read_actions
 from feeds.reader.blocks import split_blocks, subject
 from feeds.reader.coins import coin_of
 from feeds.reader.entries import is_terse, read_entries
 from feeds.reader.exits import Exit, listed_coins, read_exit
-from feeds.reader.label import label
+from feeds.reader.label import Labelled, label, labelled
 from feeds.reader.languages import may_hide_a_denial
 from feeds.reader.levels import collect_levels
 from feeds.reader.reading import Action, Call, Reading
@@ -34,28 +35,28 @@ def read(
     The symbols in `held` are known to be coins, so their tickers need less of a sign.
     """
     sought = " ".join(coin_of(symbol).lower() for symbol in held)
-    tokens = label(text, aliases, sought)
+    post = labelled(text, aliases, sought)
     # A call that is struck out still tells which trade the rest is about.
     earlier = text if reply_to_text is None and standing(text) != text else reply_to_text
     parent = None if earlier is None else _trades_in(label(unmarked(earlier), aliases, sought))
-    reading = _read_whole(tokens, parent, is_reply=bool(reply_to_text))
-    return Reading("noise") if reading.entries and may_hide_a_denial(tokens) else reading
+    reading = _read_whole(post, parent, is_reply=bool(reply_to_text))
+    return Reading("noise") if reading.entries and may_hide_a_denial(post.tokens) else reading
 
 
 def calls_in(text: str, aliases: Mapping[str, str] | None = None) -> tuple[Call, ...]:
     """The entries of a post, taking on trust the words in a language that the reader does not know."""
-    return _read_whole(label(text, aliases), None, is_reply=False).entries
+    return _read_whole(labelled(text, aliases), None, is_reply=False).entries
 
 
 def prices_for(text: str, symbol: str, aliases: Mapping[str, str] | None = None) -> Call | None:
     """The levels that a post gives for this coin, or for no coin by name, whether or not it is a call."""
     coin = coin_of(symbol)
-    tokens = label(text, aliases, coin.lower())
-    for call in _read(tokens, None, is_reply=False).entries:
+    post = labelled(text, aliases, coin.lower())
+    for call in _read_alone(post).entries:
         if coin_of(call.symbol) == coin:
             return call
-    is_nameless = not any(token.sign for token in tokens)
-    for block in split_blocks(tokens):
+    is_nameless = not any(token.sign for token in post.tokens)
+    for block in split_blocks(post.tokens):
         about = subject(block)
         if is_nameless or (about and coin_of(about.symbol) == coin):
             levels = collect_levels(block, symbol)
@@ -70,8 +71,16 @@ def names_a_coin(text: str, aliases: Mapping[str, str] | None = None) -> bool:
     return any(token.sign for token in label(text, aliases))
 
 
-def _read_whole(tokens: list[Token], parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
-    reading = _read(tokens, parent, is_reply=is_reply)
+@lru_cache(maxsize=64)  # a call is read to decide, again for its prices, and again for each reply
+def _read_alone(post: Labelled) -> Reading:
+    return _read(post.tokens, None, is_reply=False)
+
+
+def _read_whole(post: Labelled, parent: dict[str, Call] | None, *, is_reply: bool) -> Reading:
+    tokens = post.tokens
+    reading = (
+        _read(tokens, parent, is_reply=is_reply) if is_reply or parent is not None else _read_alone(post)
+    )
     priced = {call.symbol for call in reading.entries if call.entry}
     is_only_calls = priced and priced >= {token.symbol for token in tokens if token.sign}
     actions = [] if is_only_calls else read_actions(tokens, parent, is_call=bool(reading.entries))

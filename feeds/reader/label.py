@@ -1,8 +1,9 @@
 """Gives each token its role."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from operator import itemgetter
 
@@ -19,17 +20,37 @@ _NO_SENSES: frozenset[str] = frozenset()
 _COIN = Meaning(Role.COIN, _NO_SENSES)
 
 
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The same object comes back for the same labelling, so what is read from it can be kept under it."""
+
+    tokens: list[Token]
+
+    @cached_property
+    def unsure_words(self) -> set[str]:
+        sure = Sign.KNOWN
+        return {one.text.lower() for one in self.tokens if one.sign < sure or one.role is not Role.COIN}
+
+
 def label(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> list[Token]:
     """`sought` holds tickers, in lower case and between spaces, to look out for even if they are unknown.
 
     The tokens are shared with later callers, so they must not be changed.
     """
-    names = {ticker: ticker for ticker in sought.split() if not ticker.isascii()} | dict(aliases or {})
-    return list(_labelled(text, tuple(names.items()), sought))
+    return list(labelled(text, aliases, sought).tokens)
+
+
+def labelled(text: str, aliases: Mapping[str, str] | None, sought: str = "") -> Labelled:
+    unmarked = {ticker: ticker for ticker in sought.split() if not ticker.isascii()}
+    names = tuple({**unmarked, **(aliases or {})}.items())
+    plain = _labelled(text, names, "")
+    # Looking for a ticker changes nothing unless it stands there, and not yet as a sure coin.
+    found = plain.unsure_words.intersection(sought.split()) if sought else ()
+    return _labelled(text, names, " ".join(sorted(found))) if found else plain
 
 
 @lru_cache(maxsize=64)
-def _labelled(text: str, names: tuple[tuple[str, str], ...], sought: str) -> list[Token]:
+def _labelled(text: str, names: tuple[tuple[str, str], ...], sought: str) -> Labelled:
     tokens, language = _cut(text)
     tokens = _join_phrases(tokens, language, _aliases(names))
     for index, token in enumerate(tokens):
@@ -40,7 +61,7 @@ def _labelled(text: str, names: tuple[tuple[str, str], ...], sought: str) -> lis
     _read_additions(tokens)
     _read_quotes(tokens)
     group_clauses(tokens)
-    return tokens
+    return Labelled(tokens)
 
 
 def numbers_in(text: str) -> frozenset[Decimal]:
@@ -96,7 +117,8 @@ def _join_phrases(tokens: list[Token], language: str | None, aliases: Phrases[st
     joined, index = [], 0
     while index < len(tokens):
         token, length = tokens[index], 1
-        if token.role in (Role.WORD, Role.NUMBER):
+        may_mean = language or _may_mean(words[index]) or words[index] in aliases.following
+        if may_mean and token.role in (Role.WORD, Role.NUMBER):
             length, meaning = shared.roles.match(words, index)
             if language and not _is_plainly_a_ticker(tokens, index):
                 size, own_meaning = max(
@@ -117,6 +139,13 @@ def _join_phrases(tokens: list[Token], language: str | None, aliases: Phrases[st
         joined.append(token)
         index += length or 1
     return joined
+
+
+@lru_cache(maxsize=8192)
+def _may_mean(word: str) -> bool:
+    """Most words of a post are in no list, and begin no phrase."""
+    shared = lexicon(None)
+    return word in shared.sets or shared.roles.can_begin(word) or _nicknames().can_begin(word)
 
 
 def _is_plainly_a_ticker(tokens: list[Token], index: int) -> bool:

@@ -45,8 +45,10 @@ def normalise(text: str) -> str:
     text = _TIMES.sub("x", text)
     text = _SUBSCRIPT_ZEROS.sub(lambda match: "0" * unicodedata.digit(match[1]), text)
     text = _MARKUP.sub("", _ADDRESS.sub(" ", fold(text)))
-    text = _FRACTION.sub(lambda match: f"{round(100 * Fraction(match[0]))}%", text)
-    text = _PERCENT_FIRST.sub(r"\1%", text)
+    if "/" in text:
+        text = _FRACTION.sub(lambda match: f"{round(100 * Fraction(match[0]))}%", text)
+    if "%" in text:
+        text = _PERCENT_FIRST.sub(r"\1%", text)
     if not text.isascii():
         text = _LETTERS.sub(lambda match: _one_script(match[0]), text)
     return _RUN_TOGETHER.sub("\n", _BARE_POINT.sub("0.", text))

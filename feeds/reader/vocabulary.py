@@ -118,6 +118,9 @@ class Phrases(Generic[Meaning]):
             node = child
         return length, meaning
 
+    def can_begin(self, word: str) -> bool:
+        return word in self.following or bool(self.match([word], 0)[0])
+
     def by_stem(self, word: str) -> Meaning | None:
         sizes = range(min(len(word), _LONGEST_STEM), 1, -1)
         return next((self.stems[word[:size]] for size in sizes if word[:size] in self.stems), None)

@@ -6,7 +6,7 @@ import pytest
 
 from feeds.reader import read
 from feeds.reader.assemble import prices_for
-from feeds.reader.label import label
+from feeds.reader.label import _labelled, label
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,20 @@ def test_the_same_text_is_labelled_anew_for_other_aliases() -> None:
     assert read("zorbly long now", aliases=aliases).calls[0].symbol == "BTCUSDT"
     aliases["zorbly"] = "ETHUSDT"
     assert read("zorbly long now", aliases=aliases).calls[0].symbol == "ETHUSDT"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#BTC long 64,000\nSL 62000",
+        "close zorb and btc",
+        "ZORB looks weak, close ZORB",
+        "zorb\nentry 1.2\nsl 1.1",
+        "Coin: zorb\nlong",
+        "btc, zorb and blip\nclose",
+        "NEAR long near 5",
+    ],
+)
+@pytest.mark.parametrize("sought", ["btc", "zorb", "blip near zorb"])
+def test_a_shared_labelling_is_the_one_that_looking_for_the_tickers_gives(text: str, sought: str) -> None:
+    assert label(text, None, sought) == _labelled(text, (), sought).tokens
