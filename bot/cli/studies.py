@@ -1,6 +1,7 @@
 """A study at the terminal: its progress and the question of cost, both on standard error."""
 
 import asyncio
+import gc
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -65,6 +66,8 @@ def _agreed() -> bool:
 def study_at_terminal(
     candles: Path | None, delay_seconds: int, yes: bool, exchange: str | None = None
 ) -> Iterator[Study]:
+    gc.freeze()  # or collections would walk the libraries again and again, and once more at the exit
+    gc.set_threshold(20_000)
     with ExitStack() as bars:
         terminal = _Terminal(bars, yes)
         delay = timedelta(seconds=delay_seconds)
