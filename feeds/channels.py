@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import astuple, dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 
 from engine.clock import steady
 from engine.storage import Database
@@ -11,6 +12,7 @@ from feeds.posts import Channel
 # A source that polls or long-polls reports far more often than this.
 STALE_AFTER_SECONDS = 120
 ACCOUNT, BOT = "account", "bot"
+_CHANNELS = "SELECT id, title, username, protected, is_group, is_forum FROM channels"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,17 +51,15 @@ class Channels:
                 self._db.insert("channel_references", reference=name, channel_id=channel.id)
 
     def find(self, reference: str) -> Channel | None:
-        channel_id = self._db.value(
-            "SELECT channel_id FROM channel_references WHERE reference = ?", reference
-        )
-        return None if channel_id is None else self.get(channel_id)
+        pinned = "SELECT channel_id FROM channel_references WHERE reference = ?"
+        row = self._db.row(f"{_CHANNELS} WHERE id = ({pinned})", reference)
+        return None if row is None else _channel(*row)
 
     def get(self, channel_id: int) -> Channel:
-        row = self._db.row("SELECT * FROM channels WHERE id = ?", channel_id)
+        row = self._db.row(f"{_CHANNELS} WHERE id = ?", channel_id)
         if row is None:
             raise KeyError(channel_id)
-        flags = (bool(row[name]) for name in ("protected", "is_group", "is_forum"))
-        return Channel(row["id"], row["title"], row["username"], *flags)
+        return _channel(*row)
 
     def references(self, channel_id: int) -> list[str]:
         sql = "SELECT reference FROM channel_references WHERE channel_id = ?"
@@ -124,3 +124,8 @@ class Channels:
                 return replace(report, checked_at=newest)
         problems = [report.problem for report in reports if report.problem]
         return FeedHealth(newest, "; ".join(problems) or ("no answer lately" if newest else "not read yet"))
+
+
+@lru_cache(maxsize=256)
+def _channel(channel_id: int, title: str, username: str | None, *flags: int) -> Channel:
+    return Channel(channel_id, title, username, *map(bool, flags))

@@ -7,8 +7,8 @@ import re
 import unicodedata
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-
-from pydantic import TypeAdapter
+from functools import lru_cache
+from typing import Any
 
 from engine.storage import Database, Row, kinds, to_json
 from feeds.channels import Channels
@@ -28,7 +28,11 @@ _COUNTS = (
     f"((by_admin AND ?) OR CAST(author_id AS TEXT) IN {_AUTHORS} OR '@' || author_username IN {_AUTHORS}) "
     "AND (? OR topic IN (SELECT value FROM json_each(?)))"
 )
-_POSTS = TypeAdapter(list[Post])
+_POST_COLUMNS = (
+    *("id", "number", "version", "change", "context", "album", "posted_at", "seen_at", "text", "images"),
+    *("reply_to", "repost_of", "author_id", "author_username", "author_name", "by_admin", "topic"),
+)
+_POSTS = f"SELECT {', '.join(_POST_COLUMNS)} FROM post_versions WHERE channel_id = ?"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -133,8 +137,8 @@ class PostStore:
 
     def get(self, channel_id: int, number: int) -> Post | None:
         """The newest version of the post that holds this message."""
-        known = self._message(channel_id, number)
-        found = self._select(_LATEST, channel_id, known["post_number"]) if known else []
+        holder = "SELECT post_number FROM messages WHERE channel_id = ? AND number = ?"
+        found = self._select(f"number = ({holder}) AND latest", channel_id, channel_id, number)
         return found[0] if found else None
 
     def parent(self, post: Post) -> Post | None:
@@ -171,19 +175,13 @@ class PostStore:
         return self._db.value("SELECT max(id) FROM post_versions") or 0
 
     def _select(self, where: str, channel_id: int, *values: object) -> list[Post]:
-        sql = "SELECT *, id AS version_id FROM post_versions WHERE channel_id = ?"
-        if not (rows := self._db.rows(f"{sql} AND {where}", channel_id, *values)):
+        if not (rows := self._db.rows(f"{_POSTS} AND {where}", channel_id, *values)):
             return []
         channel = self.channels.get(channel_id)
         if channel.group and self._voices:
             counted = self._counted(channel, self._voices)
-            rows = self._db.rows(f"{sql} AND {_COUNTS} AND {where}", channel_id, *counted, *values)
-        return _POSTS.validate_python(
-            [
-                dict(row, channel=channel, images=json.loads(row["images"]), author=_author(row))
-                for row in rows
-            ]
-        )
+            rows = self._db.rows(f"{_POSTS} AND {_COUNTS} AND {where}", channel_id, *counted, *values)
+        return [_post(channel, *row) for row in rows]
 
     def _counted(self, group: Channel, voices: Voices) -> tuple[object, ...]:
         topics = voices.topics_of(self.channels.references(group.id)) if group.forum else None
@@ -204,7 +202,9 @@ class PostStore:
 
     def _post_number(self, channel_id: int, message: Message) -> int:
         sql = "SELECT post_number FROM messages WHERE channel_id = ? AND album = ?"
-        sibling: int | None = self._db.value(sql, channel_id, message.album)
+        sibling: int | None = (
+            None if message.album is None else self._db.value(sql, channel_id, message.album)
+        )
         return message.number if sibling is None else sibling
 
     def _take_over(self, channel_id: int, message: Message, known: Row) -> Post | None:
@@ -312,7 +312,7 @@ class PostStore:
             fingerprint=fingerprint,
             **origin,
         )
-        return self._announce(self.version(version_id))
+        return self._announce(self._select("id = ?", channel_id, version_id)[0])
 
     def _announce(self, post: Post) -> Post:
         self._db.announce(
@@ -361,7 +361,19 @@ def _origin(post: Message | Post) -> dict[str, object]:
     }
 
 
-def _author(row: Row) -> Author | None:
+@lru_cache(maxsize=256)  # each tick reads its window again
+def _post(channel: Channel, *cells: Any) -> Post:
+    row = dict(zip(_POST_COLUMNS, cells, strict=True))
+    return Post(
+        *(row["id"], channel, row["number"], row["version"], row["change"]),
+        *(bool(row["context"]), bool(row["album"])),
+        *(datetime.fromisoformat(row["posted_at"]), datetime.fromisoformat(row["seen_at"])),
+        *(row["text"], tuple(json.loads(row["images"])), row["reply_to"], row["repost_of"]),
+        *(_author(row), row["topic"]),
+    )
+
+
+def _author(row: dict[str, Any]) -> Author | None:
     if row["author_name"] is None:
         return None
     return Author(row["author_id"], row["author_username"], row["author_name"], bool(row["by_admin"]))

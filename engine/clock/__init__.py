@@ -85,7 +85,7 @@ def start_of_day(moment: datetime) -> datetime:
 
 
 def minute_text(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC"
+    return f"{moment.isoformat(' ')[:16]} UTC"
 
 
 def duration_text(duration: timedelta) -> str:
@@ -93,6 +93,10 @@ def duration_text(duration: timedelta) -> str:
     minutes, seconds = divmod(max(0, int(duration.total_seconds())), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
-    units = [(days, "d"), (hours, "h"), (minutes, "m"), (seconds, "s")]
-    first = next((index for index, (count, _) in enumerate(units) if count), len(units))
-    return " ".join(f"{count}{unit}" for count, unit in units[first : first + 2] if count) or "0s"
+    if days:
+        return f"{days}d {hours}h" if hours else f"{days}d"
+    if hours:
+        return f"{hours}h {minutes}m" if minutes else f"{hours}h"
+    if minutes:
+        return f"{minutes}m {seconds}s" if seconds else f"{minutes}m"
+    return f"{seconds}s"

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 Row = sqlite3.Row
 
 _LAST_SEQ = 2**63 - 1
+_STORED_AS_IS = frozenset((str, int, bool, bytes, float, type(None)))
+_ONE_COMMIT_CACHE_KB = 32_000
 
 
 class Database:
@@ -78,6 +80,7 @@ class Database:
 
         A crash loses them all, so it is only for work that can be run again.
         """
+        self._connection.execute(f"PRAGMA cache_size = -{_ONE_COMMIT_CACHE_KB}")  # or pages spill meanwhile
         self._connection.execute("BEGIN IMMEDIATE")
         try:
             yield
@@ -86,7 +89,9 @@ class Database:
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
         try:
-            return self._connection.execute(sql, [to_column(value) for value in values])
+            if _STORED_AS_IS.issuperset(map(type, values)):
+                return self._connection.execute(sql, values)
+            return self._connection.execute(sql, [*map(to_column, values)])
         except sqlite3.OperationalError:
             if not self._depth and not self._connection.in_transaction:
                 self._roll_back(outermost=True)  # a lone statement is a transaction too
@@ -100,7 +105,7 @@ class Database:
         return found
 
     def value(self, sql: str, *values: object) -> Any:
-        found = self.row(sql, *values)
+        found = self.execute(sql, *values).fetchone()
         return None if found is None else found[0]
 
     def insert(self, table: str, /, **columns: object) -> int:
@@ -146,7 +151,8 @@ class Database:
             now = self.clock.now()
             seq, at, text = last_seq + 1, stamp(now), scrub(to_json(data))
             digest = chain_hash(previous, seq, at, kind, agent, text)
-            self.insert("events", seq=seq, at=at, kind=kind, agent=agent, data=text, hash=digest)
+            sql = "INSERT INTO events (seq, at, kind, agent, data, hash) VALUES (?, ?, ?, ?, ?, ?)"
+            self.execute(sql, seq, at, kind, agent, text, digest)
             event = Event(seq, now, kind, agent, json.loads(text), digest)
             self._unpublished.append(event)
         return event

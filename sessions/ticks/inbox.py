@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from engine.storage import Database
 from feeds.channels import FeedHealth
@@ -16,7 +17,7 @@ _WITHHELD_KEPT = 200
 _MARK_READ = "UPDATE follows SET read = max(read, ?) WHERE agent = ? AND reference = ?"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ChannelView:
     reference: str
     channel: Channel | None  # None until a source has found it
@@ -30,7 +31,14 @@ class ChannelView:
     backlog: bool = False
     above: dict[int, list[Post]] = field(default_factory=dict)  # a new reply's thread, nearest first
 
-    @property
+    def is_new(self, post: Post) -> bool:
+        return post.version_id in self._new_ids and post in self.new
+
+    @cached_property
+    def _new_ids(self) -> set[int]:
+        return {post.version_id for post in self.new}
+
+    @cached_property
     def shown(self) -> list[Post]:
         in_window = {post.number for post in self.window}
         return [*self.window, *(post for post in reversed(self.new) if post.number not in in_window)]
@@ -191,12 +199,18 @@ class Inbox:
                 return post
             return replace(post, text="[Withheld: the model would not read this post.]", images=())
 
+        def stored_parent(post: Post) -> Post | None:
+            return shown(parent) if (parent := self.posts.parent(post)) else None
+
         window = [shown(post) for post in self.posts.window(channel.id, max(worked) if backlog else None)]
         new = [shown(post) for post in sorted(worked.values(), key=lambda post: post.number)]
         if self.one_at_a_time:
             window = [post for post in window if post in new]
+        at_hand = {post.number: post for post in window}
         parents = {
-            post.number: shown(parent) for post in (*window, *new) if (parent := self.posts.parent(post))
+            post.number: parent
+            for post in (*window, *new)
+            if post.reply_to is not None and (parent := at_hand.get(post.reply_to) or stored_parent(post))
         }
         above = {post.number: [shown(one) for one in self.posts.above(post)] for post in new}
         return ChannelView(

@@ -8,12 +8,18 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from engine.secrets import scrub
-from engine.storage import Database, Row, to_json
+from engine.storage import Database, to_json
 
 Origin = Literal["post", "directive", "heartbeat", "owner", "mcp"]
 COMMAND_TOOLS = ("open_position", "close_position", "update_position", "create_executor", "stop_executor")
 OPPOSITE_CALL = "opposite call"  # begins the result of an entry that only ended another trade
+_TICK = (
+    "id, agent, session, number, origin, state, started_at, "
+    "dump_id, system_prompt, facts, decision, text, reasoning, error"
+)
+_CALL = "tool, args, result, ok, at, trade_id, version_id, tick_id"
 _ENDED_IN_SESSION = "agent = ? AND session = ? AND state != 'running' ORDER BY number DESC LIMIT ?"
+_LAST_DONE = "agent = ? AND id < ? AND state = 'done' AND origin != 'mcp' ORDER BY id DESC LIMIT 1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,8 +138,7 @@ class TickLog:
 
     def last_done(self, agent: str, before: int = 2**62) -> Tick | None:
         """The agent's own last finished tick. What an MCP client did does not count."""
-        where = "agent = ? AND id < ? AND state = 'done' AND origin != 'mcp' ORDER BY id DESC LIMIT 1"
-        return next(iter(self._ticks(where, agent, before)), None)
+        return next(iter(self._ticks(_LAST_DONE, agent, before)), None)
 
     def unfinished(self, agent: str) -> list[Tick]:
         return [tick for tick in self.latest(agent, 100) if tick.state == "running"]
@@ -150,31 +155,31 @@ class TickLog:
 
     def commands_of_failed_attempts(self, tick: Tick) -> list[ToolCall]:
         """Those of the failed ticks that this one retries, oldest first."""
-        done = self.last_done(tick.agent, before=tick.id)
-        if done and done.id == tick.id - 1:
+        done = self._db.value(f"SELECT id FROM ticks WHERE {_LAST_DONE}", tick.agent, tick.id) or 0
+        if done == tick.id - 1:
             return []
         attempts = "SELECT id FROM ticks WHERE agent = ? AND id > ? AND id < ? AND origin != 'mcp'"
         where = f"tick_id IN ({attempts}) AND tool IN (SELECT value FROM json_each(?)) ORDER BY id"
-        return self._calls(where, tick.agent, done.id if done else 0, tick.id, COMMAND_TOOLS)
+        return self._calls(where, tick.agent, done, tick.id, COMMAND_TOOLS)
 
     def _ticks(self, where: str, *values: object) -> list[Tick]:
-        return [*map(_tick, self._db.rows(f"SELECT * FROM ticks WHERE {where}", *values))]
+        return [_tick(*row) for row in self._db.rows(f"SELECT {_TICK} FROM ticks WHERE {where}", *values)]
 
     def _calls(self, where: str, *values: object) -> list[ToolCall]:
         return [
-            ToolCall(
-                *(row["tool"], json.loads(row["args"]), row["result"], bool(row["ok"])),
-                *(datetime.fromisoformat(row["at"]), row["trade_id"], row["version_id"], row["tick_id"]),
-            )
-            for row in self._db.rows(f"SELECT * FROM tool_calls WHERE {where}", *values)
+            _call(*row) for row in self._db.rows(f"SELECT {_CALL} FROM tool_calls WHERE {where}", *values)
         ]
 
 
 @lru_cache(maxsize=64)  # each status reads the latest ticks again
-def _tick(row: Row) -> Tick:
-    fields = dict(zip(row.keys(), row, strict=True))
-    fields.update(started_at=datetime.fromisoformat(row["started_at"]), facts_json=fields.pop("facts"))
-    return Tick(**fields)
+def _tick(*cells: Any) -> Tick:
+    tick_id, agent, session, number, origin, state, started_at, *rest = cells
+    return Tick(tick_id, agent, session, number, origin, state, datetime.fromisoformat(started_at), *rest)
+
+
+@lru_cache(maxsize=64)
+def _call(tool: str, args: str, result: str, ok: int, at: str, *links: Any) -> ToolCall:
+    return ToolCall(tool, json.loads(args), result, bool(ok), datetime.fromisoformat(at), *links)
 
 
 @lru_cache(maxsize=64)

@@ -184,8 +184,9 @@ class TickRun:
     async def _compose_and_dump(
         self, directives: Sequence[Directive], room: Room, notice: str = ""
     ) -> tuple[Status, Dump]:
-        named = self._writer().named(self._batch, directives)
-        await self._workspace.engine.look_up(self._agent.definition.account(), named, to_enter=False)
+        account = self._agent.definition.account()
+        named = self._writer().named(self._batch, directives) if account.all_symbols else []
+        await self._workspace.engine.look_up(account, named, to_enter=False)
         status = self._writer().compose(self._batch, directives, room, notice)
         try:
             dump = await self._workspace.dumps.write(

@@ -10,7 +10,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
 
 def fenced(text: str) -> str:
     """The text word for word, inside a code fence that it cannot close."""
-    fence = "`" * max(3, max(map(len, _BACKTICKS.findall(text)), default=0) + 1)
+    fence = "`" * (max(map(len, _BACKTICKS.findall(text))) + 1 if "```" in text else 3)
     return f"{fence}text\n{text}\n{fence}"
 
 
@@ -21,8 +21,12 @@ def inline(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([inline(str(cell)) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    lines: list[Iterable[str]] = [
+        header,
+        ["---"] * len(header),
+        *(map(inline, map(str, row)) for row in rows),
+    ]
+    return "\n".join([f"| {' | '.join(line)} |" for line in lines])
 
 
 def clipped(text: str, length: int) -> str:

@@ -81,7 +81,7 @@ def image_link(post: Post, image: str) -> str:
 def _replied_to(view: ChannelView, post: Post) -> list[Post]:
     """Of a new post: the one that it answers, and the first of that thread."""
     parent = view.parents.get(post.number)
-    return [parent, *view.above.get(post.number, [])[1:][-1:]] if parent and post in view.new else []
+    return [parent, *view.above.get(post.number, [])[1:][-1:]] if parent and view.is_new(post) else []
 
 
 def _fit(
@@ -92,17 +92,18 @@ def _fit(
     texts: dict[PostKey, str] = {}
     pictures: dict[PostKey, tuple[str, ...]] = {}
     for new in (True, False):
-        group = [(view, post) for view in batch.views for post in view.shown if (post in view.new) == new]
+        group = [(view, post) for view in batch.views for post in view.shown if view.is_new(post) == new]
         group.sort(key=lambda pair: pair[1].posted_at, reverse=True)
         for position, (view, post) in enumerate(group):
-            write = partial(_post, view, post, before_edits.get(post.key), now)
+            key = post.key
+            write = partial(_post, view, post, before_edits.get(key), now)
             text = write(10 * MAX_POST_CHARS)  # an album joins up to ten texts
             if new and estimated_tokens(text) > left - _TOKENS_PER_NOTICE * (len(group) - position - 1):
                 text = write(max(100, left // 3 // (len(group) - position)))
             if (tokens := estimated_tokens(text)) <= left or new:
-                texts[post.key] = text
+                texts[key] = text
                 left -= tokens
-        owners = [post for _, post in group if post.key in texts and (new or room.old_images)]
+        owners = [post for _, post in group if (new or room.old_images) and post.key in texts]
         for post in (*owners, *(one for view, reply in group for one in _replied_to(view, reply))):
             if post.images and post.key not in pictures:
                 pictures[post.key] = post.images[: max(0, min(images_left, left // _TOKENS_PER_IMAGE))]
@@ -125,7 +126,7 @@ def _channel_heading(view: ChannelView, now: datetime) -> str:
 
 
 def _post(view: ChannelView, post: Post, before: str | None, now: datetime, max_chars: int) -> str:
-    labels = ["NEW" if post in view.new else "not new"]
+    labels = ["NEW" if view.is_new(post) else "not new"]
     if post.change == "deleted":
         labels.append("DELETED by the channel")
     elif post.edited:
@@ -142,7 +143,7 @@ def _post(view: ChannelView, post: Post, before: str | None, now: datetime, max_
     if before is not None:
         lines += ["Before this edit it read:", _quoted(before, min(_PARENT_CHARS, max_chars))]
     if parent := view.parents.get(post.number):
-        quoted = parent.number not in {shown.number for shown in view.window} or post in view.new
+        quoted = parent.number not in {shown.number for shown in view.window} or view.is_new(post)
         lines.append(f"It replies to post {parent.number}" + (", which reads:" if quoted else "."))
         lines += [_quoted(parent.text, min(_PARENT_CHARS, max_chars))] if quoted else []
         if len(above := view.above.get(post.number, [])) > 1:
