@@ -7,7 +7,8 @@ from decimal import Decimal
 from engine.clock import duration_text, minute_text
 from engine.exchanges.venue import Rejected, SymbolRules
 from engine.live import outside, recovery, sizing
-from engine.live.orders import CANCEL_ASKED, SOUGHT_FOR, unsent
+from engine.live.order_details import CANCEL_ASKED, unsent
+from engine.live.tracking import SOUGHT_FOR
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
 from engine.risk.size import within_risk

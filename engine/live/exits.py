@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules
 from engine.live import funding, sizing
-from engine.live.orders import TRIGGERED, unseen
+from engine.live.order_details import TRIGGERED, unseen
 from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO, short
 from engine.trading.executors import CloseReason, Executor

@@ -6,7 +6,7 @@ from decimal import Decimal
 from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import protection, sizing
 from engine.live.exits import sale_failed_lately, warn_not_free
-from engine.live.orders import TRIGGERED
+from engine.live.order_details import TRIGGERED
 from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO
 from engine.trading.executors import Executor

@@ -6,7 +6,7 @@ from decimal import Decimal
 from engine.errors import MarketDataError
 from engine.exchanges.venue import Rejected, SymbolRules
 from engine.live import entry, outside, sizing
-from engine.live.orders import CANCEL_ASKED, ENDED_OUTSIDE, unsent
+from engine.live.order_details import CANCEL_ASKED, ENDED_OUTSIDE, unsent
 from engine.live.turn import SOON, TradeTurn
 from engine.prices import STALE_PRICE_AFTER, Candle
 from engine.risk.size import within_risk

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from engine.exchanges.venue import SymbolRules, VenueFill
 from engine.live import sizing
-from engine.live.orders import TRIGGERED
+from engine.live.order_details import TRIGGERED
 from engine.live.turn import SOON, TradeTurn, alert
 from engine.money import ZERO, short
 from engine.trading.executors import Executor

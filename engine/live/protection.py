@@ -7,7 +7,7 @@ from decimal import Decimal
 from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import sizing
 from engine.live.exits import last_reason, sale_failed_lately, warn_not_free
-from engine.live.orders import ENDED_OUTSIDE, TRIGGERED, VANISHED
+from engine.live.order_details import ENDED_OUTSIDE, TRIGGERED, VANISHED
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
 from engine.risk.guards import Block

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 from engine.clock import steady
 from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError, VenueFill
-from engine.live.orders import Orders, unseen
+from engine.live.order_details import unseen
+from engine.live.orders import Orders
 from engine.prices import PriceStream
 from engine.risk.guards import Guards
 from engine.storage import kinds

@@ -12,7 +12,8 @@ from engine.exchanges.binance.venues import VENUES
 from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import VenueError
 from engine.live.broker import LiveBroker
-from engine.live.orders import SOUGHT_FOR, unseen
+from engine.live.order_details import unseen
+from engine.live.tracking import SOUGHT_FOR
 from engine.prices import STALE_PRICE_AFTER, Quote
 from engine.risk.checks import Backing
 from engine.risk.gate import Engine

@@ -7,7 +7,8 @@ from decimal import Decimal as D
 import pytest
 
 from engine.live import exits, grid_bids, grid_offers, protection
-from engine.live.orders import UNSEEN, Orders
+from engine.live.order_details import UNSEEN
+from engine.live.orders import Orders
 from tests.engine.live.invariants import Violation, check_always, check_at_rest
 from tests.engine.live.rig import SOL, Rig
 from tests.engine.live.schedules import FAULTS, play
