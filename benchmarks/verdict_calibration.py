@@ -25,7 +25,7 @@ from engine.clock import HOUR_MS, to_millis
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Side
 from sessions.agents.config import AgentConfig
-from sessions.verdict.evidence import ERROR_RATE, Evidence, Finding, Matched
+from sessions.verdict.evidence import Evidence, Finding, Matched
 from sessions.verdict.lone_trades import Ticket, last_close
 from sessions.verdict.outcomes import traded
 from sessions.verdict.player import Player
@@ -133,7 +133,7 @@ class Market:
         first = min(one.track.first_hour for one in matched) // 24 * 24
         hours = range(first, hour_of(START + self.days * DAY) + 1)
         gains = hourly_gains(((one.track, 1.0) for one in matched), hours)
-        evidence = Evidence(matched, gains, hours, self.cost, ERROR_RATE / len(WAYS))
+        evidence = Evidence(matched, gains, hours, self.cost, ways=len(WAYS))
         return evidence.findings(range(first + 24, hours.stop + 1, 24))
 
 
@@ -152,7 +152,7 @@ class Fate:
 def fate(market: Market, calls: Sequence[Call]) -> Fate:
     fixed, posted = (list(market.asked_daily(calls, way)) for way in WAYS)
     both = [{one.answer, other.answer} for one, other in zip(fixed, posted, strict=True)]
-    alone = {replace(one, error_rate=ERROR_RATE).answer for one in fixed}
+    alone = {replace(one, ways=1).answer for one in fixed}
     ever = (any("follow" in day for day in both), {"avoid"} in both, "follow" in alone, "avoid" in alone)
     return Fate(len(calls), fixed[-1].result.total, *ever)
 

@@ -29,7 +29,7 @@ def way_of(tried: Tried, bill: Decimal, signals: Sequence[Signal]) -> Way:
         per_call=per_call,
         size=round(Decimal(evidence.position_cost), 2),
         before_costs=round(per_call.mean + costs * in_percent / len(trades), 4) if trades else 0,
-        lead=tried.per_call(evidence.lead),
+        lead=tried.lead_per_call(),
         worthwhile=round(evidence.finding.worthwhile * in_percent, 4),
         by_coin=_parts(trades, lambda one: one.again.symbol),
         by_side=_parts(trades, lambda one: one.again.side),

@@ -10,7 +10,7 @@ import numpy as np
 from sessions.verdict.results import Answer
 from sessions.verdict.tracks import Gains, Track, hourly_gains
 
-ERROR_RATE = 0.05  # of a false follow, ever. The ways and channels that are tried share it
+ERROR_RATE = 0.05  # of a false follow, ever. The channels that are compared share it
 AVOID_ERROR_RATE = 0.025  # for each of the two grounds for avoid
 LEAST_TRADES = 20
 MOST_TRADES_FORESEEN = 10_000
@@ -85,6 +85,7 @@ class Finding:
     lead: Estimate
     costs: float  # of one trade, on average
     error_rate: float = ERROR_RATE
+    ways: int = 1  # how many were tried
 
     @property
     def worthwhile(self) -> float:
@@ -95,6 +96,11 @@ class Finding:
     @property
     def gains(self) -> bool:
         return self.result.total > self.result.reach(self.error_rate)
+
+    @property
+    def lead_error_rate(self) -> float:
+        """A channel with no edge must pass on its lead too, so only that test is divided among the ways."""
+        return self.error_rate / self.ways
 
     @property
     def earns_too_little(self) -> bool:
@@ -110,7 +116,7 @@ class Finding:
     def answer(self) -> Answer:
         if self.result.trades < LEAST_TRADES:
             return "too_early"
-        if self.gains and self.lead.total > self.lead.reach(self.error_rate):
+        if self.gains and self.lead.total > self.lead.reach(self.lead_error_rate):
             return "follow"
         return "avoid" if self.earns_too_little or self.leads_too_little else "too_early"
 
@@ -150,6 +156,7 @@ class Evidence:
     hours: range
     position_cost: float
     error_rate: float = ERROR_RATE
+    ways: int = 1
 
     @cached_property
     def finding(self) -> Finding:
@@ -191,4 +198,4 @@ class Evidence:
             known = stop - self.hours.start
             result = estimate(self.gains[:known], self.position_cost, int(begun.searchsorted(stop)))
             lead = estimate(differences[:known], self.position_cost, round(paired, 6))
-            yield Finding(result, lead, costs, self.error_rate)
+            yield Finding(result, lead, costs, self.error_rate, self.ways)

@@ -100,15 +100,21 @@ class Tried:
     trades: Sequence[Outcome]
     evidence: Evidence
 
-    def per_call(self, found: Estimate | None = None) -> PerCall:
-        """Its bounds are those that the rule uses: the lower one for follow, and the upper one for avoid."""
-        found = found or self.evidence.result
-        if not found.trades:
-            return PerCall(0, 0, 0)
-        reaches = (0, -found.reach(self.evidence.error_rate), found.reach(AVOID_ERROR_RATE))
-        return PerCall(
-            *(round(100 * (found.total + one) / found.trades / found.position_cost, 4) for one in reaches)
-        )
+    def per_call(self) -> PerCall:
+        return _per_call(self.evidence.result, self.evidence.error_rate)
+
+    def lead_per_call(self) -> PerCall:
+        return _per_call(self.evidence.lead, self.evidence.finding.lead_error_rate)
+
+
+def _per_call(found: Estimate, error_rate: float) -> PerCall:
+    """Its bounds are those that the rule uses: the lower one for follow, and the upper one for avoid."""
+    if not found.trades:
+        return PerCall(0, 0, 0)
+    reaches = (0, -found.reach(error_rate), found.reach(AVOID_ERROR_RATE))
+    return PerCall(
+        *(round(100 * (found.total + one) / found.trades / found.position_cost, 4) for one in reaches)
+    )
 
 
 def try_ways(
@@ -141,7 +147,7 @@ def try_ways(
         hours = hours_of([payment(case.since, ZERO), *own, *(each for one in matched for each in one.twins)])
         size = fmean(one.size for one in trades) if trades else float(usual_size(config))
         gains = hourly_gains(((track, 1.0) for track in own), hours)
-        evidence = Evidence(matched, gains, hours, size, ERROR_RATE / tries / rivals)
+        evidence = Evidence(matched, gains, hours, size, ERROR_RATE / rivals, tries)
         found[name] = Tried(book, config, calls, trades, evidence)
     return found
 

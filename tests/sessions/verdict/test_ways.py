@@ -75,6 +75,13 @@ def test_avoid_rules_out_an_edge_and_needs_no_proven_loss(result, lead, answer):
     assert (found.answer, found.result.below_zero) == (answer, False)
 
 
+def test_a_second_way_asks_more_of_the_lead_and_no_more_of_the_result():
+    narrow, clear = (Estimate(mean * 500, 49 * 500, 100, 500) for mean in (0.92, 2))
+    assert Finding(narrow, narrow, costs=0).answer == "follow"
+    assert Finding(narrow, clear, costs=0, ways=2).answer == "follow"
+    assert Finding(clear, narrow, costs=0, ways=2).answer == "too_early"
+
+
 def test_a_small_steady_edge_is_not_called_avoid_on_its_way_to_follow():
     answers = [Finding(*[Estimate(0.3 * n, n, 100, n)] * 2, costs=0.1).answer for n in range(20, 400)]
     assert set(answers) == {"too_early", "follow"}
