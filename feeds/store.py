@@ -365,11 +365,18 @@ def _origin(post: Message | Post) -> dict[str, object]:
 def _post(channel: Channel, *cells: Any) -> Post:
     row = dict(zip(_POST_COLUMNS, cells, strict=True))
     return Post(
-        *(row["id"], channel, row["number"], row["version"], row["change"]),
-        *(bool(row["context"]), bool(row["album"])),
-        *(datetime.fromisoformat(row["posted_at"]), datetime.fromisoformat(row["seen_at"])),
-        *(row["text"], tuple(json.loads(row["images"])), row["reply_to"], row["repost_of"]),
-        *(_author(row), row["topic"]),
+        version_id=row["id"],
+        channel=channel,
+        context=bool(row["context"]),
+        album=bool(row["album"]),
+        posted_at=datetime.fromisoformat(row["posted_at"]),
+        seen_at=datetime.fromisoformat(row["seen_at"]),
+        images=tuple(json.loads(row["images"])),
+        author=_author(row),
+        **{
+            name: row[name]
+            for name in ("number", "version", "change", "text", "reply_to", "repost_of", "topic")
+        },
     )
 
 

@@ -32,6 +32,7 @@ class ChannelView:
     above: dict[int, list[Post]] = field(default_factory=dict)  # a new reply's thread, nearest first
 
     def is_new(self, post: Post) -> bool:
+        """Asked of every post in each status, and comparing whole posts is slow."""
         return post.version_id in self._new_ids and post in self.new
 
     @cached_property
