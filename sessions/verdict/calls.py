@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -114,13 +114,18 @@ def posts_of(history: History) -> list[Post]:
         return list(posts.values())
 
 
-def find_signals(versions: Sequence[Post], aliases: Mapping[str, str]) -> list[Signal]:
+def find_signals(
+    versions: Sequence[Post],
+    aliases: Mapping[str, str],
+    progress: Callable[[float], None] = lambda share: None,
+) -> list[Signal]:
     """`versions` are in order of arrival. A post counts from its first version that reads as a call."""
     latest: dict[PostKey, Post] = {}
     by_original: dict[PostKey, list[Signal]] = defaultdict(list)
     by_channel: dict[int, _Earlier] = defaultdict(_Earlier)
     signals: list[Signal] = []
-    for post in versions:
+    for done, post in enumerate(versions, 1):
+        progress(done / len(versions))
         previous, latest[post.key] = latest.get(post.key), post
         if post.context or post.change == "deleted":
             continue

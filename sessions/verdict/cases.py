@@ -27,12 +27,19 @@ from sessions.workspace import Workspace
 _ENTRY_WAITS_HOURS = Decimal(72)  # as a new agent's does: most limit entries fill after the first hours
 
 
-def history_case(definition: Definition, history: History, now: datetime, *, both_ways: bool = False) -> Case:
+def history_case(
+    definition: Definition,
+    history: History,
+    now: datetime,
+    *,
+    both_ways: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Case:
     """Only a model has to be `replayed` before it is judged."""
     posts, config = posts_of(history.heard_by(definition)), definition.config
     if both_ways and config.entry_expiry_hours is None:
         config = config.model_copy(update={"entry_expiry_hours": _ENTRY_WAITS_HOURS})
-    signals = find_signals(posts, config.aliases)
+    signals = find_signals(posts, config.aliases, progress)
     return Case(history.channel.title, "history", config, posts, signals, (), (), now, False, both_ways)
 
 

@@ -28,6 +28,7 @@ def read_candles(
 ) -> dict[str, CandleSeries]:
     notes: list[str] = []
     files, series = find_candles(folder, notes.append, quote), {}
+    progress("Reading candles", 0)
     for symbol, paths in files.items():
         series[symbol] = load_series(symbol, paths, notes.append)
         progress("Reading candles", len(series) / len(files))

@@ -14,7 +14,6 @@ from sessions.choosing.results import Tuning
 from sessions.choosing.settings import LONGEST
 from sessions.choosing.tune import tune
 from sessions.templates import create_from_settings, free_path
-from sessions.verdict.cases import history_case
 from sessions.verdict.ways import try_ways
 
 __all__ = ["check_new_agent", "compare", "has_agent", "rival_for", "save_agent", "tuning"]
@@ -46,7 +45,7 @@ async def rival_for(
 async def tuning(study: Study, definition: Definition, history: History) -> Tuning:
     if definition.config.decider != "rules":
         study.warn("The calls are read by the built-in rules, whatever the agent's decider.")
-    case = history_case(study.placed(definition).with_settings(decider="rules"), history, study.clock.now())
+    case = study.case(study.placed(definition).with_settings(decider="rules"), history)
     longest = {key: max(hours, getattr(case.config, key) or 0) for key, hours in LONGEST.items()}
     series = await study.series(replace(case, config=case.config.model_copy(update=longest)), controls=True)
     return tune(case, series, study.settings.costs, study.delay, partial(study.progress, "Trying settings"))

@@ -74,7 +74,7 @@ class Study:
         if self.candles:
             series = self._from_files(self.candles, definition.config)
         elif history:
-            series = await self.series(history_case(definition, history, self.clock.now()), controls=False)
+            series = await self.series(self.case(definition, history), controls=False)
         else:
             raise UserError(
                 "Give an export or a channel. A market agent needs --candles and --agent instead."
@@ -93,13 +93,16 @@ class Study:
     async def verdict_on_record(self, name: str) -> Verdict:
         return self._judge(*await self.on_record(name))
 
+    def case(self, definition: Definition, history: History, *, both_ways: bool = False) -> Case:
+        progress = partial(self.progress, "Reading the calls")
+        progress(0)
+        return history_case(definition, history, self.clock.now(), both_ways=both_ways, progress=progress)
+
     async def on_history(
         self, definition: Definition, history: History, home: Home | None = None, *, both_ways: bool = False
     ) -> tuple[Case, dict[str, CandleSeries]]:
         definition = self.placed(definition)
-        self.progress("Reading the calls", 0)
-        case = history_case(definition, history, self.clock.now(), both_ways=both_ways)
-        self.progress("Reading the calls", 1)
+        case = self.case(definition, history, both_ways=both_ways)
         series = await self.series(case, controls=True)
         if home or not series or definition.config.decider != "rules":
             case = await replayed(

@@ -313,3 +313,11 @@ async def test_a_verdict_on_all_symbols_fetches_the_coins_that_posts_name(world,
     judged = json.loads((await command("verdict", export, *agent_file, "--json", "--yes")).stdout)
     fetched = {one.params["symbol"] for one in world.exchange.requests if one.path.endswith("klines")}
     assert (judged["books"]["agent"]["trades"], fetched) == (1, {"币安人生USDT", "BNBUSDT", "BTCUSDT"})
+
+
+def test_reading_the_calls_shows_progress_post_by_post():
+    shown = []
+    Study(load_settings(), lambda *news: shown.append(news)).case(
+        agent(), channel((2, "long SOL"), (3, "hi"))
+    )
+    assert shown == [("Reading the calls", share) for share in (0, 0.5, 1)]
