@@ -28,6 +28,11 @@ class Channel:
         """How the channel is named in tools and trades. A title is a stranger's text, so it is not used."""
         return f"@{self.username}" if self.username else str(self.id)
 
+    @property
+    def name(self) -> str:
+        """How it is named to its owner, on one line. It is a stranger's text."""
+        return " ".join(self.title.split())[:80] or (self.label if self.username else "Unnamed channel")
+
     def link(self, number: int) -> str:
         return f"https://t.me/{self.username or f'c/{-self.id - CHANNEL_ID_OFFSET}'}/{number}"
 

@@ -38,6 +38,7 @@ from sessions.agents.session_log import Session
 from sessions.audit.trades_csv import trades_csv
 from sessions.models.prices import price_text
 from sessions.prompts import system_prompt
+from sessions.ticks import skips
 from sessions.ticks.log import Tick
 from sessions.views.journal import JOURNAL_LENGTH, render_journal, summary
 from sessions.views.snapshots import snapshot
@@ -223,8 +224,15 @@ class Queries:
         earlier = next(
             (one.seq for one in self.latest_events(None, "day_ended", 9) if one.seq < day_ended.seq), 0
         )
-        sql = "SELECT count(*) FROM events WHERE seq > ? AND kind = ? AND at >= ? AND at < ?"
-        return int(self._db.value(sql, earlier, kind, start, start + DAY))
+        sql = "SELECT * FROM events WHERE seq > ? AND kind = ? AND at >= ? AND at < ?"
+        events = [*map(Event.from_row, self._db.rows(sql, earlier, kind, start, start + DAY))]
+        return len(skips.standing(self._db, events) if kind == "skip" else events)
+
+    def latest_skips(self, name: str, limit: int) -> list[Event]:
+        return skips.latest_skips(self._db, name, limit)
+
+    def skip_stands(self, skip: Event) -> bool:
+        return bool(skips.standing(self._db, [skip]))
 
     def journal_file(self, session: Session, state: str) -> str:
         ticks = self.session_ticks(session.agent, session.number, JOURNAL_LENGTH)
@@ -256,7 +264,7 @@ class Queries:
         """What an agent made of the post: the results of its trades, and its last reason to skip it."""
         versions = {one.version_id for one in self._workspace.posts.versions(post.channel.id, post.number)}
         calls = self._workspace.ticks.recent_commands(name, 200)
-        skips = (event.facts(kinds.Skip) for event in self.latest_events(name, "skip", 200))
-        reasons = (self.unquoted(one.tick_id, one.reason) for one in skips if one.version_id in versions)
+        skipped = (event.facts(kinds.Skip) for event in self.latest_events(name, "skip", 200))
+        reasons = (self.unquoted(one.tick_id, one.reason) for one in skipped if one.version_id in versions)
         results = [call.result for call in calls if call.trade_id and call.version_id in versions]
         return results, next(reasons, None)

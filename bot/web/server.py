@@ -21,6 +21,7 @@ from engine.home import Home
 
 _STATIC = Path(__file__).with_name("static")
 _ASSETS = {"viewer.css": "text/css", "viewer.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_ASSETS["reading.css"] = "text/css"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

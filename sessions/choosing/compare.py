@@ -36,11 +36,12 @@ def rival(source: str, case: Case, ways: Mapping[str, Tried]) -> Rival:
 def compare(rivals: Sequence[Rival]) -> Comparison:
     """By answer, and then by the worst that luck allows, so that a short lucky run does not come first."""
     titles = Counter(one.ranked.name for one in rivals)
+    sources = _told_apart([one.ranked.source for one in rivals])
     rivals = [
-        replace(one, ranked=replace(one.ranked, name=f"{one.ranked.name} ({one.ranked.source})"))
+        replace(one, ranked=replace(one.ranked, name=f"{one.ranked.name} ({source})"))
         if titles[one.ranked.name] > 1
         else one
-        for one in rivals
+        for one, source in zip(rivals, sources, strict=True)
     ]
     ranked = sorted(
         (one.ranked for one in rivals),
@@ -48,6 +49,14 @@ def compare(rivals: Sequence[Rival]) -> Comparison:
     )
     echoes = filter(None, (_echo(*pair) for pair in permutations(rivals, 2)))
     return Comparison(ranked, sorted(echoes, key=lambda one: -one.share), _next_step(ranked))
+
+
+def _told_apart(sources: Sequence[str]) -> Sequence[str]:
+    """Paths without the folders and the file name that all of them share."""
+    parts = [source.split("/") for source in sources]
+    shared = set.intersection(*map(set, parts))
+    names = ["/".join(part for part in own if part not in shared) for own in parts]
+    return names if all(names) and len(set(names)) == len(names) else sources
 
 
 def _echo(follower: Rival, leader: Rival) -> Echo | None:

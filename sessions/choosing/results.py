@@ -64,3 +64,4 @@ class Tuning:
     later_calls: int
     later_since: datetime
     agent_settings: dict[str, Any]
+    subject: str  # a channel's title is a stranger's text

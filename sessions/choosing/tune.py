@@ -96,6 +96,7 @@ def tune(
         agent_settings=paper_settings(
             configs[best].model_copy(update={"costs": case.config.costs}), case.posts
         ),
+        subject=case.subject,
     )
 
 

@@ -38,6 +38,11 @@ class Tick:
         """What the status was made from; see `Status.facts`."""
         return _facts(self.facts_json)
 
+    @property
+    def words(self) -> str:
+        """Why it failed, if it did, and then all that its decider said."""
+        return "\n\n".join(dict.fromkeys(filter(None, (self.error, self.reasoning or self.text))))
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:

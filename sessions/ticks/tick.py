@@ -14,6 +14,7 @@ from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
 from sessions.agents.session_log import Session
 from sessions.deciders import Briefing, Decider, DeciderError, Outcome
+from sessions.models.transcript import transcript, words
 from sessions.prompts import system_prompt
 from sessions.ticks.inbox import Batch, Inbox
 from sessions.ticks.log import COMMAND_TOOLS, OPPOSITE_CALL, Tick, ToolCall
@@ -128,7 +129,14 @@ class TickRun:
         assert self._tick is not None
         done = [call for call in self.toolbox.calls if call.trade_id]
         summary = f"Failed after: {decision(done, self._agent.definition.config.quote)}" if done else "Failed"
-        self._agent.write_views(self._workspace.ticks.end(self._tick, decision=summary, error=error))
+        said = transcript(self._workspace.db, self._tick.id)
+        text = words(said, "text")
+        reasoning = "\n\n".join(filter(None, (text, words(said, "thinking"))))
+        self._agent.write_views(
+            self._workspace.ticks.end(
+                self._tick, decision=summary, text=text, reasoning=reasoning, error=error
+            )
+        )
 
     def _use_up_input(self, tick: Tick, outcome: Outcome) -> None:
         workspace, calls = self._workspace, self.toolbox.calls

@@ -93,7 +93,7 @@ def _ending(outcome: Outcome | str) -> Ending:
     if isinstance(outcome, str):
         return Ending(outcome)
     fills = (outcome.again.at, outcome.entry_price, outcome.closed_at, outcome.exit_price)
-    return Ending(outcome.ending, outcome.track.pnl, *fills)
+    return Ending(outcome.ending, outcome.track.pnl, *fills, outcome.fills())
 
 
 def _parts(trades: Sequence[Outcome], key: Callable[[Outcome], str]) -> dict[str, Part]:

@@ -1,14 +1,16 @@
 """A trade as the verdict needs it, whether the engine or the fast path played it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 
 from engine.trading.entries import all_entries
 from engine.trading.executors import Executor
 from engine.trading.orders import value_of
 from sessions.verdict.lone_trades import Ticket
+from sessions.verdict.results import CallFill
 from sessions.verdict.tracks import Track
 
 
@@ -23,6 +25,8 @@ class Outcome:
     costs: float  # fees, slippage and funding
     hit_target: bool
     track: Track
+    # Worked out on request: most trades that are played are only controls.
+    fills: Callable[[], list[CallFill]] = field(default=list, compare=False, repr=False)
 
 
 def traded(outcomes: Iterable[Outcome | str]) -> list[Outcome]:
@@ -48,7 +52,17 @@ def outcome_of(trade: Executor, track: Track, slippage_pct: Decimal = Decimal(0)
         costs=float(trade.fees - trade.funding + value_of(slipped) * slippage_pct / 100),
         hit_target=any(order.role == "target" and order.fills for order in trade.orders),
         track=track,
+        fills=partial(_fills_of, trade),
     )
+
+
+def _fills_of(trade: Executor) -> list[CallFill]:
+    fills = (
+        CallFill(fill.at, order.role, fill.price, fill.quantity, fill.fee)
+        for order in trade.orders
+        for fill in order.fills
+    )
+    return sorted(fills, key=lambda fill: (fill.at, fill.role != "entry"))
 
 
 def again(trade: Executor) -> Ticket:

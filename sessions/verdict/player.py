@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from engine.trading.levels import fit_to_market
 from engine.trading.terms import Terms
 from sessions.verdict.lone_trades import CANCELLED, LoneTrades, Ticket, last_close, tradable_symbol
 from sessions.verdict.outcomes import Outcome, outcome_of
+from sessions.verdict.results import CallFill
 from sessions.verdict.tracks import tracks_played
 
 Group = tuple[str, Side]
@@ -119,6 +120,7 @@ class Player:
             slipped[rows] += price * share
         costs = (fee * (played.entry_price + exits) + slip * slipped) / played.entry_price
         found: list[Outcome | str] = []
+        fills_played = _Fills(played, fee)
         for row, (posted, size) in enumerate(zip(levels, sizes, strict=True)):
             ending = batch.ENDINGS[played.ending[row]]
             if row not in tracks:
@@ -137,9 +139,9 @@ class Player:
                 size=size,
             )
             amounts = (_price(exits[row]), float(size), float(size) * float(costs[row]))
-            found.append(
-                Outcome(again, ending, closed_at, entry, *amounts, bool(played.targets_hit[row]), tracks[row])
-            )
+            fills = partial(fills_played.of, row, float(size))
+            hit = bool(played.targets_hit[row])
+            found.append(Outcome(again, ending, closed_at, entry, *amounts, hit, tracks[row], fills))
         return found
 
     def _why_not(self, ending: str) -> str:
@@ -153,6 +155,35 @@ class Player:
             "cancelled": CANCELLED,
             "no_more_candles": "The candles ended before the entry filled",
         }[ending]
+
+
+@dataclass
+class _Fills:
+    played: batch.Played
+    fee: float
+
+    def of(self, row: int, size: float) -> list[CallFill]:
+        played = self.played
+        entry, is_stopped = float(played.entry_price[row]), batch.ENDINGS[played.ending[row]] == "stop_loss"
+        roles = ("target", "stop" if is_stopped else "exit")
+        parts = [(int(played.opened_at[row]), "entry", entry, 1.0)]
+        parts += [(at, roles[at_market], price, share) for at, at_market, price, share in self._exits[row]]
+        return [
+            CallFill(
+                *(from_millis(at), role, _price(price)),
+                *(Decimal(f"{share * size / entry * one:.8g}") for one in (1, price * self.fee)),
+            )
+            for at, role, price, share in parts
+        ]
+
+    @cached_property
+    def _exits(self) -> dict[int, list[tuple[int, int, float, float]]]:
+        found = defaultdict(list)
+        for at_market, some in enumerate((self.played.exits_at_targets, self.played.exits_at_market)):
+            for exits in some:
+                for row, at, price, share in zip(*(column.tolist() for column in exits), strict=True):
+                    found[row].append((at, at_market, price, share))
+        return found
 
 
 def call_row(ticket: Ticket, posted: PostedLevels | None) -> tuple[object, ...]:

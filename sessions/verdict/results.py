@@ -95,6 +95,15 @@ class Way:
 
 
 @dataclass(frozen=True, slots=True)
+class CallFill:
+    at: datetime
+    role: str  # an order's: entry, target, stop or exit
+    price: Decimal
+    quantity: Decimal
+    fee: Decimal
+
+
+@dataclass(frozen=True, slots=True)
 class Ending:
     """A call's trade in one way. With none, it has only the reason."""
 
@@ -104,6 +113,7 @@ class Ending:
     entry_price: Decimal | None = None
     closed_at: datetime | None = None
     exit_price: Decimal | None = None
+    fills: list[CallFill] = field(default_factory=list)  # oldest first
 
 
 @dataclass(frozen=True, slots=True)

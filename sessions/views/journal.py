@@ -15,6 +15,7 @@ from sessions.views.story_text import follow_up_text
 from sessions.workspace import Workspace
 
 JOURNAL_LENGTH = 20
+_ONLY_THE_LATEST = f"This file holds the latest {JOURNAL_LENGTH} ticks and trades. The viewer has them all."
 _REASONING_CHARS = 4000
 _MARKET_SYMBOLS = 5
 _FOLLOW_UPS = 3
@@ -54,6 +55,7 @@ def render_journal(
         "## Summary",
         summary(workspace, session, state),
         "## Decisions",
+        *([_ONLY_THE_LATEST] if session.tick > JOURNAL_LENGTH else []),
         *(entries[tick_id][0] for tick_id in shown),
         "## Ticks",
         *(entries[tick_id][1] for tick_id in shown),
@@ -77,7 +79,7 @@ def _active(workspace: Workspace, session: Session, state: str) -> list[Executor
 
 def _decision(tick: Tick, calls: list[ToolCall]) -> str:
     actions = "; ".join(f"{call.tool}: {clipped(call.result, 200)}" for call in calls) or "none"
-    words = tick.error or tick.reasoning or tick.text or "None given."
+    words = tick.words or "None given."
     return "\n\n".join(
         [
             f"### Tick {tick.number} - {minute_text(tick.started_at)}",

@@ -160,12 +160,16 @@ def _basis(story: Story, quoter: _Quoter) -> list[str]:
         return [f"No post or directive: it was decided by {story.decided_by}."]
     age = duration_text(story.trade.created_at - post.posted_at)
     images = f", with {len(post.images)} image{'s' * (len(post.images) > 1)}" if post.images else ""
-    lines = [f"Post {post.number} of {post.channel.label}{images}, {age} old: {post.link}", quoter.post(post)]
+    lines = [f"Post {post.number} of {_channel(post)}{images}, {age} old: {post.link}", quoter.post(post)]
     if story.parent:
         lines += [f"It replies to post {story.parent.number}:", quoter.post(story.parent)]
     if story.by_hand:
         lines.append("The agent did not trade it. The owner chose to, by hand.")
     return lines
+
+
+def _channel(post: Post) -> str:
+    return post.channel.label if post.channel.username else post.channel.name
 
 
 def _portfolio(story: Story) -> list[str]:
@@ -188,7 +192,7 @@ def _portfolio(story: Story) -> list[str]:
 def _window(story: Story, quoter: _Quoter) -> list[str]:
     several = len({seen.post.channel.id for seen in story.window}) > 1
     return [
-        f"- {f'{seen.post.channel.label}/' if several else 'Post '}{seen.post.number}, "
+        f"- {f'{_channel(seen.post)}/' if several else 'Post '}{seen.post.number}, "
         f"{seen.post.posted_at:%m-%d %H:%M}{', new' if seen.new else ''}: {quoter.line(seen.post)}"
         for seen in story.window
     ] or ["No other post."]

@@ -55,7 +55,9 @@ def compare(
                 study, source, definition, history, rivals=len(sources), both_ways=not agent
             )
             rivals.append(asyncio.run(judged))
-    (print_json if as_json else _print_comparison)(choosing.compare(rivals))
+    found = choosing.compare(rivals)
+    (print_json if as_json else _print_comparison)(found)
+    say(f"Saved as {choosing.keep(study, found)}", aside=True)
 
 
 @app.command()
@@ -85,14 +87,13 @@ def tune(
         history = history_of(study, definition.with_settings(images=False), source, days, chat, timezone)
         found = asyncio.run(choosing.tuning(study, definition, history))
     (print_json if as_json else _print_tuning)(found)
+    say(f"Saved as {choosing.keep(study, found)}", aside=True)
     if save_agent is not None:
         keep_agent(study, save_agent, found.agent_settings, definition.strategy)
 
 
 def _print_comparison(found: "Comparison") -> None:
-    from datetime import timedelta
-
-    from engine.clock import duration_text
+    from sessions.choosing.text import echo_lines
     from sessions.verdict.text import WAY_TITLES, answer_text, per_call_span, percent
 
     say(f"{found.next_step}\n")
@@ -105,38 +106,17 @@ def _print_comparison(found: "Comparison") -> None:
     ]
     print_table(["#", "Name", "Verdict", "Better way", "Traded", "A call", "Allowing for luck"], rows)
     say("")
-    for echo in found.echoes:
-        lag = duration_text(timedelta(seconds=echo.median_seconds))
-        say(f"{echo.name} repeats {echo.repeats} in {echo.share:.0%} of its calls, usually {lag} later.")
-    if not found.echoes:
-        say("None repeats another's calls.")
+    say("\n".join(echo_lines(found)))
 
 
 def _print_tuning(found: "Tuning") -> None:
-    import json
-    from datetime import timedelta
-
-    from engine.clock import duration_text
+    from sessions.choosing.text import chosen_lines, method_line, tuning_figures
     from sessions.verdict.text import per_call_span, percent
 
     say(f"{found.reason}\n{found.next_step}\n")
-    say(
-        f"{found.tried} settings were tried on {found.earlier_calls} earlier calls. "
-        f"The choice was checked on the {found.later_calls} calls since {found.later_since:%Y-%m-%d}.\n"
-    )
-    figures = {
-        "The choice, on the earlier calls (flattered)": found.in_sample,
-        "The choice, on the later calls": found.out_of_sample,
-        "The starting settings, on the later calls": found.starting,
-        "The difference between those two": found.gain,
-        "Choosing anew along the way, on the later calls": found.walking_forward,
-    }
-    for one in found.delays[1:]:
-        figures[f"The best if {duration_text(timedelta(seconds=one.seconds))} late, on the later calls"] = (
-            one.out_of_sample
-        )
-    rows = [[name, percent(one.mean), per_call_span(one)] for name, one in figures.items()]
+    say(f"{method_line(found)}\n")
+    rows = [[name, percent(one.mean), per_call_span(one)] for name, one in tuning_figures(found).items()]
     print_table(["", "A call", "Allowing for luck"], rows)
     say(f"\nThe choice{'' if found.held else ', which did not hold'}:")
-    for key, value in found.chosen.items():
-        say(f"  {key}: {value if isinstance(value, str) else 'off' if value is None else json.dumps(value)}")
+    for line in chosen_lines(found):
+        say(f"  {line}")

@@ -10,14 +10,15 @@ from bot.service.history.study import History, Study
 from bot.settings import Settings
 from sessions.agents.config import Definition
 from sessions.choosing.compare import Rival, compare, rival
-from sessions.choosing.results import Tuning
+from sessions.choosing.results import Comparison, Tuning
 from sessions.choosing.settings import LONGEST
+from sessions.choosing.store import COMPARISONS, TUNINGS
 from sessions.choosing.tune import tune
 from sessions.templates import create_from_settings, free_path
 from sessions.verdict.cases import history_case
 from sessions.verdict.ways import try_ways
 
-__all__ = ["check_new_agent", "compare", "has_agent", "rival_for", "save_agent", "tuning"]
+__all__ = ["check_new_agent", "compare", "has_agent", "keep", "rival_for", "save_agent", "tuning"]
 
 
 def has_agent(settings: Settings, name: str) -> bool:
@@ -50,6 +51,12 @@ async def tuning(study: Study, definition: Definition, history: History) -> Tuni
     longest = {key: max(hours, getattr(case.config, key) or 0) for key, hours in LONGEST.items()}
     series = await study.series(replace(case, config=case.config.model_copy(update=longest)), controls=True)
     return tune(case, series, study.settings.costs, study.delay, partial(study.progress, "Trying settings"))
+
+
+def keep(study: Study, found: Comparison | Tuning) -> Path:
+    """In the home, for the viewer."""
+    home, now = study.settings.home, study.clock.now()
+    return TUNINGS.save(home, found, now) if isinstance(found, Tuning) else COMPARISONS.save(home, found, now)
 
 
 def check_new_agent(settings: Settings, name: str) -> None:

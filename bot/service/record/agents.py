@@ -7,12 +7,14 @@ from typing import Any
 
 from bot.service.profit import ModeProfit
 from bot.service.record.moment import NotFound, Record
+from bot.service.record.posts import latest_skipped
 from engine.money import ZERO
 from engine.storage import Event
 from engine.symbols import QUOTE
 from engine.trading.terms import MODES, Mode
 from engine.views.currencies import currency_of
 from engine.views.performance import Point, closed_results, running_total
+from feeds.posts import Post
 from sessions.agents.config import AgentConfig
 from sessions.agents.overview import agent_summaries
 from sessions.agents.session_log import Session
@@ -37,16 +39,14 @@ class Standing:
 class Activity:
     sessions: list[tuple[Session, Decimal]]  # each with what it realised
     alerts: list[Event]
-    skips: list[Event]
-    titles: dict[str, str]  # of the channels, by label
+    skips: list[tuple[Post, str]]  # each with the reason
 
 
 def agent_activity(record: Record, name: str, recent: int) -> Activity:
     return Activity(
         sessions=[(one, record.sessions.realised(one)) for one in record.sessions.of(name)],
         alerts=record.db.latest_events(name, "alert", recent),
-        skips=record.db.latest_events(name, "skip", recent),
-        titles={channel.label: channel.title for channel in record.posts.channels.known()},
+        skips=latest_skipped(record, name, recent),
     )
 
 

@@ -4,19 +4,24 @@ Text is found by reading, for a bounded time a request. That costs a tick nothin
 and it finds parts of words in any script, which a word index does not.
 """
 
-import re
 import time
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import islice
 
+from bot.service.record import search
 from bot.service.record.moment import NotFound, Record
+from bot.service.record.posts import PostFilter, Told, matching_posts, told
 from engine.storage import Database, Row
 from feeds.photos import media_type
+from feeds.posts import Post
+from sessions.ticks.log import Tick
 
 PAGE = 50
 _STRETCH = 500
 _SECONDS = 0.25
-_CONTEXT_CHARS = 60
+_FIRST_SIGHTS = 10
+_POSTS_TRIED = 100
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")
 
 
@@ -42,6 +47,15 @@ class Found:
     hits: list[Hit]
     before: int | None = None  # where the next page begins, if there is one
     searched_to: datetime | None = None  # set when time ran out before the page was full
+
+
+@dataclass(frozen=True, slots=True)
+class FirstSight:
+    """A post that holds the words, and the tick in which one agent first read them."""
+
+    post: Post
+    tick: Tick | None  # None where no agent did
+    excerpt: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +87,38 @@ def stored_image(record: Record, hash_start: str) -> tuple[bytes, str]:
     return content, media_type(content)
 
 
+def first_sights(record: Record, wanted: DumpFilter) -> tuple[list[FirstSight], bool]:
+    """Of the newest posts with the text, and whether there are more. A post stays in many later dumps."""
+    is_narrowed = wanted.agent or wanted.day
+    keys = matching_posts(record, PostFilter(text=wanted.text, until=wanted.day))
+    posts = told(record, list(islice(keys, _POSTS_TRIED if is_narrowed else _FIRST_SIGHTS + 1)))
+    found = [
+        sight
+        for post in posts
+        for sight in _sights(record, post, wanted.text)
+        if not is_narrowed or _passes(sight.tick, wanted)
+    ]
+    return found[:_FIRST_SIGHTS], len(found) > _FIRST_SIGHTS or len(posts) == _POSTS_TRIED
+
+
+def _sights(record: Record, one: Told, text: str) -> list[FirstSight]:
+    holding = {post: words for post in one.versions if (words := search.excerpt([post.text], text))}
+    firsts = (
+        next((step for step in fate.steps if step.tick_id and step.post in holding), None)
+        for fate in one.fates
+    )
+    seen = [
+        FirstSight(step.post, record.ticks.get(step.tick_id or 0), holding[step.post])
+        for step in firsts
+        if step
+    ]
+    return seen or [FirstSight(post, None, words) for post, words in islice(holding.items(), 1)]
+
+
+def _passes(tick: Tick | None, wanted: DumpFilter) -> bool:
+    return bool(tick and wanted.agent in ("", tick.agent) and wanted.day in (None, tick.started_at.date()))
+
+
 def find_dumps(record: Record, wanted: DumpFilter, before: int | None) -> Found:
     return search_dumps(record.db, wanted, before)
 
@@ -101,24 +147,14 @@ def _stretch(db: Database, wanted: DumpFilter, before: int | None) -> list[Row]:
 
 
 def _matching(db: Database, ids: list[int], text: str) -> list[int]:
+    """In the order given. It stops at one more than a page."""
     if not text:
         return ids
-    # LIKE is the faster, but ignores the case of ASCII letters only.
-    if all(char.isascii() or len(_cases(char)) == 1 for char in text):
-        test, patterns = r"text LIKE ? ESCAPE '\'", ["%" + re.sub(r"[\\%_]", r"\\\g<0>", text) + "%"]
-    else:
-        sets = [char if char in "]^" else f"[{_cases(char)}]" for char in text]
-        # GLOB is several times faster when a plain character follows its first star.
-        starts = sets[:1] if text[0] in "*?[" else list(_cases(text[0]))
-        patterns = [f"*{start}{''.join(sets[1:])}*" for start in starts]
-        test = " OR ".join(["text GLOB ?"] * len(patterns))
-    sql = f"SELECT id FROM dumps WHERE id IN (SELECT value FROM json_each(?)) AND ({test})"
-    found = {row["id"] for row in db.rows(sql, ids, *patterns)}
-    return [one for one in ids if one in found]
-
-
-def _cases(char: str) -> str:
-    return "".join({case for case in (char, char.lower(), char.upper()) if len(case) == 1})
+    sifted, values = search.sieve("text", text)
+    sql = f"SELECT id FROM dumps WHERE id IN (SELECT value FROM json_each(?)) AND {sifted}"
+    likely, wanted = {row["id"] for row in db.rows(sql, ids, *values)}, search.pattern(text)
+    texts = ((one, db.value("SELECT text FROM dumps WHERE id = ?", one)) for one in ids if one in likely)
+    return list(islice((one for one, whole in texts if wanted.search(whole)), PAGE + 1))
 
 
 def _hits(db: Database, ids: list[int], text: str) -> list[Hit]:
@@ -129,11 +165,6 @@ def _hits(db: Database, ids: list[int], text: str) -> list[Hit]:
         ids,
     )
     return [
-        Hit(dump_id, agent, datetime.fromisoformat(at), images, decision, _excerpt(whole, text))
+        Hit(dump_id, agent, datetime.fromisoformat(at), images, decision, search.excerpt([whole], text))
         for dump_id, agent, at, images, decision, whole in rows
     ]
-
-
-def _excerpt(whole: str, text: str) -> str:
-    match = re.search(re.escape(text), whole, re.IGNORECASE) if text else None
-    return whole[max(0, match.start() - _CONTEXT_CHARS) : match.end() + _CONTEXT_CHARS] if match else ""

@@ -17,7 +17,6 @@ from sessions.audit.archive import Packed, archive
 from sessions.audit.backup import back_up
 from sessions.audit.record import require_record
 from sessions.audit.verify import Audit, verify
-from sessions.verdict.store import list_verdicts
 from sessions.views.story import Story, trade_story
 
 
@@ -29,8 +28,10 @@ def recorded_home(folder: Path | None = None) -> Home:
 
 
 def home_to_view(folder: Path | None) -> Home:
+    from bot.service.record.studies import study_ids  # only the viewer needs all that this imports
+
     home = recorded_home(folder)
-    return home if list_verdicts(home) else _recorded(home)
+    return home if study_ids(home) else _recorded(home)
 
 
 def stored_story(folder: Path | None, trade_id: str) -> Story:

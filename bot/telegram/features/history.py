@@ -37,7 +37,7 @@ def _heading(tick: Tick) -> str:
 
 
 def _words(turn: ChatTurn, tick: Tick) -> str:
-    return turn.desk.unquoted(tick.id, tick.error or tick.reasoning or tick.text)
+    return turn.desk.unquoted(tick.id, tick.words)
 
 
 @feature.agent_tap("journal")
@@ -138,9 +138,7 @@ async def open_session(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
 
 @feature.agent_tap("skips")
 async def list_skips(turn: ChatTurn, name: str, tap: AgentTap) -> Screen:
-    shown, turning = paged(
-        turn.desk.latest_events(name, "skip", 100), tap.page, agent_pages("skips", name), 6
-    )
+    shown, turning = paged(turn.desk.latest_skips(name, 100), tap.page, agent_pages("skips", name), 6)
     entries = [lines(minute_text(event.at), skip_text(turn.desk, event)) for event in shown]
     calls = (one for event in shown for one in anyway_buttons(turn.desk, name, event.data["version_id"]))
     buttons = [*([one] for one in dict.fromkeys(calls)), turning, back_to(name)]

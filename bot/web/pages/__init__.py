@@ -1,6 +1,6 @@
 """Every address of the viewer. A page is a function of the record and the request, and a template."""
 
-from bot.web.pages import agents, dumps, sessions, trades, verdicts
+from bot.web.pages import agents, channels, dumps, sessions, trades, verdicts
 from bot.web.replies import Page
 
 _NUMBER = "[0-9]{1,18}"
@@ -18,4 +18,12 @@ ROUTES: dict[str, Page] = {
     "/dumps": dumps.dumps,
     f"/dumps/{{id:{_NUMBER}}}": dumps.dump,
     "/images/{id:[0-9a-f]{32}}.png": dumps.image,
+    f"/dumps/{{id:{_NUMBER}}}.md": dumps.dump_text,
+    "/agents/{agent}/journal": sessions.journal,
+    "/channels": channels.channels,
+    f"/channels/{{id:-?{_NUMBER}}}": channels.channel,
+    f"/channels/{{id:-?{_NUMBER}}}/{{number:{_NUMBER}}}": channels.post,
+    "/comparisons/{id}": verdicts.comparison,
+    "/tunings/{id}": verdicts.tuning,
+    "/side-by-side": verdicts.side_by_side,
 }

@@ -1,23 +1,68 @@
-"""A session with its journal, and each tick's snapshot."""
+"""An agent's journal, of one session or of all, and each tick's snapshot."""
 
+from calendar import monthrange
+from dataclasses import replace
+
+from bot.service.record import journal as past
 from bot.service.record.moment import Record
+from bot.service.record.posts import known_channels, posts_of_versions
+from bot.web.pages.asking import day_in, relinked, searched
 from bot.web.replies import Ask, Reply, render
 from engine.storage.encoding import to_json
 
-_PAGE = 30
-
 
 def session(record: Record, ask: Ask) -> Reply:
-    found, journal = record.journal(ask.path["agent"], int(ask.path["number"]))
-    ticks = record.ticks_before(found, ask.number("before"), _PAGE)
-    older = ask.older(ticks[-1].number if ticks and ticks[-1].number > 1 else None)
-    # The page has its own title.
-    return render("session.html", session=found, journal=journal.partition("\n")[2], ticks=ticks, older=older)
+    return _journal(record, ask, int(ask.path["number"]))
+
+
+def journal(record: Record, ask: Ask) -> Reply:
+    return _journal(record, ask, None)
 
 
 def tick(record: Record, ask: Ask) -> Reply:
-    return render("tick.html", **vars(record.tick(int(ask.path["id"]))))
+    found = record.tick(int(ask.path["id"]))
+    return render(
+        "tick.html",
+        **vars(found),
+        said=past.model_words(record, found.tick),
+        posts=posts_of_versions(record, found.tick.facts.get("new_posts", ())),
+        channels=known_channels(record),
+        q=searched(ask),
+    )
 
 
 def tick_json(record: Record, ask: Ask) -> Reply:
     return Reply(to_json(record.tick(int(ask.path["id"])).snapshot, indent=1).encode(), "application/json")
+
+
+def _journal(record: Record, ask: Ask, number: int | None) -> Reply:
+    agent, text = ask.path["agent"], searched(ask)
+    sessions, chosen = past.sessions_of(record, agent, number)
+    stretch = past.Stretch(agent, number, day_in(ask, "from"), day_in(ask, "to"))
+    ticks, before = past.ticks_in(record, stretch, ask.text("show"), text, ask.number("before"))
+    trades, trades_before = past.trades_in(record, stretch, ask.number("trades_before"))
+    shows_active = past.is_current(record, stretch) and not (stretch.until or ask.text("trades_before"))
+    return render(
+        "session.html",
+        agent=agent,
+        sessions=sessions,
+        session=chosen,
+        stretch=stretch,
+        totals=past.totals(record, stretch),
+        months=[
+            (first, first.replace(day=monthrange(first.year, first.month)[1]), totals)
+            for first, totals in past.totals_by_month(
+                record, replace(stretch, since=None, until=None)
+            ).items()
+        ],
+        ticks=[(one, past.said_in(one, text)) for one in ticks],
+        older=before and relinked(ask, before=before),
+        trades=[*(record.active_trades(agent) if shows_active else ()), *trades],
+        older_trades=trades_before and relinked(ask, trades_before=trades_before),
+        # The page has its own title.
+        journal=chosen and record.journal(agent, chosen.number)[1].partition("\n")[2],
+        sorts=past.TICK_SORTS,
+        channels=known_channels(record),
+        ask=ask,
+        q=text,
+    )

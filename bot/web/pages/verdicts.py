@@ -1,21 +1,35 @@
-"""The stored verdicts, and each one's books."""
+"""The stored verdicts, comparisons and tunings: each in full, and any two side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import urlencode
 
 from bot.service.record.moment import Record
+from bot.service.record.studies import Stored, outlines, stored_study, study_ids, traced
+from bot.web.briefs import Brief, Figure, brief
 from bot.web.charts import Line, Tone, line_chart
+from bot.web.pages.asking import relinked
 from bot.web.replies import Ask, Reply, render
 from engine.errors import UserError
 from engine.money import ZERO
+from sessions.choosing.results import Comparison, Tuning
+from sessions.choosing.text import chosen_lines, echo_lines, method_line, tuning_figures
 from sessions.verdict import text
-from sessions.verdict.results import Book, Verdict
+from sessions.verdict.results import Book, CallResult, Verdict
 from sessions.verdict.text import BOOK_TITLES
 
 _PAGE = 20
-_CALLS_SHOWN = 100
+_CHOICES = 40
+_CALLS_SHOWN = 50
+_CALL_SORTS: dict[str, Callable[[CallResult], bool]] = {
+    "": lambda call: True,
+    "won": lambda call: call.pnl is not None and call.pnl > 0,
+    "lost": lambda call: call.pnl is not None and call.pnl <= 0,
+    "not traded": lambda call: call.pnl is None,
+    "claimed, out of reach": lambda call: call.claim_reachable is False,
+}
+_PAIR: tuple[Tone, ...] = ("accent", "pink")
 _BOOKS: dict[str, tuple[Tone, str]] = {
     "agent": ("accent", "What the agent takes of the calls, with its own decider and levels."),
     "agent_calls": ("accent", "Every call in the agent’s coins and market, overlapping ones too."),
@@ -40,8 +54,8 @@ class Scale:
         room = (high - low) / 40 or 1
         return cls(low - room, high + room)
 
-    def x(self, amount: Decimal) -> float:
-        return round(float((amount - self.low) / (self.high - self.low)) * 100, 2)
+    def x(self, amount: Decimal | float) -> float:
+        return round(float((Decimal(amount) - self.low) / (self.high - self.low)) * 100, 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,42 +71,102 @@ class Shown:
 
 def verdicts(record: Record, ask: Ask) -> Reply:
     before = ask.text("before")
-    ids = [one for one in record.verdict_ids() if not before or one < before]
-    found: dict[str, Verdict] = {}
-    problems = []
-    for verdict_id in ids[:_PAGE]:
-        try:
-            found[verdict_id] = record.verdict(verdict_id)
-        except UserError as error:
-            problems.append(str(error))
-    older = ask.older(ids[_PAGE - 1] if len(ids) > _PAGE else None)
-    return render("verdicts.html", verdicts=found, problems=problems, older=older)
+    kinds = [one for one in study_ids(record.viewed_home).items() if not before or one[0] < before]
+    found, problems = outlines(record, dict(kinds[:_PAGE]))
+    older = ask.older(kinds[_PAGE - 1][0] if len(kinds) > _PAGE else None)
+    return render(
+        "verdicts.html", briefs=[*map(brief, found)], problems=problems, older=older, picked=ask.text("a")
+    )
 
 
 def verdict(record: Record, ask: Ask) -> Reply:
-    found = record.verdict(ask.path["id"])
+    stored = stored_study(record, ask.path["id"], "verdict")
+    found = stored.result
+    assert isinstance(found, Verdict)
     books = _shown(found.books, set(ask.text("hide").split()))
     books.sort(key=lambda one: one.name != found.deciding_book)
     lines = [Line(one.book.curve, one.tone) for one in books if one.drawn]
-    start = ask.number("before") or 0
-    calls = found.calls[start : start + _CALLS_SHOWN]
+    if (is_wanted := _CALL_SORTS.get(ask.text("show"))) is None:
+        raise UserError(f"Show all calls, or those that are {', '.join(filter(None, _CALL_SORTS))}.")
+    start, calls = ask.number("before") or 0, [*filter(is_wanted, found.calls)]
     intervals = [one.book.interval for one in books if one.book.trades]
-    return render(
-        "verdict.html",
+    return _page(
+        *("verdict.html", record, stored),
         verdict=found,
         books=books,
         words=text,
-        calls=calls,
-        # A replay's trades are here only if it was kept here.
-        stories={
-            one.trade_id for one in calls if one.trade_id and record.has_trade(one.trade_id, one.post_id)
-        },
-        later_calls=ask.older(start + _CALLS_SHOWN if start + _CALLS_SHOWN < len(found.calls) else None),
+        calls=traced(record, calls[start : start + _CALLS_SHOWN]),
+        first_call=start + 1,
+        all_calls=len(calls),
+        call_sorts={name: sum(map(test, found.calls)) for name, test in _CALL_SORTS.items()},
+        earlier_calls=relinked(ask, before=max(0, start - _CALLS_SHOWN)) if start else None,
+        later_calls=ask.older(start + _CALLS_SHOWN if start + _CALLS_SHOWN < len(calls) else None),
         # The deciding book comes first, and is drawn on top.
         curves=line_chart(f"Net P&L of each book in {found.quote}", lines[::-1], baseline=ZERO),
         book_scale=Scale.around([end for one in intervals for end in (one.low, one.high)]),
         delay_scale=Scale.around([one.pnl for one in found.delays]),
+        ask=ask,
     )
+
+
+def comparison(record: Record, ask: Ask) -> Reply:
+    stored = stored_study(record, ask.path["id"], "comparison")
+    assert isinstance(stored.result, Comparison)
+    return _page("comparison.html", record, stored, echoes=echo_lines(stored.result))
+
+
+def tuning(record: Record, ask: Ask) -> Reply:
+    stored = stored_study(record, ask.path["id"], "tuning")
+    found = stored.result
+    assert isinstance(found, Tuning)
+    figures = [Figure(title, None, one) for title, one in tuning_figures(found).items()]
+    return _page(
+        *("tuning.html", record, stored),
+        tuning=found,
+        figures=figures,
+        scale=_scale_of(figures),
+        method=method_line(found),
+        chosen=chosen_lines(found),
+    )
+
+
+def side_by_side(record: Record, ask: Ask) -> Reply:
+    pair = [brief(stored_study(record, one)) for one in (ask.text("a"), ask.text("b")) if one]
+    judged = [one.stored.result for one in pair if isinstance(one.stored.result, Verdict)]
+    lines = [Line(one.books[one.deciding_book].curve, tone) for one, tone in zip(judged, _PAIR, strict=False)]
+    is_alike = len(judged) == 2 and judged[0].quote == judged[1].quote
+    return render(
+        "side_by_side.html",
+        pair=pair,
+        tones=_PAIR,
+        choices=_choices(record, *(one.stored.id for one in pair)),
+        scale=_scale_of([figure for one in pair for figure in one.figures]),
+        facts=list(dict.fromkeys(name for one in pair for name in one.facts)),
+        curves=line_chart(f"Net P&L of both in {judged[0].quote}", lines, baseline=ZERO)
+        if is_alike
+        else None,
+        ask=ask,
+    )
+
+
+def _page(template: str, record: Record, stored: Stored, **context: object) -> Reply:
+    own = brief(stored)
+    others = [one for one in _choices(record) if one.stored.id != stored.id]
+    return render(
+        template, 200, **{"brief": own, "others": others, "scale": _scale_of(own.figures)} | context
+    )
+
+
+def _choices(record: Record, *chosen: str) -> list[Brief]:
+    """The newest, and any that is chosen already. The list of all of them leads to the older ones."""
+    kinds = enumerate(study_ids(record.viewed_home).items())
+    offered = {one: kind for place, (one, kind) in kinds if place < _CHOICES or one in chosen}
+    return [*map(brief, outlines(record, offered)[0])]
+
+
+def _scale_of(figures: Sequence[Figure]) -> Scale:
+    known = [one.per_call for one in figures if one.is_known]
+    return Scale.around([Decimal(end) for one in known for end in (one.low, one.high)])
 
 
 def _shown(books: Mapping[str, Book], hidden: set[str]) -> list[Shown]:

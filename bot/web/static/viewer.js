@@ -1,4 +1,4 @@
-// Every page works without this script. It keeps figures current, and carries a search on.
+// Every page works without this script. It keeps figures current, carries a search on, and enlarges pictures.
 "use strict";
 
 const REFRESH_MS = 2000;
@@ -48,5 +48,32 @@ async function searchOn() {
   }
 }
 
+// A picture fills the screen. A tap on it zooms in, and any other closes it.
+function enlarge(event) {
+  const picture = event.target.closest("a.picture")?.querySelector("img");
+  if (!picture || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const make = (tag, fields) => Object.assign(document.createElement(tag), fields);
+  const image = make("img", { src: picture.src, alt: picture.alt });
+  const box = make("dialog", { className: "enlarged" });
+  box.append(image, make("button", { className: "button", textContent: "Close" }));
+  box.addEventListener("click", ({ target, offsetX, offsetY }) => {
+    if (target !== image) return box.close();
+    const [across, down] = [offsetX / image.width, offsetY / image.height];
+    box.classList.toggle("zoomed");
+    box.scrollTo(across * image.width - box.clientWidth / 2, down * image.height - box.clientHeight / 2);
+  });
+  box.addEventListener("close", () => box.remove());
+  document.body.append(box);
+  box.showModal();
+}
+
+function goToFirstHit() {
+  const hit = document.querySelector("[data-searched] mark");
+  if (hit && !location.hash) hit.scrollIntoView({ block: "center" });
+}
+
+document.addEventListener("click", enlarge);
+goToFirstHit();
 keepCurrent();
 searchOn();

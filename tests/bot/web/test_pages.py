@@ -182,6 +182,7 @@ def test_markdown_yields_no_html_no_remote_image_and_no_link_but_to_a_post():
 
     assert re.findall(r"<(?!/|p>)[^>]*>", html) == [
         '<a href="https://t.me/calls/3">',
+        f'<a class="picture" href="/images/{"a" * 32}.png">',
         f'<img src="/images/{"a" * 32}.png" alt="&#34;e&#34;" loading="lazy">',
     ]
 

@@ -1,0 +1,49 @@
+"""The channels, all the posts of each, and what became of one."""
+
+from bot.service.record.moment import Record
+from bot.service.record.posts import (
+    POST_SORTS,
+    PostFilter,
+    channel_summaries,
+    channel_summary,
+    find_posts,
+    known_channels,
+    neighbours,
+    one_post,
+)
+from bot.web.pages.asking import day_in, searched
+from bot.web.replies import Ask, Reply, render
+
+
+def channels(record: Record, ask: Ask) -> Reply:
+    if searched(ask):
+        return _posts(record, ask, None)
+    return render("channels.html", summaries=channel_summaries(record))
+
+
+def channel(record: Record, ask: Ask) -> Reply:
+    return _posts(record, ask, int(ask.path["id"]))
+
+
+def post(record: Record, ask: Ask) -> Reply:
+    told = one_post(record, int(ask.path["id"]), int(ask.path["number"]))
+    earlier, later = neighbours(record, told.post)
+    return render(
+        "post.html", told=told, earlier=earlier, later=later, channels=known_channels(record), q=searched(ask)
+    )
+
+
+def _posts(record: Record, ask: Ask, channel_id: int | None) -> Reply:
+    summary = None if channel_id is None else channel_summary(record, channel_id)
+    wanted = PostFilter(channel_id, searched(ask), ask.text("show"), day_in(ask, "until"))
+    found, before = find_posts(record, wanted, ask.number("before"))
+    return render(
+        "channel.html",
+        summary=summary,
+        found=found,
+        older=ask.older(before),
+        sorts=POST_SORTS,
+        channels=known_channels(record),
+        ask=ask,
+        q=wanted.text,
+    )
