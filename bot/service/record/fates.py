@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from bot.service.record.moment import Record, Valued, trade_rows, valued
+from bot.service.refusals import reasons_for
 from engine.clock import minute_text
 from engine.storage import Event, Row, kinds
 from feeds.posts import Post, PostKey
@@ -91,11 +92,8 @@ class _Reader:
                 yield Step("followed", call["result"], posts[call["version_id"]], call["tick_id"], trade)
         for event in self._events("skip", f"json_extract(data, '$.version_id') {_AMONG}", ids):
             skip = event.facts(kinds.Skip)
-            post = posts[skip.version_id]
-            if skip.refused and all(one.code == "too_old" for one in skip.refused):
-                yield Step("too_old", "It was too old to enter on when it was read.", post, skip.tick_id)
-            else:
-                yield Step("skipped", skip.reason, post, skip.tick_id)
+            kind: Kind = "too_old" if {one.code for one in skip.refused} == {"too_old"} else "skipped"
+            yield Step(kind, " ".join(reasons_for(skip)), posts[skip.version_id], skip.tick_id)
 
     def undecided(self, versions: Versions, steps: Sequence[Step]) -> Step | None:
         """Why the post, or its latest change, has no decision."""

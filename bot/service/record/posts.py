@@ -8,7 +8,9 @@ from itertools import islice
 from bot.service.record import search
 from bot.service.record.fates import Fate, Versions, fates
 from bot.service.record.moment import NotFound, Record
+from bot.service.refusals import reasons_for
 from engine.errors import UserError
+from engine.storage import kinds
 from feeds.posts import Channel, Post, PostKey
 from sessions.ticks.skips import latest_skips
 
@@ -150,9 +152,10 @@ def latest_skipped(record: Record, agent: str, limit: int) -> list[tuple[Post, s
     """Each post once, with the reason that the agent gave while it still stood."""
     found: dict[PostKey, tuple[Post, str]] = {}
     for event in latest_skips(record.db, agent, 3 * limit):
-        post = record.posts.version(event.data["version_id"])
+        skip = event.facts(kinds.Skip)
+        post = record.posts.version(skip.version_id)
         if post.key not in found or found[post.key][0].change == "deleted":
-            found[post.key] = post, event.data["reason"]
+            found[post.key] = post, " ".join(reasons_for(skip))
     return list(found.values())[:limit]
 
 

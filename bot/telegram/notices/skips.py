@@ -1,9 +1,10 @@
-"""Why a post led to no trade, in the owner's words, and the setting that would change that."""
+"""The notice of a post that led to no trade, with the buttons that would change that."""
 
 from bot.service.chat.buttons import Button
 from bot.service.desk import Service
 from bot.service.hands.balance import DESK_LOSS
 from bot.service.ignored import Ignored
+from bot.service.refusals import fix_for, reasons_for
 from bot.service.values import Event, kinds, split
 from bot.telegram.notices.kinds import Notice, Writers
 from bot.telegram.screens import excerpt, lines
@@ -11,40 +12,6 @@ from bot.telegram.taps import agent_button, menu_button
 from bot.telegram.trade_cards import call_label
 
 writers = Writers()
-_ANOTHER = "Allow more trades in a coin", "max_positions_per_symbol"
-# A refusal's code: the words, and the label and key of the setting that fixes it. {reason} is the gate's.
-_WHY: dict[str, tuple[str, tuple[str, str] | None]] = {
-    "too_old": (
-        "The {coin} call was too old when it was read.",
-        ("Allow older calls", "max_signal_age_minutes"),
-    ),
-    "symbol": (
-        "{coin} is not among this agent's coins, or its market lacks it.",
-        ("Choose coins", "symbols"),
-    ),
-    "excluded": ("You have excluded {coin}.", ("Change excluded coins", "exclude_symbols")),
-    "low_volume": ("Too little {coin} is traded in a day.", ("Allow thinner coins", "min_daily_volume")),
-    "opposite": ("It is opposite to your {coin} trade.", ("Act on opposite calls", "opposite_call")),
-    "other_channel": (
-        "It is opposite to a {coin} trade that did not come from this channel, and may not end it.",
-        ("Allow both sides", "opposite_call"),
-    ),
-    "duplicate": ("You hold {coin} already.", _ANOTHER),
-    "pending": ("An earlier {coin} entry still waits.", _ANOTHER),
-    "no_stop": ("The {coin} call gives no stop.", ("Allow calls with no stop", "require_stop")),
-    "drift": ("It is too late to enter {coin}. {reason}.", ("Allow more drift", "max_entry_drift_pct")),
-    "too_small": ("The {coin} trade would be too small. {reason}.", ("Risk more a trade", "risk_per_trade")),
-    "positions": (
-        "No room for {coin}: every place for a trade is taken.",
-        ("Allow more trades", "max_open_positions"),
-    ),
-    "exposure": ("No room for {coin}: the capital is tied up.", ("Raise the capital", "capital")),
-    "cooldown": ("{reason}.", ("Shorten the cooldown", "cooldown_minutes")),
-    "liquidation": ("{reason}.", ("Lower the leverage", "leverage")),
-    "open_risk": ("{coin} would put too much at risk. {reason}.", None),
-    DESK_LOSS: ("No {coin} trade today. {reason}.", None),
-    "call_over": ("The {coin} call is over. {reason}.", None),
-}
 _DESK_WIDE = ("open_risk", DESK_LOSS)
 _MOST_CALLS = 4
 _LONGEST_COIN_BYTES = 24
@@ -55,9 +22,7 @@ def skip_text(desk: Service, event: Event, why: str | None = None) -> str:
     skip = event.facts(kinds.Skip)
     post = desk.post(skip.version_id)
     words = None if post.channel.protected or not post.text else f"“{excerpt(post.text, 80)}”"
-    reasons = (
-        [why] if why else [worded(one.code, one.symbol, one.reason) for one in skip.refused] or [skip.reason]
-    )
+    reasons = [why] if why else reasons_for(skip)
     return lines(
         words, *(f"→ {excerpt(desk.unquoted(skip.tick_id, one), 240)}" for one in reasons), post.link
     )
@@ -97,15 +62,10 @@ def _was_told_for_another(desk: Service, event: Event) -> bool:
     return any(one.seq < event.seq and cause(one) == cause(event) for one in others)
 
 
-def worded(code: str, symbol: str, reason: str) -> str:
-    words = _WHY[code][0] if code in _WHY else "{reason} ({coin})."
-    return words.format(coin=excerpt(symbol, 24), reason=reason.rstrip("."))
-
-
 def fix_buttons(name: str, code: str, symbol: str) -> list[Button]:
     if code in _DESK_WIDE:
         return [menu_button("Balance and limits", "balance")]
-    fix = _WHY[code][1] if code in _WHY else None
+    fix = fix_for(code)
     buttons = [_fix(name, *fix)] if fix else []
     if code in ("symbol", "excluded") and symbol.isalnum() and len(symbol.encode()) <= _LONGEST_COIN_BYTES:
         buttons.append(agent_button(f"Add {split(symbol)[0]} · {name}", "add_coin", name, symbol))

@@ -11,6 +11,7 @@ from bot.cli import build_app
 from engine.errors import UserError
 from sessions.agents.config import Defaults
 from sessions.agents.file import agent_in_home
+from sessions.choosing.store import COMPARISONS, TUNINGS
 from tests.rigs import home
 from tests.sessions.verdict.channels import prophet, write_candles, write_export
 
@@ -47,6 +48,8 @@ def test_compare_ranks_allows_for_the_number_tried_and_finds_the_copy(files):
         {"name": copy["name"], "repeats": good["name"], "calls": 12, "share": 1, "median_seconds": 30}
     ]
     assert "in 100% of its calls, usually 30s later" in run("compare", *exports.values(), *candles).stdout
+    assert (good["name"], bad["name"]) == ("Calls (good.json)", "Calls (bad.json)")
+    assert COMPARISONS.load(home(), COMPARISONS.ids(home())[0]).next_step == found["next_step"]
     with pytest.raises(UserError, match="two or more"):
         run("compare", exports["good"], exports["good"])
 
@@ -55,6 +58,9 @@ def test_compare_ranks_allows_for_the_number_tried_and_finds_the_copy(files):
 def test_the_choice_is_saved_as_a_paper_agent_and_never_over_another(files, command):
     exports, candles = files
     assert "on paper first" in run(command, exports["good"], *candles, "--save-agent", "mine").stdout
+    assert [TUNINGS.load(home(), one).subject for one in TUNINGS.ids(home())] == ["Calls"] * (
+        command == "tune"
+    )
     config = agent_in_home(home(), "mine", Defaults()).config
     assert (config.mode, config.decider, config.channels) == ("paper", "rules", ("-1000000001234",))
     with pytest.raises(UserError, match="exists already"):

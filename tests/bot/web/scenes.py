@@ -1,5 +1,7 @@
 """A real agent and engine on the demo's candles, with a decider that says what the test tells it."""
 
+import html
+import re
 from datetime import timedelta
 from functools import cache
 
@@ -20,6 +22,10 @@ series = cache(demo_series)
 def page_of(home, clock, page, live=None, query=None, **path):
     with open_record(home, clock, live) as record:
         return page(record, Ask(path, query or {})).body.decode()
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", page)).split())
 
 
 class Scene:

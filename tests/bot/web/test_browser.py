@@ -1,15 +1,12 @@
 import asyncio
 import logging
 import re
-import shutil
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from bot.service.record import dumps
 from bot.service.record.dumps import search_dumps
@@ -17,27 +14,28 @@ from bot.web import viewer as web_viewer
 from bot.web.access import Access
 from bot.web.server import serve_viewer
 from engine.home import Home
+from sessions.choosing.store import COMPARISONS, TUNINGS
 from sessions.verdict.store import save_verdict
+from tests.bot.web.browsing import scrolls_sideways, tab
 from tests.bot.web.scenes import CHANNEL, Scene
 from tests.rigs import RunningDesk, stand_ins, write_agent
 from tests.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
-PATIENCE_MS = 60_000
-expect.set_options(timeout=PATIENCE_MS)
-LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-QUICK_TIMERS = "{ const wait = setTimeout; window.setTimeout = (then, ms) => wait(then, ms / 20); }"
-
 PAGES = {
     "/": "Latest results",
     "/agents/demo": "Drawdown from its peak",
-    "/agents/demo/sessions/1": "Completed This Session",
+    "/agents/demo/sessions/1": "Closed trades",
+    "/agents/demo/journal?q=post": "Open short SOLUSDT",
+    "/channels": "Made-up Signals",
+    "/channels?q=btc": "Traded",
     "/ticks/2": "Open long BTCUSDT",
     "/trades": "DOGEUSDT",
     "/trades/T1": "The channel edited this post",
     "/trades/T3": "Momentum is fading",
     "/verdicts": "Made-up Signals",
     "/dumps": "Open short SOLUSDT",
+    "/dumps?q=btc": "Where it was new",
     "/dumps/3": "Risk state",
 }
 HOSTILE = (
@@ -48,43 +46,26 @@ HOSTILE = (
 )
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        # With none on PATH, Playwright looks for its own, and fails if that is missing too.
-        chromium = await playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[LOOPBACK_ONLY]
-        )
-        yield chromium
-        await chromium.close()
+@pytest.fixture
+def studies(demo_home, verdict, comparison, tuning):
+    compared = COMPARISONS.save(demo_home, comparison, verdict.made_at).stem
+    tuned = TUNINGS.save(demo_home, tuning, verdict.made_at).stem
+    return {
+        f"/comparisons/{compared}": "Follow the first",
+        f"/tunings/{tuned}": "Do not use it",
+        f"/side-by-side?a={compared}&b={tuned}": "stop_loss_pct",
+    }
 
 
-@asynccontextmanager
-async def tab(browser, url):
-    """Fails on a script error, a breach of the content policy, or a request for anything but the viewer."""
-    context = await browser.new_context(base_url=url, viewport={"width": 360, "height": 800})
-    page, faults = await context.new_page(), []
-    page.set_default_timeout(PATIENCE_MS)
-    await page.add_init_script(QUICK_TIMERS)
-    page.on("request", lambda sent: sent.url.startswith(f"{url}/") or faults.append(sent.url))
-    page.on("request", lambda sent: "/planted" in sent.url and faults.append(sent.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-    try:
-        yield page
-    finally:
-        await context.close()
-    assert not faults
-
-
-async def scrolls_sideways(page):
-    return await page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
-
-
-async def test_every_page_fits_a_phone_and_a_desktop(browser, demo_home, verdict_path):
+async def test_every_page_fits_a_phone_and_a_desktop(browser, demo_home, verdict_path, studies):
     async with serve_viewer(demo_home, Access()) as url, tab(browser, url) as page:
         widths = [320, 1280]
-        for path, words in {**PAGES, verdict_path: "Too early", "/nothing": "no such page"}.items():
+        for path, words in {
+            **PAGES,
+            **studies,
+            verdict_path: "Too early",
+            "/nothing": "no such page",
+        }.items():
             await page.goto(path)
             assert words in await page.inner_text("main"), path
             for width in widths:
@@ -120,6 +101,20 @@ async def test_a_verdicts_curves_can_be_hidden_and_shown_again(browser, demo_hom
             await expect(page.locator("#curves path.line")).to_have_count(curves)
 
 
+async def test_a_verdict_answers_on_a_phones_first_screen_and_leads_on(
+    browser, demo_home, verdict_path, studies
+):
+    async with serve_viewer(demo_home, Access()) as url, tab(browser, url) as page:
+        await page.goto(verdict_path)
+        await expect(page.locator("#answer .next-step")).to_be_in_viewport(ratio=1)
+        await page.locator("#calls summary .figure").nth(1).click()
+        await expect(page.locator("#calls [open] td:first-child")).to_have_text(["Entry", "Target"])
+
+        await page.get_by_role("button", name="Side by side").click()
+        await expect(page.locator("#answers .answer").first).to_have_text("Too early")
+        await expect(page.locator("#answers .next-step").last).to_be_in_viewport(ratio=1)
+
+
 async def test_a_search_goes_on_by_itself_to_the_oldest_dump(browser, tmp_path, monkeypatch):
     monkeypatch.setattr(dumps, "search_dumps", partial(search_dumps, seconds=0))
     scene = Scene(Home(tmp_path / "desk"))
@@ -152,6 +147,10 @@ async def test_hostile_posts_notes_titles_and_model_text_stay_text(browser, tmp_
         "/ticks/2": ["NOTE", "MODEL"],
         "/agents/alpha/sessions/1": ["NOTE", "MODEL", "CLOSE"],
         "/agents/alpha": [],
+        "/channels": [],
+        f"/channels/{CHANNEL.id}?q=script": ["OTHER", "REPLY", "EDIT"],
+        f"/channels/{CHANNEL.id}/2": ["POST BTC"],
+        f"/side-by-side?a={judged.stem}&b={judged.stem}": [],
         "/dumps?q=%22'%3E%3Cscript%3E": [],
     }
     async with serve_viewer(scene.workspace.home, Access()) as url, tab(browser, url) as page:

@@ -1,18 +1,22 @@
 import json
 import re
+import shutil
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
-from itertools import takewhile
+from itertools import product, takewhile
 
 import pytest
 
+from bot.service.record.homes import home_to_view
+from bot.service.record.moment import NotFound
 from bot.web.pages import agents, verdicts
 from engine.home import Home
+from sessions.choosing.store import COMPARISONS, TUNINGS
 from sessions.verdict.results import Book, Conduct, DelayResult, Interval
 from sessions.verdict.store import load_verdict, save_verdict
 from sessions.verdict.text import phone_text
-from tests.bot.web.scenes import page_of
+from tests.bot.web.scenes import page_of, text_of
 
 
 @pytest.fixture
@@ -26,8 +30,7 @@ def words(home, clock, verdict):
 
     def read(**changes):
         stored = save_verdict(home, replace(verdict, **changes))
-        html = page_of(home, clock, verdicts.verdict, id=stored.stem)
-        return " ".join(re.sub("<[^>]+>", " ", html).split())
+        return text_of(page_of(home, clock, verdicts.verdict, id=stored.stem))
 
     return read
 
@@ -37,7 +40,7 @@ def test_a_verdict_shows_its_answer_and_every_figure_of_a_book(words, verdict):
 
     text = words(reason="It may be luck.", more_trades=310, books=verdict.books | {"opposite": book})
 
-    assert "Too early It may be luck." in text and "More needed about 310" in text
+    assert f"Too early {verdict.next_step} It may be luck." in text and "More needed about 310" in text
     assert re.search(
         r"Do the opposite \+12.50 [^+]* -30 to \+55 Trades 41 Won 44% Drawdown 18.00 Without best -2.00", text
     )
@@ -102,7 +105,9 @@ def test_the_first_card_says_what_to_do_and_every_call_is_listed_page_by_page(ho
     last = page_of(home, clock, verdicts.verdict, id=stored, query={"before": "100"})
 
     assert first.index(verdict.next_step) < first.index("With your settings") < first.index("The books")
-    assert "post 100" in first and "post 101" not in first and "post 101" in last
+    assert (
+        "post 50" in first and "post 51" not in first and "post 101" in last and "101 to 101 of 101" in last
+    )
     assert "Claimed, but out of reach" in first and "&lt;b&gt;" in first
     assert 'href="/trades/' not in first  # its replay was not kept in this home
 
@@ -115,3 +120,71 @@ def test_a_verdict_of_the_first_release_still_opens(home, clock, verdict):
     assert "The books" in page_of(home, clock, verdicts.verdict, id=path.stem)
     assert path.stem in page_of(home, clock, verdicts.verdicts)
     assert verdict.reason in phone_text(load_verdict(home, path.stem))
+
+
+def test_a_call_with_no_recorded_trade_opens_to_fills_that_add_up_to_its_result(words, verdict):
+    for call in (one for one in verdict.calls if one.pnl is not None):
+        (ending,) = call.ways.values()
+        cash = sum(fill.price * fill.quantity * (-1 if fill.role == "entry" else 1) for fill in ending.fills)
+        net = cash * (1 if call.side == "long" else -1) - sum(fill.fee for fill in ending.fills)
+        assert abs(net - call.pnl) < Decimal("0.001")
+
+    assert re.search(r"Fill Time Price Quantity Fee Entry 6 Jan 07:05 [\d.]+ [\d.]+ 0.1 Target", words())
+
+
+def test_a_call_links_to_its_own_trade_and_post_and_to_no_other_records(demo_home, clock, verdict, tmp_path):
+    first = verdict.calls[1]
+    elsewhere = replace(first, link="https://t.me/another/3")
+    home = Home(shutil.copytree(demo_home.root, tmp_path / "copy"))
+
+    def links(call):
+        stored = save_verdict(home, replace(verdict, calls=[call])).stem
+        return re.findall(
+            r'href="(/trades/\w+|/channels/)', page_of(home, clock, verdicts.verdict, id=stored)
+        )
+
+    assert links(first) == ["/trades/T2", "/trades/T2", "/channels/"]
+    assert links(replace(first, pnl=first.pnl + 1)) == ["/trades/T2", "/channels/"]  # in another way
+    assert links(replace(first, trade_id="T1")) == ["/channels/"]
+    assert links(elsewhere) == []
+
+
+def test_the_calls_can_be_narrowed_to_those_that_lost(home, clock, verdict):
+    stored = save_verdict(home, verdict).stem
+    lost = sum(one.pnl is not None and one.pnl <= 0 for one in verdict.calls)
+
+    html = page_of(home, clock, verdicts.verdict, id=stored, query={"show": "lost"})
+
+    assert 0 < lost == html.count('class="judged"') < len(verdict.calls)
+
+
+def test_a_comparison_and_a_tuning_lead_with_what_to_do(home, clock, comparison, tuning):
+    compared = COMPARISONS.save(home, comparison, clock.now()).stem
+    assert home_to_view(home.root) == home
+    tuned = TUNINGS.save(home, tuning, clock.now()).stem
+
+    text = text_of(page_of(home, clock, verdicts.comparison, id=compared))
+    assert "Follow the first Follow Good, on paper first. Good <b> ranks first." in text
+    assert "1. Good <b>, as posted follow +1.50% 80 traded. Allowing for luck: +0.40% to +2.60%" in text
+    assert "too early No trade" in text and "Silent repeats Good <b> in 50% of its calls" in text
+    text = text_of(page_of(home, clock, verdicts.tuning, id=tuned))
+    assert "Do not use it Put no money on these settings." in text and "Tuned <b>" in text
+    assert "on the later calls -0.60%" in text and "Too few trades" in text and "+9.00%" not in text
+    assert "did not hold stop_loss_pct: 8 trailing_stop_pct: off" in text
+    with pytest.raises(NotFound):
+        page_of(home, clock, verdicts.tuning, id=compared)
+
+
+def test_any_two_results_can_be_set_side_by_side(home, clock, verdict, comparison, tuning):
+    steps = {
+        save_verdict(home, verdict).stem: verdict.next_step,
+        COMPARISONS.save(home, comparison, clock.now()).stem: comparison.next_step,
+        TUNINGS.save(home, tuning, clock.now()).stem: tuning.next_step,
+    }
+    for a, b in product(steps, steps):
+        html = page_of(home, clock, verdicts.side_by_side, query={"a": a, "b": b})
+        assert re.findall('next-step">([^<]+)', html) == [steps[a], steps[b]]
+        assert ("Net P&amp;L, day by day" in html) == (steps[a] == steps[b] == verdict.next_step)
+
+    assert page_of(home, clock, verdicts.verdicts, query={"a": a}).count(f"/side-by-side?a={a}&amp;b=") == 2
+    assert page_of(home, clock, verdicts.side_by_side).count("<option") == 6

@@ -36,6 +36,12 @@ SETUPS = [
 ]
 
 
+def fills_of(outcome):
+    fills = outcome.fills()
+    amounts = [float(amount) for one in fills for amount in (one.price, one.quantity, one.fee)]
+    return [(one.at, one.role) for one in fills], amounts
+
+
 def endings_if_alike(tickets, series, settings, costs=DEFAULT_COSTS):
     terms, endings = agent(**settings).config.terms(), set()
     with closing(Player(series, terms, costs)) as player, closing(LoneTrades(series, terms, costs)) as engine:
@@ -56,6 +62,8 @@ def endings_if_alike(tickets, series, settings, costs=DEFAULT_COSTS):
                 for one in (fast, slow)
             ]
             assert amounts[0] == pytest.approx(amounts[1], abs=1e-6, rel=1e-9), ticket
+            steps, filled = fills_of(slow)
+            assert fills_of(fast) == (steps, pytest.approx(filled, rel=1e-6)), ticket
             endings.add(slow.ending)
     return endings
 

@@ -6,9 +6,10 @@ from bot.service.chat.buttons import Button
 from bot.service.chat.questions import Question
 from bot.service.confirm_tokens import Offer
 from bot.service.hands.trades import EXAMPLE, Opening
+from bot.service.refusals import worded
 from bot.telegram.feature import Feature
 from bot.telegram.features.agents import agent_line
-from bot.telegram.notices.skips import anyway_buttons, fix_buttons, worded
+from bot.telegram.notices.skips import anyway_buttons, fix_buttons
 from bot.telegram.screens import Screen, back_home, excerpt, lines, paragraphs
 from bot.telegram.taps import AgentTap, MenuTap, agent_button, menu_button
 from bot.telegram.trade_cards import call_label, signature, title

@@ -49,6 +49,13 @@ def test_agent_day_and_text_narrow_together(db):
         ("a_b\\", "a_b\\", "axb\\"),
         ("ц[*?]^-", "Ц[*?]^-", "Ц[ab]^-"),
         ("*ц", "*Ц", "aЦ"),
+        ("еще растет", "ЕЩЁ\u00a0РАСТЁТ", "еще падает"),
+        ("ещё", "еще", "ищи"),
+        ("stop 95\u00a0000", "Stop\n\n95 000", "000 95 stop"),
+        ("giriş", "GİRİŞ", "çıkış"),
+        ("don't - wait", "Don’t — wait", "dont wait"),
+        ("⚠ now", "⚠\ufe0f now", "now"),
+        ("🚀", "up 🚀", "up"),
         ("' OR 1 --", "' or 1 --", "anything"),
     ],
 )

@@ -92,3 +92,15 @@ async def test_a_deletion_that_is_never_pushed_is_found_and_offers_close_and_kee
     assert edits_and_deletions(phone.desk.db, CHANNEL.id) == (0, 1)
     await phone.do("Close")
     await phone.owner.sees("closed: at market")
+
+
+async def test_a_call_that_is_deleted_after_its_trade_ended_is_not_told_or_listed_as_skipped(phone, calls):
+    number = calls.post("#BTC long")
+    await phone.owner.sees("opened")
+    await phone.do("Close")
+    await phone.owner.sees("closed")
+    calls.delete(number)
+    await read_up_to_now(phone, calls)
+    assert phone.count("Skipped by") == 1
+    listed = (await phone.do("/agent alpha", "Skips")).text
+    assert "Good night" in listed and CHANNEL.link(number) not in listed
