@@ -1,20 +1,29 @@
 """Which skips stand. Each version of a post is worked, so an edit of a traded post is recorded as one too."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from engine.storage import Database, Event
 
-# The versions of every post on which the agent opened, changed or closed a trade.
+_VERSIONS = (
+    "SELECT own.id, other.id FROM post_versions AS own CROSS JOIN post_versions AS other "
+    "USING (channel_id, number) WHERE own.id IN (SELECT value FROM json_each(?))"
+)
 _ACTED_ON = (
-    "SELECT other.id FROM tool_calls CROSS JOIN post_versions AS own ON own.id = version_id "
-    "CROSS JOIN post_versions AS other USING (channel_id, number) WHERE trade_id > '' AND +agent = ?"
+    "SELECT agent, version_id FROM tool_calls "
+    "WHERE trade_id > '' AND version_id IN (SELECT value FROM json_each(?))"
 )
 
 
 def standing(db: Database, skips: Sequence[Event], agent: str | None = None) -> list[Event]:
-    """Without those of posts that the agent acted on. `agent` is its name now, where all are its own."""
-    names = {agent or one.agent for one in skips}
-    acted_on = {(name, row["id"]) for name in names for row in db.rows(_ACTED_ON, name)}
+    """Without those of posts on which, in any version, the agent opened, changed or closed a trade.
+
+    `agent` is its name now, where all are its own.
+    """
+    skipped = defaultdict(list)  # by each version of the same post
+    for own, other in db.rows(_VERSIONS, [one.data.get("version_id") for one in skips]):
+        skipped[other].append(own)
+    acted_on = {(name, own) for name, other in db.rows(_ACTED_ON, list(skipped)) for own in skipped[other]}
     return [one for one in skips if (agent or one.agent, one.data.get("version_id")) not in acted_on]
 
 

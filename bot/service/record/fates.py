@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from math import inf
 from typing import Literal
 
 from bot.service.record.moment import Record, Valued, trade_rows, valued
@@ -56,7 +57,7 @@ def fates(record: Record, posts: Sequence[Versions]) -> dict[PostKey, list[Fate]
     for agent in record.db.rows("SELECT * FROM agents ORDER BY id") if posts else ():
         reader = _Reader(record, agent)
         steps: dict[PostKey, list[Step]] = defaultdict(list)
-        for step in sorted(reader.decisions(by_id), key=lambda step: step.post.version_id):
+        for step in sorted(reader.decisions(by_id), key=_order):
             steps[step.post.key].append(step)
         for versions in posts:
             own = steps[key := versions[0].key]
@@ -179,6 +180,11 @@ class _Reader:
             self._name,
         )
         return {channel_id: (history, read) for channel_id, history, read in rows}
+
+
+def _order(step: Step) -> tuple[int, float]:
+    """The owner's own trade has no tick, and comes after the agent's word."""
+    return step.post.version_id, step.tick_id or inf
 
 
 def _is_new_in(tick: Tick, post: Post) -> bool:

@@ -36,8 +36,8 @@ def skipped(desk: Service, event: Event) -> Notice | None:
     sources = (trade.source for trade in held)
     if any(one and (one.channel_id, one.post_id) == (post.channel.id, post.number) for one in sources):
         return None  # an edit of a post that is being traded, which has a notice of its own
-    if not desk.skip_stands(event):
-        return None
+    if post.version > 1 and not desk.skip_stands(event):
+        return None  # or of one that was
     if agent and not skip.refused and (trade := ignored.note_follow_up(agent.definition, held, post)):
         text = lines(f"Skipped by {name}", skip_text(desk, event, _NOT_OBEYED.format(coin=trade.symbol)))
         return Notice("skips", text, [[_fix(name, "Obey follow-ups", "follow_updates")]], trade.id)
