@@ -1,4 +1,4 @@
-"""Prints each figure of docs/performance.md beside its goal: python -m benchmarks [NAME…]"""
+"""Prints each figure of docs/contributing/performance.md beside its goal: python -m benchmarks [NAME…]"""
 
 import argparse
 import asyncio

@@ -18,7 +18,7 @@ from tests.sessions.verdict.channels import channel, write_candles, write_export
 
 _REAL = os.environ.get("SIGNALDESK_TEST_DATA")
 _BEFORE_SECONDS = (
-    54  # zh-btc-eth with every trade played by the engine, on the machine of docs/performance.md
+    54  # zh-btc-eth with every trade played by the engine, on the machine of docs/contributing/performance.md
 )
 _POSTS_A_DAY = 25
 

@@ -9,7 +9,7 @@ from bot.locations import bare, env_lines, writing
 from engine.errors import UserError
 from engine.files import write_atomically
 
-_HEADER = "# signaldesk's settings; docs/setup.md lists them all. Keep this file private.\n"
+_HEADER = "# signaldesk's settings; docs/reference/settings.md lists them all. Keep this file private.\n"
 _ENVIRONMENT_ONLY = ("SIGNALDESK_DEBUG", "SIGNALDESK_TEST_DATA")
 _ASSIGNMENT = re.compile(r"""([^=]*=[ \t]*)("[^"]*"|'[^']*'|.*?)([ \t]+#.*)?\s*""")
 

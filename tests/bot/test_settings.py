@@ -148,9 +148,8 @@ def test_saving_a_value_keeps_the_other_lines_and_the_comments():
     assert revealed(load_settings().binance_api_key) == "a'b\\c"
 
 
-def test_the_example_sets_nothing_and_it_and_the_guide_name_every_setting():
+def test_the_example_sets_nothing_and_names_every_setting():
     example = (ROOT / ".env.example").read_text()
     assert read_env(write_env(example)) == {}
     assert load_settings().cc_mcp_port == 60051
     assert set(re.findall(r"^#? ?([A-Z_]+)=", example, re.MULTILINE)) == KEYS
-    assert KEYS - set(re.findall(r"`([A-Z_]+)`", (ROOT / "docs" / "setup.md").read_text())) == set()

@@ -10,7 +10,7 @@ from tests.steady.soak import START
 
 
 def test_the_manual_has_a_row_for_each_benchmark():
-    page = (ROOT / "docs" / "performance.md").read_text("utf-8")
+    page = (ROOT / "docs" / "contributing" / "performance.md").read_text("utf-8")
     assert re.findall(r"\| `([a-z]+)` \|$", page, re.MULTILINE) == list(BENCHMARKS)
 
 

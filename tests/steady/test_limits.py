@@ -1,4 +1,4 @@
-"""Input far past each limit in docs/limits.md, given to a process that has too little memory to hold it."""
+"""Input far past each limit in docs/reference/limits.md, given to a process that cannot hold it."""
 
 import gzip
 import json
@@ -127,7 +127,7 @@ def test_the_page_states_the_limits_that_the_code_has():
     from sessions.agents.file import MAX_AGENT_FILE_BYTES
     from sessions.toolbox.specs import MAX_NOTE_CHARS
 
-    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "limits.md").read_text(encoding="utf-8")
     for row in (
         f"| Post | {MAX_POST_CHARS:,} characters",
         f"| Note | {MAX_NOTE_CHARS:,} characters",

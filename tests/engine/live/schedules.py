@@ -114,7 +114,7 @@ class Schedule:
         managed = {one.id for one in rig.ledger.active()}
         unknown = [o for o in books.orders if o.placed_as.startswith("sd") and o.placed_as not in recorded]
         for order in unknown:
-            # The exchange keeps no trace of ours on these, as docs/going-live.md says.
+            # The exchange keeps no trace of ours on these, as docs/reference/live-orders.md says.
             renamed = rig.market == "spot" and order.cancelled_by == "owner" and order.list_id == -1
             if renamed or not (order.is_open or order.filled):
                 order.placed_as, order.by = "forgotten", "forgotten"

@@ -1,4 +1,4 @@
-"""Opt-in: docs/models.md says how to start the server. It proves only the wire format."""
+"""Opt-in: docs/contributing/tests.md says how to start the server. It proves only the wire format."""
 
 import json
 import os

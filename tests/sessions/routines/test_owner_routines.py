@@ -14,7 +14,7 @@ from sessions.routines.process import Limits
 from tests.waiting import eventually
 
 BTC = "BTCUSDT"
-MANUAL = Path(__file__).parents[3] / "docs" / "routines.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "reference" / "routines.md"
 PATIENT = Limits(seconds=60)
 # The lock is free again only when the routine and the process that it forked are both dead.
 LOCKS_AND_FORKS = """

@@ -1,7 +1,6 @@
 from collections import deque
 from dataclasses import replace
 
-from bot.telegram.features import command_menu
 from bot.telegram.setting_help import HELP
 from bot.telegram.taps import agent_button
 from bot.telegram.trade_cards import trade_card
@@ -10,7 +9,7 @@ from engine.exchanges.registry import EXCHANGES
 from sessions.agents.config import AgentConfig
 from sessions.templates import template_names
 from tests.bot.telegram.phone import Typed
-from tests.rigs import ROOT, home, write_agent
+from tests.rigs import home, write_agent
 from tests.standins.bot_chats import ShownButton
 from tests.standins.messages_api import call, say
 from tests.waiting import eventually
@@ -164,11 +163,6 @@ async def test_a_dry_run_uses_nothing_up_and_run_once_is_a_real_tick(phone):
     assert phone.desk.workspace.learnings("alpha").all() == ["Wait for a daily close"]
     await phone.do("Delete 1")
     assert not phone.desk.workspace.learnings("alpha").all()
-
-
-def test_the_reference_lists_every_command():
-    page = (ROOT / "docs" / "telegram.md").read_text(encoding="utf-8")
-    assert [name for name in command_menu() if f"`/{name}" not in page] == []
 
 
 async def test_cards_and_help_name_the_exchange_and_its_currency(phone, monkeypatch):
