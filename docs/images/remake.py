@@ -100,7 +100,7 @@ async def cards(trade: Executor) -> list[BotMessage]:
         shown = [deepcopy(card)]
         for fill in (*trade.entry_fills, trade.exit_fills[0]):
             clock.move_to(fill.at)
-            phone.exchange.set_price(trade.symbol, fill.price + (-1 if fill in trade.entry_fills else 1))
+            phone.exchange.set_price(trade.symbol, fill.price)
             await phone.owner.sees(f"✅\xa0{fill.price.normalize():f}")
         clock.move_to(follow_up.posted_at)
         phone.exchange.set_price(trade.symbol, trade.exit_fills[0].price)
@@ -119,8 +119,8 @@ async def verdict(trade: Executor) -> list[BotMessage]:
     async with own_phone(SimulatedClock(trade.closed_at + timedelta(days=2)), Decimal(2000)) as phone:
         for symbol, one in demo_series().items():
             phone.exchange.set_candles(symbol, "5m", one.candles())
-        await phone.do("/verdict @made_up_signals")
-        await eventually(lambda: phone.owner.last.photo)
+        phone.owner.say("/verdict @made_up_signals")
+        await eventually(lambda: any(one.photo for one in phone.owner.messages), 180)
         return phone.owner.messages[-2:]
 
 
