@@ -9,13 +9,13 @@ from itertools import cycle
 from multiprocessing import get_context
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-from engine.money import short, signed
+from engine.money import signed
 from engine.prices import Candle
 from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.trading.grid import grid_lines
 from engine.views.performance import Point, drawdowns
-from engine.views.progress import chart_levels
+from engine.views.progress import ChartLevel, chart_levels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -136,24 +136,24 @@ def _figure(heading: str, subheading: str, heights: list[int]) -> tuple["Figure"
 
 def _draw_levels(axes: Any, trade: Executor) -> None:
     colours = {"entry": _ENTRY, "stop": _DOWN, "target": _UP}
-    named = [(name, price, colours[role]) for name, price, role in chart_levels(trade)]
+    named = chart_levels(trade)
     if trade.grid_centre:
         lowest, *inner, highest = grid_lines(trade.terms, trade.grid_centre)
-        named = [one for one in named if one[0] == "Stop"]
-        named += [("Low", lowest, _ENTRY), ("High", highest, _ENTRY)]
+        named = [one for one in named if one.role == "stop"]
+        named += [ChartLevel("Low", lowest, "entry"), ChartLevel("High", highest, "entry")]
         for price in inner:
             axes.axhline(float(price), color=_ENTRY, linewidth=0.6, alpha=0.5)
-    levels = sorted((price, name, colour) for name, price, colour in named)
+    levels = sorted((one.price, one.label, colours[one.role]) for one in named)
     for price, _, colour in levels:
         axes.axhline(float(price), color=colour, linewidth=1.2, linestyle=(0, (5, 3)))
     axes.autoscale_view()
     low, high = axes.get_ylim()
     free_from = low
-    for price, name, colour in levels:
+    for price, label, colour in levels:
         # Levels can lie close together, as after a move to breakeven, and their labels must not.
         place = max(float(price), free_from)
         free_from = place + _LABEL_GAP * (high - low)
-        _tag(axes, place, f"{name} {short(price)}", colour)
+        _tag(axes, place, label, colour)
 
 
 def _tag(axes: Any, height: float, text: str, colour: str) -> None:

@@ -9,6 +9,7 @@ from bot.service.desk import Service
 from bot.service.hands.balance import Balance, LimitName
 from bot.service.hands.housekeeping import Coins
 from bot.service.hands.trades import Move, Opening
+from bot.service.record.moment import Live
 from bot.service.record.reruns import Choice, LocalReruns
 from bot.service.values import ADMINS, Changes, Estimate, Executor, Picture, Replayed, media_type, typed_price
 
@@ -118,6 +119,9 @@ class Methods:
             "feeds": {name: self._desk.feed_health(name) for name in self._desk.followed_channels()},
             **{name: {"problem": problem()} for name, problem in self._desk.connections.items()},
         }
+
+    async def live(self) -> Live:
+        return self._desk.live()
 
     async def briefing(self, name: str) -> dict[str, Any]:
         return self._desk.briefing(name)

@@ -54,7 +54,7 @@ def print_trades(trades: Sequence[Mapping[str, Any]]) -> None:
         for trade in trades
     ]
     print_table(
-        ["ID", "Agent", "Mode", "Symbol", "Side", "Opened (UTC)", "Entry", "Exit", "State", "P&L"], rows
+        ["ID", "Agent", "Mode", "Symbol", "Side", "Opened (UTC)", "Entry", "Avg exit", "State", "P&L"], rows
     )
 
 

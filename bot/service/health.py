@@ -1,12 +1,17 @@
 """How old the desk's newest post, price and model answer are, and what is wrong."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
-from bot.service.runtime import Runtime
 from engine.clock import duration_text
 from engine.prices import STALE_PRICE_AFTER
+from engine.trading.terms import on_exchange
 from feeds.voices import is_shown_name
+
+if TYPE_CHECKING:
+    from bot.service.runtime import Runtime
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,23 +19,37 @@ class Check:
     subject: str
     finding: str
     problem: str | None = None
+    agents: tuple[str, ...] = ()  # those whom a problem keeps from trading
+    brief: str = ""  # the problem in two words, to stand beside their names
 
 
-def health(desk: Runtime) -> list[Check]:
+def health(desk: "Runtime") -> list[Check]:
     free = desk.home.free_bytes() / 2**30
-    disk = Check("Disk", f"{free:,.1f} GB free", "entries are blocked" if desk.home.low_on_disk() else None)
+    problem = "entries are blocked" if desk.home.low_on_disk() else None
+    disk = Check("Disk", f"{free:,.1f} GB free", problem, tuple(desk.roster.agents), "disk full")
     return [*_feeds(desk), *_groups(desk), *_prices(desk), *_agents(desk), disk]
 
 
-def followed_channels(desk: Runtime) -> list[str]:
+def troubles(desk: "Runtime") -> list[Check]:
+    """What is wrong, with what the bot cannot say of itself."""
+    bot = Check("Telegram bot", "not connected", desk.connections.get("bot", lambda: None)())
+    return [check for check in (*health(desk), bot) if check.problem]
+
+
+def hindrance(checks: Iterable[Check], agent: str) -> str | None:
+    """Why an agent that is switched on may still miss a call."""
+    return next((one.brief for one in checks if one.problem and agent in one.agents), None)
+
+
+def followed_channels(desk: "Runtime") -> list[str]:
     return sorted({one for agent in desk.roster.agents.values() for one in agent.definition.channels})
 
 
-def _ago(desk: Runtime, moment: datetime) -> str:
+def _ago(desk: "Runtime", moment: datetime) -> str:
     return f"{duration_text(desk.db.clock.now() - moment)} ago"
 
 
-def _feeds(desk: Runtime) -> list[Check]:
+def _feeds(desk: "Runtime") -> list[Check]:
     posts, checks = desk.workspace.posts, []
     for reference in followed_channels(desk):
         state, channel = posts.channels.health(reference), posts.channels.find(reference)
@@ -42,11 +61,14 @@ def _feeds(desk: Runtime) -> list[Check]:
             read += f", up to {state.delay_seconds:g} s late" if state.delay_seconds else ""
         if newest and newest.version == 1 and not newest.context:
             posted += f", seen after {duration_text(max(timedelta(), newest.seen_at - newest.posted_at))}"
-        checks.append(Check(f"Feed {reference}", f"{read}, {posted}", state.problem))
+        readers = tuple(
+            name for name, one in desk.roster.agents.items() if reference in one.definition.channels
+        )
+        checks.append(Check(f"Feed {reference}", f"{read}, {posted}", state.problem, readers, "feed down"))
     return checks
 
 
-def _groups(desk: Runtime) -> list[Check]:
+def _groups(desk: "Runtime") -> list[Check]:
     """A wrong author or topic is no error of Telegram's: the agent would only stay silent."""
     checks = []
     for name, agent in sorted(desk.roster.agents.items()):
@@ -67,29 +89,35 @@ def _groups(desk: Runtime) -> list[Check]:
     return checks
 
 
-def _prices(desk: Runtime) -> list[Check]:
+def _prices(desk: "Runtime") -> list[Check]:
     checks = []
+    configs = {name: agent.definition.config for name, agent in desk.roster.agents.items()}
+    streams = {
+        name: f"{'demo ' * (one.mode == 'demo')}{on_exchange(one.market, one.exchange)}"
+        for name, one in configs.items()
+    }
     for stream in desk.price_health():
         age = None if stream.age_seconds is None else timedelta(seconds=stream.age_seconds)
         stale = "entries are blocked" if age is None or age > STALE_PRICE_AFTER else None
         finding = "none yet" if age is None else f"{duration_text(age)} old"
-        checks.append(Check(f"Prices, {stream.market}", finding, stream.problem or stale))
+        users = tuple(name for name, market in streams.items() if stale and market == stream.market)
+        checks.append(Check(f"Prices, {stream.market}", finding, stream.problem or stale, users, "no prices"))
     return checks
 
 
-def _agents(desk: Runtime) -> list[Check]:
+def _agents(desk: "Runtime") -> list[Check]:
     checks = [Check(f"agent.md of {name}", "not in force", why) for name, why in desk.roster.problems.items()]
     for name, agent in sorted(desk.roster.agents.items()):
         config, tick = agent.definition.config, next(iter(desk.workspace.ticks.latest(name, 1)), None)
         failure = tick.error if tick and agent.state != "stopped" else None
         if not config.uses_model:
             finding = f"last tick {_ago(desk, tick.started_at)}" if tick else "no tick yet"
-            checks.append(Check(f"Agent {name}", finding, failure))
+            checks.append(Check(f"Agent {name}", finding, failure, (name,), "tick failed"))
             continue
         at = desk.db.value("SELECT max(at) FROM model_calls WHERE agent = ?", name)
         called = f"last call {_ago(desk, datetime.fromisoformat(at))}" if at else "no call yet"
         spent = (
             f"{desk.workspace.model_calls.spend_today(name):.2f} of {config.daily_model_budget:.2f} USD today"
         )
-        checks.append(Check(f"Model of {name}", f"{called}, {spent}", failure))
+        checks.append(Check(f"Model of {name}", f"{called}, {spent}", failure, (name,), "tick failed"))
     return checks

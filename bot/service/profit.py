@@ -16,6 +16,7 @@ from engine.trading.costs import Costs
 from engine.trading.executors import Executor
 from engine.trading.terms import MODES, Mode
 from engine.views.currencies import currency_of
+from engine.views.open_positions import open_result_of
 from engine.views.performance import Point, closed_results, running_total
 
 DAY = timedelta(days=1)
@@ -84,11 +85,9 @@ def books(db: Database, since: datetime | None = None) -> list[ModeProfit]:
 
 
 def open_result(engine: Engine, mode: Mode) -> Decimal | None:
-    """None while an open position has no price."""
-    held = [trade for trade in engine.ledger.active() if trade.mode == mode and trade.status == "open"]
-    if any(engine.price(trade) is None for trade in held):
-        return None
-    return sum((trade.pnl(engine.price(trade)) for trade in held), ZERO)
+    """None while an open position has no current price."""
+    held = open_result_of(engine, (trade for trade in engine.ledger.active() if trade.mode == mode))
+    return None if held.stale else held.pnl
 
 
 def result_at_stop(trade: Executor, costs: Costs) -> Decimal | None:

@@ -1,6 +1,6 @@
 """A protected channel forbids passing its posts on, so what leaves the desk repeats none of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from engine.risk.gate import Engine
@@ -45,9 +45,11 @@ def without_posts(words: str, posts: list[Post]) -> str:
     return words
 
 
-def unquoted_trades(db: Database) -> Iterator[dict[str, Any]]:
+def unquoted_trades(db: Database, trades: Iterable[Executor] | None = None) -> Iterator[dict[str, Any]]:
+    """These, or else all."""
     workspace = Workspace(Engine(db, no_broker), None)
-    for trade in each_trade(db):
-        posts = protected_posts_of_trade(workspace, trade)
+    any_protected = any(channel.protected for channel in workspace.posts.channels.known())
+    for trade in each_trade(db) if trades is None else trades:
+        posts = protected_posts_of_trade(workspace, trade) if any_protected else []
         notes = {"note": trade.note, "close_note": trade.close_note or ""}
         yield trade.as_trade() | {key: without_posts(note, posts) for key, note in notes.items()}

@@ -10,9 +10,10 @@ from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
 from bot.service.hands.results import Share, Split, report, shares
 from bot.service.hands.twins import Twins, twins
-from bot.service.health import followed_channels, health
+from bot.service.health import followed_channels, health, troubles
 from bot.service.offered_tools import offered_tools
 from bot.service.profit import DAY, ModeProfit, books, open_result, risk_of
+from bot.service.record.moment import Live
 from bot.service.runtime import Runtime
 from bot.service.store import Store
 from engine.candles.around_trades import keep_candles, kept_candles
@@ -28,6 +29,7 @@ from engine.storage.reading import Found, each_trade
 from engine.trading.executors import Executor
 from engine.views.currencies import currency_of
 from engine.views.dumps import Dump
+from engine.views.open_positions import open_result_of
 from feeds.posts import Channel, Post
 from sessions.agents.agent import Agent
 from sessions.agents.directives import Directive
@@ -70,7 +72,7 @@ class Queries:
         self.directive, self.standing_rules = workspace.directives.get, workspace.directives.standing
 
         self.active_trades, self.find_trade = runtime.engine.ledger.active, runtime.engine.ledger.find
-        self.price = runtime.engine.price
+        self.price, self.price_is_stale = runtime.engine.price, runtime.engine.price_is_stale
         self.loss_at_stop = partial(risk_of, runtime.engine)
         self.open_result = partial(open_result, runtime.engine)
 
@@ -166,8 +168,14 @@ class Queries:
             raise UserError(f"There is no trade {trade_id[:40]!r}. `signaldesk status` lists them.")
         return executor
 
-    def price_is_stale(self, trade: Executor) -> bool:
-        return self._engine.prices(trade).stale(trade.symbol)
+    def is_fully_priced(self, name: str) -> bool:
+        return not open_result_of(self._engine, self.active_trades(name)).stale
+
+    def live(self) -> Live:
+        fresh = (trade for trade in self.active_trades() if not self.price_is_stale(trade))
+        prices = {trade.id: price for trade in fresh if (price := self.price(trade))}
+        problems = dict(self.problems)
+        return Live(prices, self.agent_names(), problems, troubles(self._runtime), self._engine.costs)
 
     async def past_trade_ids(self) -> list[str]:
         sql = "SELECT id FROM executors WHERE closed_at NOT NULL ORDER BY closed_at DESC, seq DESC"

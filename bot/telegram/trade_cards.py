@@ -13,9 +13,11 @@ from bot.service.values import (
     QUOTE,
     Executor,
     Level,
+    exit_words,
     grid_lines,
     progress_of,
     rests_on_exchange,
+    result_pct,
     revision_text,
     split,
     waits_for_breakout,
@@ -62,8 +64,8 @@ def coins(trade: Executor, quantity: Decimal) -> str:
 
 
 def result(trade: Executor, price: Decimal | None = None) -> str:
-    pnl, size = trade.pnl(price), trade.quantity * (trade.entry_price or 0)
-    share = f" ({signed(pnl / size * 100)}%)" if size and trade.type == "position" else ""
+    pnl = trade.pnl(price)
+    share = f" ({signed(result_pct(trade, pnl))}%)" if trade.quantity and trade.type == "position" else ""
     return f"{pnl_text(pnl, trade.quote)}{share}"
 
 
@@ -112,7 +114,7 @@ def position_text(desk: Service, trade: Executor) -> str:
         return _grid_text(trade)
     now, entry = progress_of(trade), trade.entry_price
     size = f"{trade.size:,.2f}" if not entry else f"{now.spent:,.2f}"
-    size += f" of {trade.size:,.2f}" if entry and now.waiting else ""
+    size += f" of {trade.size:,.2f}" if entry and (now.waiting or now.underfilled) else ""
     leverage = f" at {trade.leverage}x" if trade.market == "futures" else ""
     was = f" (was {short(now.stop_was)})" if now.stop_was else ""
     share = f" ({trade.held / trade.quantity:.0%} left)" if trade.sold else ""
@@ -139,7 +141,8 @@ def _levels_text(one: str, several: str, levels: Sequence[Level], marks: Mapping
 
 def _money_text(desk: Service, trade: Executor, banked: Decimal | None) -> str | None:
     if (loss := desk.loss_at_stop(trade)) is None:
-        return f"Risked: {trade.risk:.2f} {trade.quote}" if trade.risk and trade.opened_at else None
+        name = "Risk, had it all filled" if progress_of(trade).underfilled else "Risked"
+        return f"{name}: {trade.risk:.2f} {trade.quote}" if trade.risk and trade.opened_at else None
     in_all = None if banked is None else result_at_stop(trade, desk.settings.costs)
     if in_all is not None and banked is not None:
         loss = round(banked, 2) - round(in_all, 2)  # with the fees really paid, so that the lines add up
@@ -282,7 +285,7 @@ def close_note(desk: Service, trade: Executor) -> str | None:
 def exit_text(desk: Service, trade: Executor) -> str | None:
     if not (trade.entry_price and trade.exit_price and trade.opened_at and trade.closed_at):
         return None
-    prices = f"Entry {short(trade.entry_price)} → exit {short(trade.exit_price)}"
+    prices = f"Entry {short(trade.entry_price)} → {exit_words(trade)}"
     return lines(
         _grid_fills(trade) if trade.type == "grid" else prices,
         f"Held {duration_text(trade.closed_at - trade.opened_at)}, fees {trade.fees:.2f} {trade.quote}",

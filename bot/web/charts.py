@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
+from statistics import fmean
 from typing import Literal
 
-from bot.service.values import Candle, Executor, Point, chart_levels, grid_lines
+from bot.service.values import Candle, ChartLevel, Executor, Point, chart_levels, grid_lines
 from bot.web.filters import brief_time, day
 from engine.money import exact, short
 
 Tone = Literal["accent", "gain", "loss", "muted", "warn", "teal", "pink", "violet"]
 _MOST_POINTS = 600
-_LABEL_HEIGHT = 7
+_LABEL_PIXELS = 15  # the height of a line of text
+_LEAST_PIXELS = 260
+_MOST_NAMED_STOPS = 10
 _LEVEL_REACH = 2  # times the range of the prices
 
 
@@ -31,6 +34,16 @@ class Mark:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class Label:
+    """A level's name beside the plot. It stands at `y`, as near to its level as the others let it."""
+
+    level: float
+    y: float
+    style: str
+    text: str
+
+
 @dataclass(slots=True)
 class Chart:
     label: str
@@ -42,6 +55,9 @@ class Chart:
     levels: list[Mark] = field(default_factory=list)
     moments: list[Mark] = field(default_factory=list)
     fills: list[Mark] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    height: int | None = None  # the least, in pixels, at which the labels stay apart
 
     @classmethod
     def around(cls, label: str, times: Sequence[datetime], values: Sequence[Decimal]) -> "Chart":
@@ -64,6 +80,20 @@ class Chart:
             step * count for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         )
         return [(self.y(value), exact(value)) for value in values if 2 < self.y(value) < 98]
+
+    @property
+    def named_ticks(self) -> list[tuple[float, str]]:
+        """Those that no label stands on."""
+        room = 100 * _LABEL_PIXELS / (self.height or _LEAST_PIXELS)
+        return [
+            (y, text) for y, text in self.value_ticks if all(abs(y - one.y) >= room for one in self.labels)
+        ]
+
+    @property
+    def axis_width(self) -> int:
+        """In pixels."""
+        digits = max([5, *(len(text) for _, text in self.value_ticks)])
+        return 14 + max([7 * digits, *(math.ceil(6.6 * len(label.text)) for label in self.labels)])
 
     @property
     def time_ticks(self) -> list[str]:
@@ -92,8 +122,10 @@ def line_chart(label: str, lines: Sequence[Line], *, baseline: Decimal | None = 
     return chart
 
 
-def price_chart(trade: Executor, candles: Sequence[Candle], now: Point | None = None) -> Chart | None:
-    """The candles, with the trade's levels, its fills and the moment of its post."""
+def price_chart(
+    trade: Executor, candles: Sequence[Candle], now: Point | None = None, stops: Sequence[Point] = ()
+) -> Chart | None:
+    """The candles, with the trade's levels, its fills, each move of its stop and the moment of its post."""
     if not candles:
         return None
     fills = [(order.side, fill) for order in trade.orders for fill in order.fills]
@@ -101,15 +133,19 @@ def price_chart(trade: Executor, candles: Sequence[Candle], now: Point | None = 
     prices = [price for candle in candles for price in (candle.low, candle.high)]
     prices += [price for _, price in points]
     # A far level would flatten the candles, so it is only named, at the edge.
-    reach, levels = (max(prices) - min(prices)) * _LEVEL_REACH, _levels(trade)
-    near = [price for price, _, _ in levels if min(prices) - reach <= price <= max(prices) + reach]
-    times = [candles[0].opens_at, candles[-1].closes_at, *(at for at, _ in points)]
+    reach, levels = (max(prices) - min(prices)) * _LEVEL_REACH, _levels(trade, stops)
+    grid = grid_lines(trade.terms, trade.grid_centre) if trade.grid_centre else []
+    planned = (*grid, *(level.price for level in levels))
+    near = [price for price in planned if min(prices) - reach <= price <= max(prices) + reach]
+    times = [candles[0].opens_at, candles[-1].closes_at, *(at for at, _ in (*points, *stops))]
     chart = Chart.around(f"{trade.symbol} around the trade", times, prices + near)
     for tone, rising in (("gain", True), ("loss", False)):
         group = [candle for candle in candles if (candle.close >= candle.open) == rising]
         chart.paths.append((f"candles {tone}", "".join(_candle(chart, candle) for candle in group)))
-    for price, name, tone in levels:
-        _add_level(chart, price, name, tone)
+    chart.levels += [Mark(0, y, "muted" if 0 <= y <= 100 else "muted far", "") for y in map(chart.y, grid)]
+    _add_levels(chart, levels, stops)
+    if len(stops) > 1:
+        _add_stop_path(chart, stops, trade.closed_at or chart.end)
     if (posted_at := trade.source and trade.source.posted_at) and posted_at >= chart.start:
         chart.moments.append(Mark(chart.x(posted_at), 0, "muted", "post"))
     for side, fill in fills[-_MOST_POINTS:]:
@@ -120,25 +156,53 @@ def price_chart(trade: Executor, candles: Sequence[Candle], now: Point | None = 
     return chart
 
 
-def _levels(trade: Executor) -> list[tuple[Decimal, str, str]]:
-    lines = grid_lines(trade.terms, trade.grid_centre) if trade.grid_centre else []
-    tones = {"entry": "accent", "stop": "loss", "target": "gain"}
-    return [
-        *((line, "", "muted") for line in lines),
-        *(
-            (price, "" if name == "Entry" else name, tones[role])
-            for name, price, role in chart_levels(trade)
-            if not (lines and role == "entry")
-        ),
-    ]
+def _levels(trade: Executor, stops: Sequence[Point]) -> list[ChartLevel]:
+    """A trailing stop can move hundreds of times. All are drawn, and an even choice of them is named."""
+    levels = chart_levels(trade, [price for _, price in stops])
+    moves = [level for level in levels if level.role == "stop"]
+    if len(moves) > _MOST_NAMED_STOPS:
+        step = (len(moves) - 1) / (_MOST_NAMED_STOPS - 1)
+        moves = [moves[round(index * step)] for index in range(_MOST_NAMED_STOPS)]
+    roles = ("target",) if trade.type == "grid" else ("target", "entry")
+    return [*(level for level in levels if level.role in roles), *moves]
 
 
-def _add_level(chart: Chart, price: Decimal, name: str, tone: str) -> None:
-    y, text = chart.y(price), name and f"{name} {short(price)}"
-    if not 0 <= y <= 100:
-        y, text, tone = (5 if y < 0 else 100), text and f"{text} {'↑' if y < 0 else '↓'}", f"{tone} far"
-    crowded = any(level.text and abs(level.y - y) < _LABEL_HEIGHT for level in chart.levels)
-    chart.levels.append(Mark(0, y, tone, "" if crowded else text))
+def _add_levels(chart: Chart, levels: Sequence[ChartLevel], stops: Sequence[Point]) -> None:
+    tones, began = {"entry": "accent", "stop": "loss", "target": "gain"}, {price: at for at, price in stops}
+    levels = sorted(levels, key=lambda level: -level.price)
+    heights = [chart.y(level.price) for level in levels]
+    chart.height = max(_LEAST_PIXELS, (len(levels) + 2) * _LABEL_PIXELS)
+    within = [min(max(y, 0), 100) for y in heights]
+    places = _spread(within, 100 * _LABEL_PIXELS / chart.height)
+    for level, y, edge, place in zip(levels, heights, within, places, strict=True):
+        tone, arrow = tones[level.role], " ↑" if y < 0 else " ↓" if y > 100 else ""
+        chart.labels.append(Label(edge, place, f"{tone} far" if arrow else tone, level.label + arrow))
+        if not arrow:
+            since = began.get(level.price) if level.role == "stop" and len(stops) > 1 else None
+            chart.levels.append(
+                Mark(chart.x(since) if since else 0, y, f"{tone} faint" if since else tone, "")
+            )
+
+
+def _spread(wanted: Sequence[float], gap: float) -> list[float]:
+    """Rising places at least `gap` apart, inside the plot. A crowd is centred on its levels."""
+    crowds: list[list[float]] = []
+    for index, place in enumerate(wanted):
+        crowds.append([place - index * gap])
+        while len(crowds) > 1 and fmean(crowds[-2]) > fmean(crowds[-1]):
+            crowds[-2:] = [crowds[-2] + crowds[-1]]
+    starts = (min(max(fmean(crowd), 0), 100 - (len(wanted) - 1) * gap) for crowd in crowds for _ in crowd)
+    return [round(start + index * gap, 2) for index, start in enumerate(starts)]
+
+
+def _add_stop_path(chart: Chart, stops: Sequence[Point], end: datetime) -> None:
+    (x, y), *rest = ((chart.x(at), min(max(chart.y(price), 0), 100)) for at, price in _thinned(stops))
+    steps = "".join(f"H{x}V{y}" for x, y in rest)
+    chart.paths.append(("line stops loss", f"M{x} {y}{steps}H{chart.x(max(end, stops[-1][0]))}"))
+    named = (
+        f", {_MOST_NAMED_STOPS} of its {len(stops)} places named" if len(stops) > _MOST_NAMED_STOPS else ""
+    )
+    chart.notes.append(f"the stop as it moved{named}")
 
 
 def _candle(chart: Chart, candle: Candle) -> str:

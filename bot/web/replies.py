@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -38,6 +39,17 @@ class Ask:
             return int(text)
         return None
 
+    def day(self, name: str) -> date | None:
+        try:
+            return date.fromisoformat(self.text(name)) if self.text(name) else None
+        except ValueError as error:
+            raise UserError(f"Write `{name}` as year-month-day, such as 2026-03-27.") from error
+
+    def changed(self, **values: str) -> str:
+        """The link to the first page, with these filters changed."""
+        query = {**self.query, "before": "", **values}
+        return "?" + urlencode({name: value for name, value in query.items() if value})
+
     def older(self, before: int | str | None) -> str | None:
         """The link to the next page, with the same filters."""
         return None if before is None else "?" + urlencode({**self.query, "before": before})
@@ -49,6 +61,7 @@ class Reply:
     content_type: str = "text/html"
     status: int = 200
     permanent: bool = False
+    filename: str | None = None  # to be saved, not shown
 
 
 Page = Callable[[Record, Ask], Reply]

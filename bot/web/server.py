@@ -10,9 +10,11 @@ from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic import TypeAdapter
 
+from bot.bridge.client import call
 from bot.service.record.moment import Live, NotFound, open_database, open_record
-from bot.web.access import Access
+from bot.web.access import Access, typed_token
 from bot.web.pages import ROUTES
 from bot.web.replies import Ask, Page, Reply, error_page
 from engine.clock import Clock, SystemClock
@@ -22,12 +24,15 @@ from engine.home import Home
 _STATIC = Path(__file__).with_name("static")
 _ASSETS = {"viewer.css": "text/css", "viewer.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
+    "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_LIVE = TypeAdapter(Live)
+_DESK_ANSWERS_WITHIN_SECONDS = 3
 
 
 class PortTaken(UserError):
@@ -36,16 +41,21 @@ class PortTaken(UserError):
 
 @asynccontextmanager
 async def serve_viewer(
-    home: Home, access: Access, clock: Clock | None = None, live: Callable[[], Live | None] = lambda: None
+    home: Home, access: Access, clock: Clock | None = None, live: Callable[[], Live | None] | None = None
 ) -> AsyncIterator[str]:
-    """Yields its URL. Raises UserError when it cannot listen, or the record cannot be opened."""
+    """Yields its URL. Raises UserError when it cannot listen, or the record cannot be opened.
+
+    Without `live`, it asks whichever desk runs on the home.
+    """
     clock = clock or SystemClock()
     # Its own threads: the loop's default ones write the dumps' images and look up the exchange.
     workers = ThreadPoolExecutor(2, "viewer")
 
     async def answer(page: Page, request: web.Request) -> web.Response:
         ask = Ask(dict(request.match_info), dict(request.query))
-        build = partial(_build, page, ask, home, clock, live())
+        build = partial(
+            _build, page, ask, home, clock, live() if live else await asyncio.to_thread(_ask_desk, home)
+        )
         return _response(await asyncio.get_running_loop().run_in_executor(workers, build))
 
     app = web.Application(middlewares=[web.middleware(partial(_guard, access))])
@@ -81,6 +91,13 @@ async def _listen(runner: web.AppRunner, access: Access) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
+def _ask_desk(home: Home) -> Live | None:
+    try:
+        return _LIVE.validate_python(call(home, "live", wait_seconds=_DESK_ANSWERS_WITHIN_SECONDS))
+    except (UserError, OSError, ValueError):
+        return None  # the pages say that no desk answers
+
+
 def _build(page: Page, ask: Ask, home: Home, clock: Clock, live: Live | None) -> Reply:
     try:
         with open_record(home, clock, live) as record:
@@ -90,7 +107,7 @@ def _build(page: Page, ask: Ask, home: Home, clock: Clock, live: Live | None) ->
 
 
 async def _guard(access: Access, request: web.Request, handler: Handler) -> web.StreamResponse:
-    access.check(request)
+    access.check(request, await typed_token(request))
     try:
         return await handler(request)
     except web.HTTPNotFound:
@@ -102,15 +119,18 @@ async def _send(reply: Reply, request: web.Request) -> web.Response:
 
 
 def _response(reply: Reply) -> web.Response:
+    headers = {"Cache-Control": "private, max-age=31536000, immutable"} if reply.permanent else {}
+    if reply.filename:
+        headers["Content-Disposition"] = f'attachment; filename="{reply.filename}"'
     return web.Response(
         body=reply.body,
         status=reply.status,
         content_type=reply.content_type,
         charset=None if reply.content_type.startswith("image/") else "utf-8",
-        headers={"Cache-Control": "private, max-age=31536000, immutable"} if reply.permanent else None,
+        headers=headers,
     )
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
-    response.headers.setdefault("Cache-Control", "no-store")
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)

@@ -52,9 +52,7 @@ async def run_alone(home: Home, settings: Settings, port: int | None, tell: Call
 
 
 def live_view(desk: "Service") -> Live:
-    fresh = (trade for trade in desk.active_trades() if not desk.price_is_stale(trade))
-    prices = {trade.id: price for trade in fresh if (price := desk.price(trade))}
-    return Live(prices, desk.agent_names(), dict(desk.problems))
+    return desk.live()
 
 
 def _access(settings: Settings) -> Access:

@@ -49,6 +49,9 @@ class Engine:
         quote = self.prices(executor).quote(executor.symbol) if executor.active else None
         return quote.price if quote else None
 
+    def price_is_stale(self, executor: Executor) -> bool:
+        return self.prices(executor).stale(executor.symbol)
+
     def trade(self, executor: Executor) -> dict[str, Any]:
         return executor.as_trade(self.price(executor))
 

@@ -1,6 +1,8 @@
 """How far a trade has come along its plan. The card, `why`, the viewer and the charts all show this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
 
@@ -8,16 +10,31 @@ from engine.money import ZERO, short
 from engine.trading.entries import all_entries, is_breakout, orders_of, rests, waiting_entries
 from engine.trading.executors import Executor
 from engine.trading.levels import bracket
-from engine.trading.orders import value_of
+from engine.trading.orders import average_price, value_of
 from engine.trading.plan import targets_hit
 
 LevelState = Literal["filled", "partly filled", "waiting", "withdrawn", "not reached"]
+Role = Literal["entry", "stop", "target"]
+_ONE_EXIT_WITHIN = timedelta(minutes=1)
+_FULL = Decimal("0.97")  # of the size; lot sizes and a better price take a little off every entry
 
 
 @dataclass(frozen=True, slots=True)
 class Level:
     price: Decimal
     state: LevelState
+
+
+@dataclass(frozen=True, slots=True)
+class ChartLevel:
+    name: str
+    price: Decimal
+    role: Role
+    filled: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}{':' * self.name[-1].isdigit()} {short(self.price)}{' ✓' * self.filled}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +48,8 @@ class TradeProgress:
     first_fill: Decimal | None  # the price of the moment, for an entry that waits but will fill at market
     spent: Decimal  # what has filled of its size
     banked: Decimal | None  # on the parts of an open position that were sold, after their fees
+    underfilled: bool  # it has filled, but clearly less than its size
+    last_exit: Decimal | None  # the price that ended it, where earlier parts left at others
 
     @property
     def waiting(self) -> list[Decimal]:
@@ -44,15 +63,29 @@ def progress_of(trade: Executor) -> TradeProgress:
         stop, targets = bracket(trade, price)
     hit = len(targets) if trade.close_reason == "take_profit" else targets_hit(trade)
     ahead: LevelState = "waiting" if trade.active else "not reached"
+    spent = value_of(trade.entry_fills)
     return TradeProgress(
         entries=_entries(replace(trade, stop_loss=stop)),
         targets=tuple(Level(one, "filled" if index < hit else ahead) for index, one in enumerate(targets)),
         stop=stop,
         stop_was=trade.initial_stop if trade.opened_at and trade.initial_stop != stop else None,
         first_fill=price if trade.active and price not in entries else None,
-        spent=value_of(trade.entry_fills),
+        spent=spent,
         banked=_banked(trade),
+        underfilled=trade.type == "position" and 0 < spent < trade.size * _FULL,
+        last_exit=_last_exit(trade),
     )
+
+
+def result_pct(trade: Executor, pnl: Decimal) -> Decimal:
+    """Of what has filled. A grid buys and sells again and again, so its result is of its budget."""
+    return pnl / ((trade.type == "position" and value_of(trade.entry_fills)) or trade.size) * 100
+
+
+def exit_words(trade: Executor) -> str:
+    """An average must not pass for the price of the stop or target that ended the trade."""
+    average, last = short(trade.exit_price or ZERO), _last_exit(trade)
+    return f"average exit {average}, the last part at {short(last)}" if last else f"exit {average}"
 
 
 def waits_for_breakout(trade: Executor) -> bool:
@@ -65,18 +98,27 @@ def rests_on_exchange(trade: Executor) -> bool:
     return is_real and bool(waiting_entries(trade)) and not is_breakout(trade)
 
 
-def chart_levels(trade: Executor) -> list[tuple[str, Decimal, Literal["entry", "stop", "target"]]]:
-    """The lines of a position's chart, each with its name. A fill is a mark of its own."""
+def chart_levels(trade: Executor, stops: Sequence[Decimal] = ()) -> list[ChartLevel]:
+    """The lines of a trade's chart. `stops` are all that it has had; without them, its first and its last."""
     now = progress_of(trade)
-    unfilled = [one for one in now.entries if one.state != "filled"]
-    levels: list[tuple[str, Decimal | None, Literal["entry", "stop", "target"]]] = [
-        ("Stop", now.stop, "stop"),
-        ("Entry", trade.entry_price, "entry"),
-        *(("Target", one.price, "target") for one in now.targets),
-        ("First stop", now.stop_was, "stop"),
-        *(("Unfilled" if one.state == "withdrawn" else "Waits", one.price, "entry") for one in unfilled),
+    stops = stops or [stop for stop in (now.stop_was, now.stop) if stop]
+    stop_names = {1: ["Stop"], 2: ["First stop", "Stop"]}.get(len(stops), _numbered("Stop", stops))
+    levels = [ChartLevel(name, stop, "stop") for name, stop in zip(stop_names, stops, strict=True)]
+    plan: dict[Role, Sequence[Level]] = {"entry": now.entries, "target": now.targets}
+    levels += [
+        ChartLevel(name, one.price, role, one.state.endswith("filled"))
+        for role, planned in plan.items()
+        for name, one in zip(_numbered(role.capitalize(), planned), planned, strict=True)
     ]
-    return [(name, price, role) for name, price, role in levels if price]
+    filled = [one.price for one in levels if one.role == "entry" and one.filled]
+    if trade.entry_price and trade.entry_price not in filled:
+        name = "Average" if len(filled) > 1 else "Filled at" if filled else "Entry"
+        levels.append(ChartLevel(name, trade.entry_price, "entry"))
+    return levels
+
+
+def _numbered(name: str, levels: Sequence[object]) -> list[str]:
+    return [name] if len(levels) == 1 else [f"{name} {index + 1}" for index in range(len(levels))]
 
 
 def levels_text(levels: tuple[Level, ...]) -> str:
@@ -102,6 +144,18 @@ def _entries(trade: Executor) -> tuple[Level, ...]:
         else:
             levels.append(Level(entry.price, "waiting" if entry.index in waiting else "withdrawn"))
     return tuple(levels)
+
+
+def _last_exit(trade: Executor) -> Decimal | None:
+    if trade.type != "position" or trade.status != "closed" or not trade.exit_fills:
+        return None
+    sales = [order for order in trade.orders if order.side == trade.exit_side and order.fills]
+    last = max(reversed(sales), key=lambda order: order.fills[-1].at)
+    # On an exchange, one stop or one close can be several orders.
+    since = last.fills[-1].at - _ONE_EXIT_WITHIN
+    alike = (one for one in sales if (one.role, one.price) == (last.role, last.price))
+    price = average_price([fill for one in alike if one.fills[-1].at >= since for fill in one.fills])
+    return None if price == trade.exit_price else price
 
 
 def _banked(trade: Executor) -> Decimal | None:

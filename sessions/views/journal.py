@@ -7,6 +7,7 @@ from engine.money import ZERO, short, signed
 from engine.symbols import QUOTE
 from engine.trading.executors import Executor
 from engine.views.currencies import currency_of
+from engine.views.open_positions import open_result_of
 from engine.views.progress import levels_text, progress_of
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
@@ -24,14 +25,18 @@ def summary(workspace: Workspace, session: Session, state: str) -> str:
     """`state` is `ended` for a session that is not the agent's current one."""
     engine = workspace.engine
     active = _active(workspace, session, state)
-    unrealised = sum((executor.pnl(engine.price(executor)) for executor in active), ZERO)
+    held = open_result_of(engine, active)
+    pnl = workspace.sessions.realised(session) + (held.pnl or ZERO)
+    doubt = ", with open positions at a stale price" if held.stale else ""
+    if held.pnl is None:
+        doubt = " on closed trades only, since an open position has no current price"
     currency = currency_of(engine.db, session.mode, session.agent)
     return "\n".join(
         [
             f"- Session start: {minute_text(session.started_at)} (session {session.number}, {session.mode})",
             f"- Current tick: {session.tick}",
             f"- Active executors: {len(active)}",
-            f"- Session P&L: {signed(workspace.sessions.realised(session) + unrealised)} {currency}",
+            f"- Session P&L: {signed(pnl)} {currency}{doubt}",
             f"- Status: {state}",
         ]
     )

@@ -17,6 +17,7 @@ from engine.trading.executors import Executor
 from engine.trading.terms import on_exchange
 from engine.views.currencies import currency_of
 from engine.views.dumps import Document
+from engine.views.open_positions import open_result_of
 from feeds.posts import PostKey
 from sessions.agents.config import Definition
 from sessions.agents.directives import Directive
@@ -173,8 +174,11 @@ class StatusWriter:
     def _risk(self, risk: RiskState, currency: str) -> str:
         account = self.definition.account()
         capital = short(account.terms.capital)
+        engine = self.workspace.engine
+        is_unpriced = open_result_of(engine, engine.ledger.active(account.agent)).pnl is None
+        doubt = " (an estimate: an open position has no price)" if is_unpriced else ""
         lines = [
-            f"- Equity: {risk.equity:.2f} {currency}, {risk.drawdown_pct}% below its peak",
+            f"- Equity: {risk.equity:.2f} {currency}, {risk.drawdown_pct}% below its peak{doubt}",
             f"- daily_pnl: {signed(risk.daily_pnl)} {currency}",
             f"- total_exposure: {short(risk.total_exposure)} of {capital} {account.quote}",
             f"- is_blocked: {'true' if risk.is_blocked else 'false'}",

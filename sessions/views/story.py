@@ -14,6 +14,7 @@ from engine.risk.checks import DRIFT_APPLIES_AFTER
 from engine.storage import Database, Event
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
+from engine.views.performance import Point
 from feeds.posts import Post
 from feeds.store import PostStore
 from sessions.agents.directives import Directive, Directives
@@ -97,6 +98,16 @@ class Story:
     @property
     def by_hand(self) -> bool:
         return self.trade.source is not None and self.trade.source.by_owner
+
+    @property
+    def stops(self) -> list[Point]:
+        """Each place that its stop has had since it opened, with when it was put there."""
+        found: list[Point] = []
+        for step in self.steps:
+            stop = (step.data["trade"] if step.kind == "trade_opened" else step.data).get("stop_loss")
+            if stop and not (found and found[-1][1] == Decimal(stop)):
+                found.append((step.at if found else self.trade.opened_at or step.at, Decimal(stop)))
+        return found
 
     def as_json(self) -> dict[str, Any]:
         """For `to_json`."""

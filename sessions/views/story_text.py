@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine.clock import duration_text, minute_text
 from engine.money import short, signed
 from engine.trading.executors import Executor, Revision
-from engine.views.progress import levels_text, progress_of
+from engine.views.progress import exit_words, levels_text, progress_of
 from feeds.posts import Post
 from sessions.toolbox.replies import revision_text
 from sessions.views.markdown import clipped
@@ -16,7 +16,7 @@ from sessions.views.story import Story
 _POST_CHARS = 1500
 _LINE_CHARS = 90
 _PROTECTED = "[not quoted: the channel protects its posts]"
-_ENDINGS = {
+ENDINGS = {
     "take_profit": "Target hit",
     "stop_loss": "Stopped out",
     "time_limit": "Time limit",
@@ -24,15 +24,16 @@ _ENDINGS = {
     "external": "Closed outside the desk",
     "end_of_data": "Data ended",
 }
+STOPPED_IN_PROFIT = "Stopped in profit"
 SEQUEL_WORDS = {"edited": "Edited", "deleted": "Deleted", "reply": "Reply", "repost": "Reposted"}
 
 
 def outcome(trade: Executor) -> str:
     """Where a trade stands, in two or three words."""
     if trade.close_reason == "stop_loss" and trade.type == "position" and trade.pnl() > 0:
-        return "Stopped in profit"
+        return STOPPED_IN_PROFIT
     if trade.close_reason:
-        return _ENDINGS.get(trade.close_reason, trade.close_reason)
+        return ENDINGS.get(trade.close_reason, trade.close_reason)
     if trade.status == "waiting":
         return {"approval": "Waits for approval", "zone": "Waits for the zone", None: "Being withdrawn"}[
             trade.waiting_for
@@ -127,7 +128,7 @@ def _heading(trade: Executor) -> list[str]:
         f"{outcome(trade)}{result}. Decided {minute_text(trade.created_at)}.",
     ]
     if trade.entry_price:
-        left = f", exit {short(trade.exit_price)}" if trade.exit_price and not trade.active else ""
+        left = f", {exit_words(trade)}" if trade.exit_price and not trade.active else ""
         lines.append(f"Entry {short(trade.entry_price)}{left}.")
     return [*lines, *plan_lines(trade), *filter(None, [trade.detail])]
 

@@ -7,6 +7,7 @@ import typer
 from bot.bridge.client import DeskDown, call
 from bot.cli.output import JsonFlag, print_json, print_table, print_trades, say
 from bot.locations import find_home
+from engine.errors import UserError
 
 app = typer.Typer()
 _CLOSED_SHOWN = 10
@@ -34,6 +35,7 @@ def status(as_json: JsonFlag = False) -> None:
     if as_json:
         return print_json(found)
     print_agents(found["agents"])
+    _print_troubles()
     ended = [trade for trade in found["positions"] if trade["closed_at"]]
     if trades := ended[-_CLOSED_SHOWN:] + [trade for trade in found["positions"] if not trade["closed_at"]]:
         say("")
@@ -71,6 +73,19 @@ def print_agents(agents: list[dict[str, Any]]) -> None:
         if agent["error"]:
             say(f"{agent['name']}: {agent['error']}")
     return None
+
+
+def _print_troubles() -> None:
+    """An agent is `running` also while its feed or its prices are down."""
+    try:
+        troubles = call(find_home(), "live")["troubles"]
+    except DeskDown:
+        return None  # that has been said
+    except UserError as error:
+        say(f"Its health is unknown. {error}", aside=True)
+        return
+    for check in troubles:
+        say(f"{check['subject']}: {check['finding']}; {check['problem']}", aside=True)
 
 
 def current_status() -> dict[str, Any]:

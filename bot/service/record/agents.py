@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from bot.service.health import hindrance
 from bot.service.profit import ModeProfit
 from bot.service.record.moment import NotFound, Record
 from engine.money import ZERO
@@ -12,6 +13,7 @@ from engine.storage import Event
 from engine.symbols import QUOTE
 from engine.trading.terms import MODES, Mode
 from engine.views.currencies import currency_of
+from engine.views.open_positions import open_result_of
 from engine.views.performance import Point, closed_results, running_total
 from sessions.agents.config import AgentConfig
 from sessions.agents.overview import agent_summaries
@@ -72,7 +74,11 @@ def agent_card(record: Record, name: str) -> dict[str, Any]:
         "AND (until IS NULL OR until > ?)",
         *(name, summary["mode"], record.now),
     )
+    troubles = [one for one in record.live.troubles if name in one.agents] if record.live else []
+    hindered = hindrance(troubles, name) if record.live else "desk down"
     return summary | {
+        "hindrance": hindered if summary["state"] == "running" else None,
+        "troubles": [] if summary["state"] == "stopped" else troubles,
         "decider": config.get("model" if settings.uses_model else "decider"),
         "market": config.get("market"),
         "exchange": settings.exchange,
@@ -89,8 +95,8 @@ def _last_failure(record: Record, name: str) -> str | None:
 
 
 def _book(record: Record, name: str, mode: Mode, capital: Decimal) -> Standing:
-    held = record.active_trades(name)
-    results = [one.pnl for one in held if one.trade.mode == mode and one.trade.status == "open"]
-    unrealised = None if None in results else sum(filter(None, results), ZERO)
+    unrealised = open_result_of(
+        record.engine, (one for one in record.ledger.active(name) if one.mode == mode)
+    ).pnl
     currency = currency_of(record.db, mode, name)
     return Standing(mode, capital, record.ledger.realised(name, mode), unrealised, currency)

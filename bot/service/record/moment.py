@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from bot.service.health import Check
 from engine.candles.around_trades import kept_candles
 from engine.clock import Clock
 from engine.errors import UserError
@@ -14,8 +15,9 @@ from engine.prices import Candle
 from engine.risk.gate import Engine
 from engine.storage import Database
 from engine.trading.broker import no_broker
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
-from engine.views.progress import progress_of
+from engine.views.progress import progress_of, result_pct
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
 from sessions.verdict.results import Verdict
@@ -39,6 +41,8 @@ class Live:
     prices: Mapping[str, Decimal]  # by trade id; stale ones are left out
     agents: Sequence[str]
     problems: Mapping[str, str]
+    troubles: Sequence[Check] = ()
+    costs: Costs = DEFAULT_COSTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,10 @@ class Valued:
     trade: Executor
     price: Decimal | None
     pnl: Decimal | None  # None unless it is closed, or open with a current price
+
+    @property
+    def percent(self) -> Decimal | None:
+        return None if self.pnl is None else result_pct(self.trade, self.pnl)
 
     @property
     def reached(self) -> list[Decimal]:
@@ -63,7 +71,7 @@ class TickInFull:
 
 class Record(Workspace):
     def __init__(self, db: Database, home: Home, live: Live | None) -> None:
-        super().__init__(_Onlooker(db, live.prices if live else {}), None)
+        super().__init__(_Onlooker(db, live or Live({}, (), {})), None)
         self.viewed_home = home  # the workspace is given none, so that it writes nothing
         self.live = live
         self.ledger = self.engine.ledger
@@ -81,13 +89,6 @@ class Record(Workspace):
             return [valued(self, trade) for trade in self.ledger.ended(agent, limit=limit)]
         return trade_rows(self, "closed_at NOT NULL ORDER BY closed_at DESC, seq DESC LIMIT ?", limit)
 
-    def trades(self, agent: str, mode: str, before: int | None, size: int) -> tuple[list[Valued], int | None]:
-        """Newest first, with the `before` of the next page. An empty filter lets all through."""
-        where = "?1 IN ('', agent) AND ?2 IN ('', mode) AND seq < ?3 ORDER BY seq DESC LIMIT ?4"
-        rows = trade_rows(self, where, agent, mode, before or _NEWEST, size + 1)
-        last = rows[size - 1].trade.id if len(rows) > size else None
-        return rows[:size], self.db.value("SELECT seq FROM executors WHERE id = ?", last)
-
     def story(self, trade_id: str) -> tuple[Story, list[Candle]]:
         try:
             story = trade_story(self.db, trade_id)
@@ -100,6 +101,8 @@ class Record(Workspace):
         if session is None:
             raise NotFound("There is no such session.")
         state = self.db.value("SELECT state FROM agents WHERE id = ? AND session = ?", agent, number)
+        if state == "running" and self.live is None:
+            state = "left running, but the desk is down"
         return session, render_journal(self, session, state or "ended")
 
     def ticks_before(self, session: Session, before: int | None, limit: int) -> list[Tick]:
@@ -152,9 +155,12 @@ def open_record(home: Home, clock: Clock, live: Live | None) -> Iterator[Record]
 class _Onlooker(Engine):
     """Values trades at the prices handed over, and can reach no broker."""
 
-    def __init__(self, db: Database, prices: Mapping[str, Decimal]) -> None:
-        super().__init__(db, no_broker)
-        self._prices = prices
+    def __init__(self, db: Database, live: Live) -> None:
+        super().__init__(db, no_broker, costs=live.costs)
+        self._prices = live.prices
 
     def price(self, executor: Executor) -> Decimal | None:
         return self._prices.get(executor.id) if executor.active else None
+
+    def price_is_stale(self, executor: Executor) -> bool:
+        return executor.id not in self._prices

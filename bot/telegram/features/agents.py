@@ -4,6 +4,7 @@ from bot.service.chat.buttons import Button
 from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
+from bot.service.health import hindrance
 from bot.service.values import QUOTE, Agent, AgentConfig, RiskState, on_exchange
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
@@ -31,7 +32,16 @@ def agent_line(desk: Service, name: str) -> str:
     agent = desk.loaded_agents.get(name)
     if agent is None:
         return f"⚠️ {name} · its agent.md is broken"
-    return f"{_LIGHTS[agent.state]} {name} · {agent.definition.config.mode.upper()} · {agent.state}"
+    hindered = hindrance(desk.health(), name) if agent.state == "running" else None
+    light, state = ("⚠️", f"running, but {hindered}") if hindered else (_LIGHTS[agent.state], agent.state)
+    return f"{light} {name} · {agent.definition.config.mode.upper()} · {state}"
+
+
+def equity_text(desk: Service, name: str, but: str = "") -> str:
+    doubt = (
+        None if desk.is_fully_priced(name) else "⚠️ Equity is an estimate: a position has no current price."
+    )
+    return lines(risk_text(desk.risk(name), desk.currency(name), but), doubt)
 
 
 def risk_text(risk: RiskState, quote: str = QUOTE, but: str = "") -> str:
@@ -71,7 +81,7 @@ def agent_card(turn: ChatTurn, name: str) -> Screen:
             f"Channels: {channel_names(desk, agent)}",
             f"{config.decider} decides · {market} · {_sizing(config, quote)}",
         ),
-        risk_text(risk, desk.currency(name)),
+        equity_text(desk, name),
         holdings(desk, name),
         _deafness(desk, agent),
         problem and f"⚠️ The last good settings stay in force. {problem}",
@@ -89,7 +99,7 @@ def _sizing(config: AgentConfig, quote: str) -> str:
 
 
 def _deafness(desk: Service, agent: Agent) -> str | None:
-    """Why an agent with a green light may still hear no call."""
+    """Why an agent may hear no call."""
     definition, health = agent.definition, desk.feed_health
     if definition.require_source and not definition.channels:
         return "⚠️ It follows no channel, so only a directive can open a trade. See Settings, Channels."
@@ -196,7 +206,7 @@ async def halt_typed(turn: ChatTurn, tap: MenuTap) -> Screen | None:
 async def offer_reset(turn: ChatTurn, name: str, _: AgentTap) -> Screen:
     text = paragraphs(
         f"Reset the drawdown of {name}?",
-        risk_text(turn.desk.risk(name), turn.desk.currency(name)),
+        equity_text(turn.desk, name),
         "Today's equity becomes the peak, and entries are allowed again.",
     )
     return Screen(text, [[turn.offers.button("Confirm", "reset_drawdown", name)], back_to(name)])

@@ -4,7 +4,7 @@ from bot.service.desk import Service
 from bot.service.hands.balance import DESK_LOSS
 from bot.service.health import Check
 from bot.telegram.feature import Feature
-from bot.telegram.features.agents import agent_line, holdings, risk_text
+from bot.telegram.features.agents import agent_line, equity_text, holdings
 from bot.telegram.quoting import quoted
 from bot.telegram.screens import Screen, back_home, excerpt, lines, menu_pages, paged, paged_text, paragraphs
 from bot.telegram.taps import MenuTap, menu_button
@@ -23,7 +23,7 @@ async def status(turn: ChatTurn, tap: MenuTap) -> Screen:
     agents = [
         lines(
             agent_line(desk, name),
-            risk_text(desk.risk(name), desk.currency(name), DESK_LOSS),
+            equity_text(desk, name, DESK_LOSS),
             holdings(desk, name),
         )
         if name in desk.loaded_agents

@@ -128,7 +128,7 @@ def _summary(book: ModeProfit, now: datetime, unrealised: Decimal | None) -> str
         f"{book.mode.upper()}: {pnl_text(book.net, book.currency)}",
         f"Today {signed(today.net)} · this week {signed(week.net)}",
         _record(book),
-        "Open positions: no price yet" if unrealised is None else None,
+        "Open positions: no current price" if unrealised is None else None,
         f"Open positions, not counted: {signed(unrealised)}" if unrealised else None,
     )
 

@@ -12,6 +12,7 @@ ROUTES: dict[str, Page] = {
     f"/ticks/{{id:{_NUMBER}}}": sessions.tick,
     f"/ticks/{{id:{_NUMBER}}}.json": sessions.tick_json,
     "/trades": trades.trades,
+    "/trades.csv": trades.trades_file,
     "/trades/{id}": trades.trade,
     "/verdicts": verdicts.verdicts,
     "/verdicts/{id}": verdicts.verdict,
