@@ -1,9 +1,11 @@
 import asyncio
+import hashlib
 import logging
 import socket
 import sqlite3
 import threading
 from contextlib import closing
+from urllib.parse import quote
 
 import aiohttp
 import pytest
@@ -89,6 +91,40 @@ async def test_a_token_guards_every_page_and_becomes_a_cookie(demo_home):
         assert (await client.get("/trades/T1")).status == 200
         moved = await client.get(URL(f"{url}//elsewhere?token={TOKEN}", encoded=True), allow_redirects=False)
         assert moved.headers["Location"] == "/elsewhere"
+
+
+@pytest.mark.parametrize("token", ["a&b=c", "50%41%zz%ff", "é #&%+;"])
+async def test_any_token_works_in_the_field_and_in_an_address(demo_home, token):
+    async with serve_viewer(demo_home, Access(token=token)) as url, aiohttp.ClientSession(url) as client:
+        asked = await client.get("/trades?coin=BTC")
+        assert asked.status == 401 and 'action="/trades?coin=BTC"' in await asked.text()
+        refused = await client.post("/trades", data={"token": token[:-1]})
+        assert refused.status == 401 and "not this viewer" in await refused.text()
+
+        answers = [await client.post("/trades?coin=BTC", data={"token": token}, allow_redirects=False)]
+        for spelling in [quote(token, safe=""), *([] if "#" in token else [token])]:
+            address = URL(f"/trades?coin=BTC&token={spelling}", encoded=True)
+            answers.append(await client.get(address, allow_redirects=False))
+
+        assert {(one.status, one.headers["Location"]) for one in answers} == {(303, "/trades?coin=BTC")}
+
+
+async def test_two_viewers_on_one_host_keep_their_own_cookies(demo_home):
+    async with (
+        serve_viewer(demo_home, Access(token="first")) as first,
+        serve_viewer(demo_home, Access(token="second")) as second,
+        aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as client,
+    ):
+        await client.get(f"{first}/?token=first")
+        assert (await client.get(second)).status == 401
+        await client.get(f"{second}/?token=second")
+        assert [(await client.get(url)).status for url in (first, second)] == [200, 200]
+
+
+async def test_a_cookie_of_the_first_release_still_signs_in(demo_home):
+    cookie = {"Cookie": f"signaldesk={hashlib.sha256(TOKEN.encode()).hexdigest()}"}
+    async with serve_viewer(demo_home, Access(token=TOKEN)) as url, aiohttp.ClientSession(url) as client:
+        assert (await client.get("/", headers=cookie)).status == 200
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "desk.invalid"])
