@@ -1,6 +1,6 @@
 """How old the desk's newest post, price and model answer are, and what is wrong."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -24,21 +24,24 @@ class Check:
 
 
 def health(desk: "Runtime") -> list[Check]:
-    free = desk.home.free_bytes() / 2**30
-    problem = "entries are blocked" if desk.home.low_on_disk() else None
-    disk = Check("Disk", f"{free:,.1f} GB free", problem, tuple(desk.roster.agents), "disk full")
-    return [*_feeds(desk), *_groups(desk), *_prices(desk), *_agents(desk), disk]
+    feeds, agents = _feeds(desk, followed_channels(desk)), _agents(desk, desk.roster.agents)
+    return [*feeds, *_groups(desk), *_prices(desk), *_files(desk), *agents, _disk(desk)]
 
 
 def troubles(desk: "Runtime") -> list[Check]:
     """What is wrong, with what the bot cannot say of itself."""
     bot = Check("Telegram bot", "not connected", desk.connections.get("bot", lambda: None)())
-    return [check for check in (*health(desk), bot) if check.problem]
+    others = [check for check in (*_groups(desk), *_files(desk), bot) if check.problem]
+    return [*_hindrances(desk, desk.roster.agents), *others]
 
 
-def hindrance(checks: Iterable[Check], agent: str) -> str | None:
+def hindrance_of(desk: "Runtime", agent: str) -> str | None:
+    return hindrance(_hindrances(desk, [agent]), agent)
+
+
+def hindrance(problems: Iterable[Check], agent: str) -> str | None:
     """Why an agent that is switched on may still miss a call."""
-    return next((one.brief for one in checks if one.problem and agent in one.agents), None)
+    return next((check.brief for check in problems if agent in check.agents), None)
 
 
 def followed_channels(desk: "Runtime") -> list[str]:
@@ -49,9 +52,22 @@ def _ago(desk: "Runtime", moment: datetime) -> str:
     return f"{duration_text(desk.db.clock.now() - moment)} ago"
 
 
-def _feeds(desk: "Runtime") -> list[Check]:
+def _hindrances(desk: "Runtime", names: Collection[str]) -> list[Check]:
+    """Each page of the viewer asks this on the desk's loop, so the posts of a healthy feed are not read."""
+    followed = {one for name in names for one in desk.roster.agents[name].definition.channels}
+    down = sorted(one for one in followed if desk.workspace.posts.channels.health(one).problem)
+    checks = (*_feeds(desk, down), *_prices(desk), *_agents(desk, names), _disk(desk))
+    return [check for check in checks if check.problem]
+
+
+def _disk(desk: "Runtime") -> Check:
+    free, problem = desk.home.free_bytes() / 2**30, "entries are blocked" if desk.home.low_on_disk() else None
+    return Check("Disk", f"{free:,.1f} GB free", problem, tuple(desk.roster.agents), "disk full")
+
+
+def _feeds(desk: "Runtime", references: Iterable[str]) -> list[Check]:
     posts, checks = desk.workspace.posts, []
-    for reference in followed_channels(desk):
+    for reference in references:
         state, channel = posts.channels.health(reference), posts.channels.find(reference)
         newest = next(iter(posts.window(channel.id)), None) if channel else None
         read = f"read {_ago(desk, state.checked_at)}" if state.checked_at else "never read"
@@ -105,9 +121,14 @@ def _prices(desk: "Runtime") -> list[Check]:
     return checks
 
 
-def _agents(desk: "Runtime") -> list[Check]:
-    checks = [Check(f"agent.md of {name}", "not in force", why) for name, why in desk.roster.problems.items()]
-    for name, agent in sorted(desk.roster.agents.items()):
+def _files(desk: "Runtime") -> list[Check]:
+    return [Check(f"agent.md of {name}", "not in force", why) for name, why in desk.roster.problems.items()]
+
+
+def _agents(desk: "Runtime", names: Iterable[str]) -> list[Check]:
+    checks = []
+    for name in sorted(names):
+        agent = desk.roster.agents[name]
         config, tick = agent.definition.config, next(iter(desk.workspace.ticks.latest(name, 1)), None)
         failure = tick.error if tick and agent.state != "stopped" else None
         if not config.uses_model:

@@ -10,7 +10,7 @@ from bot.service.channel_profit import ChannelRow, channel_rows
 from bot.service.chat.notices import loudness
 from bot.service.hands.results import Share, Split, report, shares
 from bot.service.hands.twins import Twins, twins
-from bot.service.health import followed_channels, health, troubles
+from bot.service.health import followed_channels, health, hindrance_of, troubles
 from bot.service.offered_tools import offered_tools
 from bot.service.profit import DAY, ModeProfit, books, open_result, risk_of
 from bot.service.record.moment import Live
@@ -59,7 +59,7 @@ class Queries:
         self._roster, self._workspace = roster, workspace = runtime.roster, runtime.workspace
         self.settings, self.home, self.clock = runtime.settings, runtime.home, runtime.db.clock
         self.refresh = runtime.refresh
-        self.health = partial(health, runtime)
+        self.health, self.hindrance = partial(health, runtime), partial(hindrance_of, runtime)
         self.price_health = runtime.price_health
         self.latest_events, self.subscribe = runtime.db.latest_events, runtime.db.subscribe
         self.chain_head, self.picture = runtime.db.head, runtime.db.blob

@@ -80,7 +80,7 @@ def _print_troubles() -> None:
     try:
         troubles = call(find_home(), "live")["troubles"]
     except DeskDown:
-        return None  # that has been said
+        return  # that has been said
     except UserError as error:
         say(f"Its health is unknown. {error}", aside=True)
         return

@@ -4,7 +4,6 @@ from bot.service.chat.buttons import Button
 from bot.service.commands import ConfirmationNeeded
 from bot.service.confirm_tokens import Offer
 from bot.service.desk import Service
-from bot.service.health import hindrance
 from bot.service.values import QUOTE, Agent, AgentConfig, RiskState, on_exchange
 from bot.telegram.feature import Feature
 from bot.telegram.screens import Screen, back_home, back_to, in_rows, lines, menu_pages, paged, paragraphs
@@ -32,7 +31,7 @@ def agent_line(desk: Service, name: str) -> str:
     agent = desk.loaded_agents.get(name)
     if agent is None:
         return f"⚠️ {name} · its agent.md is broken"
-    hindered = hindrance(desk.health(), name) if agent.state == "running" else None
+    hindered = desk.hindrance(name) if agent.state == "running" else None
     light, state = ("⚠️", f"running, but {hindered}") if hindered else (_LIGHTS[agent.state], agent.state)
     return f"{light} {name} · {agent.definition.config.mode.upper()} · {state}"
 

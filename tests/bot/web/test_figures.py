@@ -135,7 +135,7 @@ async def test_a_live_entry_that_filled_half_shows_what_filled(monkeypatch):
             percent = f"{trade.pnl() / Decimal('49.5') * 100:+.2f}%"
             assert "Size 49.50 of 100.00 planned" in page and "Size: 49.50 of 100.00 USDT" in card
             assert percent.startswith("+9.") and percent in page and percent in card
-            assert "with every entry" in page and "Risk, had it all filled" in card
+            assert "at the full size" in page and "Risk, had it all filled" in card
 
 
 async def test_an_agent_is_green_only_while_its_feed_and_its_desk_are_up(monkeypatch):
