@@ -99,8 +99,10 @@ def _tick(tick: Tick) -> str:
     if portfolio := tick.facts.get("portfolio"):
         currency = portfolio.get("currency", QUOTE)
         positions = [f"{trade['side']} {trade['symbol']}" for trade in portfolio["positions"]]
+        is_unpriced = any(trade["pnl"] is None for trade in portfolio["positions"])
+        doubt = " (an estimate: an open position had no price)" if is_unpriced else ""
         lines += [
-            f"- Portfolio value: {Decimal(portfolio['total_value_quote']):.2f} {currency}",
+            f"- Portfolio value: {Decimal(portfolio['total_value_quote']):.2f} {currency}{doubt}",
             f"- Open positions: {', '.join(positions) or 'none'}",
             f"- Active executors: {len(tick.facts['executors'])}",
             f"- Market context: {_market(tick)}",

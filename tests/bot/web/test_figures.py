@@ -112,6 +112,8 @@ async def test_a_position_with_no_price_is_not_valued_at_its_entry(monkeypatch):
         assert label in rig.desk.session_summary(session, "running")
         assert label in built(rig.desk, sessions.session, agent="alpha", number="1")
         assert "an estimate" in (await rig.desk.call_tool("alpha", "get_status", {})).text
+        rig.post("Good morning")
+        await eventually(lambda: "position had no price" in rig.desk.journal_file(session, "running"))
         assert "Equity is an estimate" in equity_text(rig.desk, "alpha")
         front = words(built(rig.desk, agents.overview))
         assert "Open now – no current price" in front and "alpha paper no prices" in front
