@@ -9,6 +9,7 @@ from itertools import cycle
 from multiprocessing import get_context
 from typing import TYPE_CHECKING, Any, ParamSpec
 
+from bot.chart_labels import spread
 from engine.money import signed
 from engine.prices import Candle
 from engine.symbols import QUOTE
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _GROUND, _INK, _FAINT, _GRID = "#131722", "#e6e9f0", "#9aa3b5", "#262b3a"
 _UP, _DOWN, _ENTRY = "#26a69a", "#ef5350", "#5b9cf6"
 _BOOK_COLOURS = ("#5b9cf6", "#ffb74d", "#ba8cf5", "#4dd0c4", "#f48fb1", "#c5d86d")
-_LABEL_GAP = 0.06  # of the chart's height
+_LABEL_GAP = 6  # percent of the chart's height
 _ONE_AT_A_TIME = ThreadPoolExecutor(1, "chart")  # many taps must not take every core
 _Arguments = ParamSpec("_Arguments")
 
@@ -148,12 +149,9 @@ def _draw_levels(axes: Any, trade: Executor) -> None:
         axes.axhline(float(price), color=colour, linewidth=1.2, linestyle=(0, (5, 3)))
     axes.autoscale_view()
     low, high = axes.get_ylim()
-    free_from = low
-    for price, label, colour in levels:
-        # Levels can lie close together, as after a move to breakeven, and their labels must not.
-        place = max(float(price), free_from)
-        free_from = place + _LABEL_GAP * (high - low)
-        _tag(axes, place, label, colour)
+    places = spread([100 * (float(price) - low) / (high - low) for price, _, _ in levels], _LABEL_GAP)
+    for place, (_, label, colour) in zip(places, levels, strict=True):
+        _tag(axes, low + place / 100 * (high - low), label, colour)
 
 
 def _tag(axes: Any, height: float, text: str, colour: str) -> None:

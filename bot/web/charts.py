@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
-from statistics import fmean
 from typing import Literal
 
+from bot.chart_labels import spread
 from bot.service.values import Candle, ChartLevel, Executor, Point, chart_levels, grid_lines
 from bot.web.filters import brief_time, day
 from engine.money import exact, short
@@ -173,7 +173,7 @@ def _add_levels(chart: Chart, levels: Sequence[ChartLevel], stops: Sequence[Poin
     heights = [chart.y(level.price) for level in levels]
     chart.height = max(_LEAST_PIXELS, (len(levels) + 2) * _LABEL_PIXELS)
     within = [min(max(y, 0), 100) for y in heights]
-    places = _spread(within, 100 * _LABEL_PIXELS / chart.height)
+    places = spread(within, 100 * _LABEL_PIXELS / chart.height)
     for level, y, edge, place in zip(levels, heights, within, places, strict=True):
         tone, arrow = tones[level.role], " ↑" if y < 0 else " ↓" if y > 100 else ""
         chart.labels.append(Label(edge, place, f"{tone} far" if arrow else tone, level.label + arrow))
@@ -182,17 +182,6 @@ def _add_levels(chart: Chart, levels: Sequence[ChartLevel], stops: Sequence[Poin
             chart.levels.append(
                 Mark(chart.x(since) if since else 0, y, f"{tone} faint" if since else tone, "")
             )
-
-
-def _spread(wanted: Sequence[float], gap: float) -> list[float]:
-    """Rising places at least `gap` apart, inside the plot. A crowd is centred on its levels."""
-    crowds: list[list[float]] = []
-    for index, place in enumerate(wanted):
-        crowds.append([place - index * gap])
-        while len(crowds) > 1 and fmean(crowds[-2]) > fmean(crowds[-1]):
-            crowds[-2:] = [crowds[-2] + crowds[-1]]
-    starts = (min(max(fmean(crowd), 0), 100 - (len(wanted) - 1) * gap) for crowd in crowds for _ in crowd)
-    return [round(start + index * gap, 2) for index, start in enumerate(starts)]
 
 
 def _add_stop_path(chart: Chart, stops: Sequence[Point], end: datetime) -> None:

@@ -27,7 +27,7 @@ BROKEN_NUMBERS = """() => {
       range.setStart(node, found.index);
       range.setEnd(node, found.index + found[0].length);
       const lines = range.getClientRects(), edge = box?.getBoundingClientRect().right ?? innerWidth;
-      if (lines.length > 1 || lines[0]?.right > edge + 1) broken.push(found[0]);
+      if (lines.length > 1 || lines[0]?.right > edge + 1) broken.push(box.innerText);
     }
   }
   return broken;
