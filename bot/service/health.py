@@ -1,7 +1,7 @@
 """How old the desk's newest post, price and model answer are, and what is wrong."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -32,7 +32,7 @@ def troubles(desk: "Runtime") -> list[Check]:
     """What is wrong, with what the bot cannot say of itself."""
     bot = Check("Telegram bot", "not connected", desk.connections.get("bot", lambda: None)())
     others = [check for check in (*_groups(desk), *_files(desk), bot) if check.problem]
-    return [*_hindrances(desk, desk.roster.agents), *others]
+    return [_titled(desk, check) for check in (*_hindrances(desk, desk.roster.agents), *others)]
 
 
 def hindrance_of(desk: "Runtime", agent: str) -> str | None:
@@ -46,6 +46,13 @@ def hindrance(problems: Iterable[Check], agent: str) -> str | None:
 
 def followed_channels(desk: "Runtime") -> list[str]:
     return sorted({one for agent in desk.roster.agents.values() for one in agent.definition.channels})
+
+
+def _titled(desk: "Runtime", check: Check) -> Check:
+    """A channel that is followed by its number is named by its title."""
+    kind, _, reference = check.subject.rpartition(" ")
+    channel = desk.workspace.posts.channels.find(reference) if reference.startswith("-") else None
+    return replace(check, subject=f"{kind} {channel.name}") if channel else check
 
 
 def _ago(desk: "Runtime", moment: datetime) -> str:

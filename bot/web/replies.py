@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bot.service.record.moment import Record
+from bot.service.record.search import checked
 from bot.web.filters import FILTERS
 from engine.errors import UserError
 
@@ -44,6 +45,10 @@ class Ask:
             return date.fromisoformat(self.text(name)) if self.text(name) else None
         except ValueError as error:
             raise UserError(f"Write `{name}` as year-month-day, such as 2026-03-27.") from error
+
+    @property
+    def searched(self) -> str:
+        return checked(self.text("q"))
 
     def changed(self, **values: str) -> str:
         """The link to the first page, with these filters changed."""

@@ -22,8 +22,12 @@ from engine.errors import UserError
 from engine.home import Home
 
 _STATIC = Path(__file__).with_name("static")
-_ASSETS = {"viewer.css": "text/css", "viewer.js": "text/javascript", "icon.svg": "image/svg+xml"}
-_ASSETS["reading.css"] = "text/css"
+_ASSETS = {
+    "viewer.css": "text/css",
+    "viewer.js": "text/javascript",
+    "reading.css": "text/css",
+    "icon.svg": "image/svg+xml",
+}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "

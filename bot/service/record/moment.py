@@ -20,14 +20,10 @@ from engine.trading.executors import Executor
 from engine.views.progress import progress_of, result_pct
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
-from sessions.verdict.results import Verdict
-from sessions.verdict.store import list_verdicts, load_verdict
 from sessions.views.journal import render_journal
 from sessions.views.snapshots import snapshot
 from sessions.views.story import Story, UnknownTrade, trade_story
 from sessions.workspace import Workspace
-
-_NEWEST = 2**62
 
 
 class NotFound(UserError):
@@ -105,29 +101,12 @@ class Record(Workspace):
             state = "left running, but the desk is down"
         return session, render_journal(self, session, state or "ended")
 
-    def ticks_before(self, session: Session, before: int | None, limit: int) -> list[Tick]:
-        sql = "SELECT id FROM ticks WHERE agent = ? AND session = ? AND number < ? ORDER BY number DESC"
-        rows = self.db.rows(f"{sql} LIMIT ?", session.agent, session.number, before or _NEWEST, limit)
-        return [self.ticks.get(row["id"]) for row in rows]
-
     def tick(self, tick_id: int) -> TickInFull:
         if not self.db.row("SELECT 1 FROM ticks WHERE id = ?", tick_id):
             raise NotFound("There is no such tick.")
         tick = self.ticks.get(tick_id)
         earlier, later = (self.ticks.find(tick.agent, tick.session, tick.number + step) for step in (-1, 1))
         return TickInFull(tick, snapshot(self, tick), self.ticks.calls(tick_id), earlier, later)
-
-    def has_trade(self, trade_id: str, post_id: int) -> bool:
-        trade = self.ledger.find(trade_id)
-        return bool(trade and trade.source and trade.source.post_id == post_id)
-
-    def verdict_ids(self) -> list[str]:
-        return list_verdicts(self.viewed_home)
-
-    def verdict(self, verdict_id: str) -> Verdict:
-        if verdict_id not in self.verdict_ids():
-            raise NotFound("There is no such verdict.")
-        return load_verdict(self.viewed_home, verdict_id)
 
 
 def valued(record: Record, trade: Executor) -> Valued:

@@ -128,7 +128,7 @@ def trade_choices(record: Record) -> dict[str, Mapping[str, str]]:
     """For each part of a filter, its values with their names."""
     markets = record.db.rows("SELECT DISTINCT exchange, symbol FROM executors")
     coins = sorted({_coin(*market) for market in markets})
-    channels = {str(one.id): one.title or one.label for one in record.posts.channels.known()}
+    channels = {str(one.id): one.name for one in record.posts.channels.known()}
     return {
         **CHOICES,
         "agent": {name: name for name in record.agent_names()},

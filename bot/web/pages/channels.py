@@ -11,12 +11,11 @@ from bot.service.record.posts import (
     neighbours,
     one_post,
 )
-from bot.web.pages.asking import day_in, searched
 from bot.web.replies import Ask, Reply, render
 
 
 def channels(record: Record, ask: Ask) -> Reply:
-    if searched(ask):
+    if ask.searched:
         return _posts(record, ask, None)
     return render("channels.html", summaries=channel_summaries(record))
 
@@ -29,13 +28,13 @@ def post(record: Record, ask: Ask) -> Reply:
     told = one_post(record, int(ask.path["id"]), int(ask.path["number"]))
     earlier, later = neighbours(record, told.post)
     return render(
-        "post.html", told=told, earlier=earlier, later=later, channels=known_channels(record), q=searched(ask)
+        "post.html", told=told, earlier=earlier, later=later, channels=known_channels(record), q=ask.searched
     )
 
 
 def _posts(record: Record, ask: Ask, channel_id: int | None) -> Reply:
     summary = None if channel_id is None else channel_summary(record, channel_id)
-    wanted = PostFilter(channel_id, searched(ask), ask.text("show"), day_in(ask, "until"))
+    wanted = PostFilter(channel_id, ask.searched, ask.text("show"), ask.day("until"))
     found, before = find_posts(record, wanted, ask.number("before"))
     return render(
         "channel.html",

@@ -3,12 +3,11 @@
 from bot.service.record.dumps import DumpFilter, find_dumps, first_sights, stored_dump, stored_image
 from bot.service.record.moment import Record
 from bot.service.record.posts import known_channels
-from bot.web.pages.asking import day_in, searched
 from bot.web.replies import Ask, Reply, render
 
 
 def dumps(record: Record, ask: Ask) -> Reply:
-    wanted, before = DumpFilter(ask.text("agent"), day_in(ask, "day"), searched(ask)), ask.number("before")
+    wanted, before = DumpFilter(ask.text("agent"), ask.day("day"), ask.searched), ask.number("before")
     sights, has_more = first_sights(record, wanted) if wanted.text and before is None else ([], False)
     found = find_dumps(record, wanted, before)
     return render(
@@ -26,9 +25,7 @@ def dumps(record: Record, ask: Ask) -> Reply:
 
 def dump(record: Record, ask: Ask) -> Reply:
     found = stored_dump(record, int(ask.path["id"]))
-    return render(
-        "dump.html", dump=found, id=ask.path["id"], channels=known_channels(record), q=searched(ask)
-    )
+    return render("dump.html", dump=found, id=ask.path["id"], channels=known_channels(record), q=ask.searched)
 
 
 def dump_text(record: Record, ask: Ask) -> Reply:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from bot.service.record import journal as past
 from bot.service.record.moment import Record
 from bot.service.record.posts import known_channels, posts_of_versions
-from bot.web.pages.asking import day_in, relinked, searched
 from bot.web.replies import Ask, Reply, render
 from engine.storage.encoding import to_json
 
@@ -27,7 +26,7 @@ def tick(record: Record, ask: Ask) -> Reply:
         said=past.model_words(record, found.tick),
         posts=posts_of_versions(record, found.tick.facts.get("new_posts", ())),
         channels=known_channels(record),
-        q=searched(ask),
+        q=ask.searched,
     )
 
 
@@ -36,9 +35,9 @@ def tick_json(record: Record, ask: Ask) -> Reply:
 
 
 def _journal(record: Record, ask: Ask, number: int | None) -> Reply:
-    agent, text = ask.path["agent"], searched(ask)
+    agent, text = ask.path["agent"], ask.searched
     sessions, chosen = past.sessions_of(record, agent, number)
-    stretch = past.Stretch(agent, number, day_in(ask, "from"), day_in(ask, "to"))
+    stretch = past.Stretch(agent, number, ask.day("from"), ask.day("to"))
     ticks, before = past.ticks_in(record, stretch, ask.text("show"), text, ask.number("before"))
     trades, trades_before = past.trades_in(record, stretch, ask.number("trades_before"))
     shows_active = past.is_current(record, stretch) and not (stretch.until or ask.text("trades_before"))
@@ -56,9 +55,10 @@ def _journal(record: Record, ask: Ask, number: int | None) -> Reply:
             ).items()
         ],
         ticks=[(one, past.said_in(one, text)) for one in ticks],
-        older=before and relinked(ask, before=before),
+        older=ask.older(before),
         trades=[*(record.active_trades(agent) if shows_active else ()), *trades],
-        older_trades=trades_before and relinked(ask, trades_before=trades_before),
+        older_trades=trades_before
+        and ask.changed(before=ask.text("before"), trades_before=str(trades_before)),
         # The page has its own title.
         journal=chosen and record.journal(agent, chosen.number)[1].partition("\n")[2],
         sorts=past.TICK_SORTS,

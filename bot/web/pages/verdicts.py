@@ -9,7 +9,6 @@ from bot.service.record.moment import Record
 from bot.service.record.studies import Stored, outlines, stored_study, study_ids, traced
 from bot.web.briefs import Brief, Figure, brief
 from bot.web.charts import Line, Tone, line_chart
-from bot.web.pages.asking import relinked
 from bot.web.replies import Ask, Reply, render
 from engine.errors import UserError
 from engine.money import ZERO
@@ -99,7 +98,7 @@ def verdict(record: Record, ask: Ask) -> Reply:
         first_call=start + 1,
         all_calls=len(calls),
         call_sorts={name: sum(map(test, found.calls)) for name, test in _CALL_SORTS.items()},
-        earlier_calls=relinked(ask, before=max(0, start - _CALLS_SHOWN)) if start else None,
+        earlier_calls=ask.older(max(0, start - _CALLS_SHOWN) if start else None),
         later_calls=ask.older(start + _CALLS_SHOWN if start + _CALLS_SHOWN < len(calls) else None),
         # The deciding book comes first, and is drawn on top.
         curves=line_chart(f"Net P&L of each book in {found.quote}", lines[::-1], baseline=ZERO),

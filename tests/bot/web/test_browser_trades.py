@@ -13,9 +13,8 @@ from bot.web.server import serve_viewer
 from engine.candles.around_trades import keep_candles
 from engine.home import Home
 from tests.bot.web.books import book
+from tests.bot.web.browsing import scrolls_sideways, tab
 from tests.bot.web.scenes import CALL, Scene
-from tests.bot.web.test_browser import browser as browser
-from tests.bot.web.test_browser import scrolls_sideways, tab
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
 # Every number that is laid out over two lines, or that sticks out of its box.

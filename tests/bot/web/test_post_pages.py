@@ -11,8 +11,9 @@ import pytest
 from bot.service.record import journal, posts
 from bot.service.record.moment import Record
 from bot.web.filters import changes
-from bot.web.pages import agents, channels, dumps, sessions
+from bot.web.pages import agents, channels, dumps, sessions, trades
 from bot.web.replies import Ask
+from bot.web.viewer import live_view
 from engine.errors import UserError
 from engine.home import Home
 from feeds.posts import Author, Channel, Message
@@ -23,6 +24,7 @@ from sessions.ticks.skips import latest_skips
 from sessions.ticks.tick import TickRun
 from tests.bench import CHANNEL, AgentBench
 from tests.bot.web.scenes import text_of
+from tests.rigs import RunningDesk, stand_ins, write_agent
 
 CALL = "#BTC/USDT LONG now"
 
@@ -186,6 +188,8 @@ async def test_a_channel_with_no_name_to_follow_it_by_shows_as_its_title(bench, 
 
     for whole in (
         page(sessions.tick, id=1),
+        page(trades.trade, id="T1"),
+        page(trades.trades),
         page(dumps.dump, id=1),
         page(dumps.dumps, {"q": "channel"}),
         page(sessions.session, agent="alpha", number=1),
@@ -234,3 +238,10 @@ def test_an_edit_to_a_long_post_marks_just_what_changed(gap):
 def test_an_edit_is_marked_in_a_script_with_no_spaces_and_in_a_text_of_any_length():
     assert changes("止损放在2950附近", "止损放在2960附近") == "止损放在<del>2960</del><ins>2950</ins>附近"
     assert changes("a " * 20_000 + "c", "a " * 20_000 + "b").endswith("a <del>b</del><ins>c</ins>")
+
+
+async def test_a_feed_that_is_down_is_named_by_its_title_and_not_its_number(monkeypatch):
+    write_agent(channels=[str(CHANNEL.id)])
+    async with stand_ins(monkeypatch), RunningDesk() as rig:
+        await rig.desk.start("alpha")
+        assert "Feed Calls" in [check.subject for check in live_view(rig.desk).troubles]
