@@ -102,7 +102,7 @@ def _without_prices(asked: Revision) -> Revision:
 
 
 def posts_of(history: History) -> list[Post]:
-    """As a desk would have stored them, albums joined and reposts marked."""
+    """As a desk would have stored them, albums joined and reposts marked. An edit is one more version."""
     clock = SimulatedClock(from_millis(0))
     with closing(Database(None, clock, durable=False)) as db:
         store, posts = PostStore(db), {}
@@ -110,7 +110,7 @@ def posts_of(history: History) -> list[Post]:
         for message in history.messages:
             clock.move_to(message.posted_at)
             if post := store.add(history.channel.id, message):
-                posts[post.number] = post
+                posts[post.number, post.version if post.edited else 0] = post
         return list(posts.values())
 
 

@@ -87,6 +87,14 @@ def test_a_small_steady_edge_is_not_called_avoid_on_its_way_to_follow():
     assert set(answers) == {"too_early", "follow"}
 
 
+def test_a_call_that_is_edited_later_is_judged_as_it_first_read():
+    history = channel((2, CALL(95, 120)), (9, CALL(80, 120)))
+    call, later = history.messages
+    edit = replace(call, text=later.text, posted_at=later.posted_at, edited_at=later.posted_at)
+    (signal,) = find_signals(posts_of(replace(history, messages=[call, edit])), {})
+    assert (signal.post.seen_at, signal.call.entries, signal.edited) == (call.posted_at, (95,), True)
+
+
 def test_every_call_is_listed_with_how_it_ended_or_why_it_was_left_out():
     history = channel((2, "long BTC"), (3, "short BTC"), (4, "long XMR"), (5, CALL(95, 120)))
     verdict = both_ways(history, hourly(BTC, [100] * 8 + [112] * 9), FREE)
