@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine.clock import duration_text, minute_text
 from engine.money import short, signed
 from engine.trading.executors import Executor, Revision
-from engine.views.progress import levels_text, progress_of
+from engine.views.progress import exit_words, levels_text, progress_of
 from feeds.posts import Post
 from sessions.toolbox.replies import revision_text
 from sessions.views.markdown import clipped
@@ -16,7 +16,7 @@ from sessions.views.story import Story
 _POST_CHARS = 1500
 _LINE_CHARS = 90
 _PROTECTED = "[not quoted: the channel protects its posts]"
-_ENDINGS = {
+ENDINGS = {
     "take_profit": "Target hit",
     "stop_loss": "Stopped out",
     "time_limit": "Time limit",
@@ -24,15 +24,16 @@ _ENDINGS = {
     "external": "Closed outside the desk",
     "end_of_data": "Data ended",
 }
+STOPPED_IN_PROFIT = "Stopped in profit"
 SEQUEL_WORDS = {"edited": "Edited", "deleted": "Deleted", "reply": "Reply", "repost": "Reposted"}
 
 
 def outcome(trade: Executor) -> str:
     """Where a trade stands, in two or three words."""
     if trade.close_reason == "stop_loss" and trade.type == "position" and trade.pnl() > 0:
-        return "Stopped in profit"
+        return STOPPED_IN_PROFIT
     if trade.close_reason:
-        return _ENDINGS.get(trade.close_reason, trade.close_reason)
+        return ENDINGS.get(trade.close_reason, trade.close_reason)
     if trade.status == "waiting":
         return {"approval": "Waits for approval", "zone": "Waits for the zone", None: "Being withdrawn"}[
             trade.waiting_for
@@ -127,7 +128,7 @@ def _heading(trade: Executor) -> list[str]:
         f"{outcome(trade)}{result}. Decided {minute_text(trade.created_at)}.",
     ]
     if trade.entry_price:
-        left = f", exit {short(trade.exit_price)}" if trade.exit_price and not trade.active else ""
+        left = f", {exit_words(trade)}" if trade.exit_price and not trade.active else ""
         lines.append(f"Entry {short(trade.entry_price)}{left}.")
     return [*lines, *plan_lines(trade), *filter(None, [trade.detail])]
 
@@ -160,12 +161,16 @@ def _basis(story: Story, quoter: _Quoter) -> list[str]:
         return [f"No post or directive: it was decided by {story.decided_by}."]
     age = duration_text(story.trade.created_at - post.posted_at)
     images = f", with {len(post.images)} image{'s' * (len(post.images) > 1)}" if post.images else ""
-    lines = [f"Post {post.number} of {post.channel.label}{images}, {age} old: {post.link}", quoter.post(post)]
+    lines = [f"Post {post.number} of {_channel(post)}{images}, {age} old: {post.link}", quoter.post(post)]
     if story.parent:
         lines += [f"It replies to post {story.parent.number}:", quoter.post(story.parent)]
     if story.by_hand:
         lines.append("The agent did not trade it. The owner chose to, by hand.")
     return lines
+
+
+def _channel(post: Post) -> str:
+    return post.channel.label if post.channel.username else post.channel.name
 
 
 def _portfolio(story: Story) -> list[str]:
@@ -188,7 +193,7 @@ def _portfolio(story: Story) -> list[str]:
 def _window(story: Story, quoter: _Quoter) -> list[str]:
     several = len({seen.post.channel.id for seen in story.window}) > 1
     return [
-        f"- {f'{seen.post.channel.label}/' if several else 'Post '}{seen.post.number}, "
+        f"- {f'{_channel(seen.post)}/' if several else 'Post '}{seen.post.number}, "
         f"{seen.post.posted_at:%m-%d %H:%M}{', new' if seen.new else ''}: {quoter.line(seen.post)}"
         for seen in story.window
     ] or ["No other post."]

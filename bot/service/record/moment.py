@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from bot.service.health import Check
 from engine.candles.around_trades import kept_candles
 from engine.clock import Clock
 from engine.errors import UserError
@@ -14,18 +15,15 @@ from engine.prices import Candle
 from engine.risk.gate import Engine
 from engine.storage import Database
 from engine.trading.broker import no_broker
+from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
-from engine.views.progress import progress_of
+from engine.views.progress import progress_of, result_pct
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
-from sessions.verdict.results import Verdict
-from sessions.verdict.store import list_verdicts, load_verdict
 from sessions.views.journal import render_journal
 from sessions.views.snapshots import snapshot
 from sessions.views.story import Story, UnknownTrade, trade_story
 from sessions.workspace import Workspace
-
-_NEWEST = 2**62
 
 
 class NotFound(UserError):
@@ -39,6 +37,8 @@ class Live:
     prices: Mapping[str, Decimal]  # by trade id; stale ones are left out
     agents: Sequence[str]
     problems: Mapping[str, str]
+    troubles: Sequence[Check] = ()
+    costs: Costs = DEFAULT_COSTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,10 @@ class Valued:
     trade: Executor
     price: Decimal | None
     pnl: Decimal | None  # None unless it is closed, or open with a current price
+
+    @property
+    def percent(self) -> Decimal | None:
+        return None if self.pnl is None else result_pct(self.trade, self.pnl)
 
     @property
     def reached(self) -> list[Decimal]:
@@ -63,7 +67,7 @@ class TickInFull:
 
 class Record(Workspace):
     def __init__(self, db: Database, home: Home, live: Live | None) -> None:
-        super().__init__(_Onlooker(db, live.prices if live else {}), None)
+        super().__init__(_Onlooker(db, live or Live({}, (), {})), None)
         self.viewed_home = home  # the workspace is given none, so that it writes nothing
         self.live = live
         self.ledger = self.engine.ledger
@@ -81,13 +85,6 @@ class Record(Workspace):
             return [valued(self, trade) for trade in self.ledger.ended(agent, limit=limit)]
         return trade_rows(self, "closed_at NOT NULL ORDER BY closed_at DESC, seq DESC LIMIT ?", limit)
 
-    def trades(self, agent: str, mode: str, before: int | None, size: int) -> tuple[list[Valued], int | None]:
-        """Newest first, with the `before` of the next page. An empty filter lets all through."""
-        where = "?1 IN ('', agent) AND ?2 IN ('', mode) AND seq < ?3 ORDER BY seq DESC LIMIT ?4"
-        rows = trade_rows(self, where, agent, mode, before or _NEWEST, size + 1)
-        last = rows[size - 1].trade.id if len(rows) > size else None
-        return rows[:size], self.db.value("SELECT seq FROM executors WHERE id = ?", last)
-
     def story(self, trade_id: str) -> tuple[Story, list[Candle]]:
         try:
             story = trade_story(self.db, trade_id)
@@ -100,12 +97,9 @@ class Record(Workspace):
         if session is None:
             raise NotFound("There is no such session.")
         state = self.db.value("SELECT state FROM agents WHERE id = ? AND session = ?", agent, number)
+        if state == "running" and self.live is None:
+            state = "left running, but the desk is down"
         return session, render_journal(self, session, state or "ended")
-
-    def ticks_before(self, session: Session, before: int | None, limit: int) -> list[Tick]:
-        sql = "SELECT id FROM ticks WHERE agent = ? AND session = ? AND number < ? ORDER BY number DESC"
-        rows = self.db.rows(f"{sql} LIMIT ?", session.agent, session.number, before or _NEWEST, limit)
-        return [self.ticks.get(row["id"]) for row in rows]
 
     def tick(self, tick_id: int) -> TickInFull:
         if not self.db.row("SELECT 1 FROM ticks WHERE id = ?", tick_id):
@@ -113,18 +107,6 @@ class Record(Workspace):
         tick = self.ticks.get(tick_id)
         earlier, later = (self.ticks.find(tick.agent, tick.session, tick.number + step) for step in (-1, 1))
         return TickInFull(tick, snapshot(self, tick), self.ticks.calls(tick_id), earlier, later)
-
-    def has_trade(self, trade_id: str, post_id: int) -> bool:
-        trade = self.ledger.find(trade_id)
-        return bool(trade and trade.source and trade.source.post_id == post_id)
-
-    def verdict_ids(self) -> list[str]:
-        return list_verdicts(self.viewed_home)
-
-    def verdict(self, verdict_id: str) -> Verdict:
-        if verdict_id not in self.verdict_ids():
-            raise NotFound("There is no such verdict.")
-        return load_verdict(self.viewed_home, verdict_id)
 
 
 def valued(record: Record, trade: Executor) -> Valued:
@@ -152,9 +134,12 @@ def open_record(home: Home, clock: Clock, live: Live | None) -> Iterator[Record]
 class _Onlooker(Engine):
     """Values trades at the prices handed over, and can reach no broker."""
 
-    def __init__(self, db: Database, prices: Mapping[str, Decimal]) -> None:
-        super().__init__(db, no_broker)
-        self._prices = prices
+    def __init__(self, db: Database, live: Live) -> None:
+        super().__init__(db, no_broker, costs=live.costs)
+        self._prices = live.prices
 
     def price(self, executor: Executor) -> Decimal | None:
         return self._prices.get(executor.id) if executor.active else None
+
+    def price_is_stale(self, executor: Executor) -> bool:
+        return executor.id not in self._prices
