@@ -23,7 +23,7 @@ from tests.steady.soak import START
 _MINUTES = 365 * 1440
 _POSTS, _CALLS = 1000, 365
 _RUNS = 3
-_GOAL_A_SECOND = 25 * 16_100
+_GOAL_A_SECOND = 25 * 12_100  # Freqtrade, on the machine of the published figures
 _Row = tuple[int, float, float, float, float]
 _Calls = dict[int, tuple[datetime, str]]
 
