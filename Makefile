@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check --compile -c constraints.txt
+# Only a head start: Python compiles a file that this misses when it is imported, and reports its errors then.
+COMPILE = $(NICE) $(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib bot sessions feeds engine 2>/dev/null || true
 
-.PHONY: demo init run test test-browser lint bench
+.PHONY: demo show-demo init run test test-browser lint bench
 
+# Compiling takes longer than installing, so the demo does not wait for it.
 demo: .venv/installed
-	@$(BIN)/signaldesk demo $(ARGS)
+	@$(MAKE) -s -j2 NICE=nice .venv/compiled show-demo
 
-init: .venv/installed
+show-demo:
+	@$(BIN)/signaldesk demo $(ARGS)
+	@test -e .venv/compiled || echo "The demo is done. Compiling ends in a moment; Ctrl-C leaves it for later." >&2
+
+init: .venv/compiled
 	@$(BIN)/signaldesk init $(ARGS)
 
-run: .venv/installed
+run: .venv/compiled
 	@exec $(BIN)/signaldesk run $(ARGS)
 
 test: .venv/installed-dev
@@ -28,16 +34,17 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit("signaldesk needs Python 3.11 or later. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt
+	@deploy/install-venv "$(PYTHON)" .
+	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing into .venv; the first time takes a minute or two." >&2
-	@$(INSTALL) -e .
-	@$(BIN)/python -m compileall -q bot sessions feeds engine
+.venv/compiled: .venv/installed
+	@echo "Compiling the libraries, once, so that the desk starts quickly." >&2
+	@$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@$(INSTALL) -e '.[dev]'
-	@touch $@
+	@deploy/install-venv "$(PYTHON)" '.[dev]'
+	@echo "Compiling the libraries, once, so that the tests start quickly." >&2
+	@$(COMPILE)
+	@touch $@ .venv/compiled
