@@ -4,21 +4,41 @@ import importlib
 import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from bot.cli import commands
-from bot.cli.output import printable
+from bot.cli.help import GroupedCommands
+from bot.cli.output import printable, say
 from engine.errors import UserError
 from engine.secrets import describe, scrub
 from feeds.errors import FeedError
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"signaldesk {version('signaldesk')}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A self-hosted trading desk that reads signal channels and is run from Telegram."""
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="A self-hosted trading desk that reads signal channels and is run from Telegram.",
+        cls=GroupedCommands,
+        callback=_top,
+        epilog="New here? Start with `signaldesk demo`. `signaldesk COMMAND --help` says more about each.",
+        context_settings={"help_option_names": ["--help", "-h"]},
         no_args_is_help=True,
-        add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )

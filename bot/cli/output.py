@@ -1,10 +1,14 @@
 """What commands print: results on standard output, progress on standard error."""
 
 import re
+import shlex
+import shutil
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -18,6 +22,13 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def say(text: str, *, aside: bool = False) -> None:
     """Control characters are shown, so that a post cannot drive the terminal."""
     typer.echo(printable(text), err=aside)
+
+
+def say_how_to_call() -> None:
+    """Advice names `signaldesk`, which is not on the PATH of someone who came through `make`."""
+    activate = Path(sys.prefix, "bin", "activate")
+    if not shutil.which("signaldesk") and activate.exists():
+        say(f"For your shell to find `signaldesk`, first run: source {shlex.quote(str(activate))}")
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli.output import print_table, print_trades, say
-from bot.service.history import CANDLE_SOURCE, EXCHANGE_NAMES
+from bot.service.history import CANDLE_SOURCE, EXCHANGE_NAMES, MOST_DAYS
 from engine.home import Home
 from engine.money import signed
 
@@ -17,23 +17,39 @@ if TYPE_CHECKING:
     from bot.service.history.study import ReplayResult
 
 _REASONS_SHOWN = 12
-OutOption = Annotated[Path | None, typer.Option(help="An empty folder for the journal and dumps.")]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="An empty folder for the run's journal and record.")
+]
 SourceArgument = Annotated[
     str | None,
-    typer.Argument(metavar="[EXPORT]", help="A Telegram Desktop export, or a channel's @name or link."),
+    typer.Argument(
+        metavar="CHANNEL", help="Its @name or link, or the result.json of a Telegram Desktop export."
+    ),
 ]
 CandlesOption = Annotated[
     Path | None,
-    typer.Option(help="A folder of candle files. Without it, candles come from the exchange."),
+    typer.Option(metavar="DIR", help="A folder of candle files. Without it, candles come from the exchange."),
 ]
 ExchangeOption = Annotated[
-    str | None, typer.Option(help=f"{EXCHANGE_NAMES}. The default is the agent's, or {CANDLE_SOURCE}.")
+    str | None,
+    typer.Option(metavar="NAME", help=f"{EXCHANGE_NAMES}. The default is the agent's, or {CANDLE_SOURCE}."),
 ]
-AgentOption = Annotated[Path | None, typer.Option(help="An agent.md. The default is the rules decider.")]
-ChatOption = Annotated[str | None, typer.Option(help="Which chat of an export that has several.")]
-TimezoneOption = Annotated[str | None, typer.Option(help="The zone of an old export, such as Europe/Berlin.")]
-DaysOption = Annotated[int, typer.Option(min=1, max=3650, help="How far back to read a channel.")]
-DelayOption = Annotated[int, typer.Option(min=0, max=86_400, help="Seconds from a post to the decision.")]
+AgentOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="An agent.md to trade by. Without it, built-in rules read the calls."),
+]
+ChatOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which chat of an export that has several.")
+]
+TimezoneOption = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="The zone of an old export, such as Europe/Berlin.")
+]
+DaysOption = Annotated[
+    int, typer.Option(min=1, max=MOST_DAYS, metavar="N", help="How far back to read a channel.")
+]
+DelayOption = Annotated[
+    int, typer.Option(min=0, max=86_400, metavar="SECONDS", help="From a post to the decision.")
+]
 SaveAgentOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Write a paper agent that follows as chosen.")
 ]

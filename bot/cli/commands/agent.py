@@ -6,25 +6,27 @@ import typer
 
 from bot.bridge.client import DeskDown, Unconfirmed, call
 from bot.cli.commands.desk import current_status, print_agents
-from bot.cli.commands.hands import Yes, confirmed_call
+from bot.cli.commands.hands import confirmed_call
+from bot.cli.options import AgentName, NewSession, Yes
 from bot.cli.output import JsonFlag, print_json, say
 from bot.locations import find_home
 
 app = typer.Typer()
-agent = typer.Typer(
-    help="Create, start, stop, copy and archive agents, and choose their coins.", no_args_is_help=True
-)
+agent = typer.Typer(help="Create, start, stop and change agents, which trade for you.", no_args_is_help=True)
 app.add_typer(agent, name="agent")
 
 
 @agent.command()
 def new(
-    name: str,
-    template: Annotated[str, typer.Option(help="What to start from.")] = "channel_follower",
+    name: Annotated[str, typer.Argument(help="What to call it.")],
+    template: Annotated[str, typer.Option(metavar="NAME", help="What to start from.")] = "channel_follower",
     channel: Annotated[
-        list[str] | None, typer.Option(help="An @name, link or id. Repeat it for more.")
+        list[str] | None, typer.Option(metavar="CHANNEL", help="An @name, link or id. Repeat it for more.")
     ] = None,
-    decider: Annotated[str | None, typer.Option(help="claude, openai, rules or external.")] = None,
+    decider: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Who decides: claude, openai, rules (no model) or external."),
+    ] = None,
 ) -> None:
     """Create a paper agent."""
     from bot.mcp.launch import write_mcp_json
@@ -47,8 +49,8 @@ def list_agents(as_json: JsonFlag = False) -> None:
 
 @agent.command()
 def start(
-    name: str,
-    new_session: Annotated[bool, typer.Option("--new-session", help="Begin a new session.")] = False,
+    name: AgentName,
+    new_session: NewSession = False,
     confirm: Annotated[bool, typer.Option("--confirm", help="Confirm a live start without asking.")] = False,
 ) -> None:
     """Start an agent, or resume its session."""
@@ -56,51 +58,51 @@ def start(
 
 
 @agent.command()
-def pause(name: str) -> None:
-    """Make no more entries. Exits go on."""
+def pause(name: AgentName) -> None:
+    """Open no more trades, but go on closing them."""
     _report(call(find_home(), "pause", name=name))
 
 
 @agent.command()
-def stop(name: str) -> None:
-    """Make no more model calls. Stops still guard open positions."""
+def stop(name: AgentName) -> None:
+    """Stop deciding; stops still guard open positions."""
     _report(call(find_home(), "stop", name=name))
 
 
 @agent.command()
-def add_coin(name: str, coin: str, yes: Yes = False) -> None:
+def add_coin(name: AgentName, coin: str, yes: Yes = False) -> None:
     """Let it trade one more coin. A live agent needs your Confirm."""
     say(confirmed_call("add_coin", yes, name=name, coin=coin))
 
 
 @agent.command()
-def exclude_coin(name: str, coin: str) -> None:
+def exclude_coin(name: AgentName, coin: str) -> None:
     """Keep it out of a coin. What it holds stays."""
     say(call(find_home(), "exclude_coin", name=name, coin=coin))
 
 
 @agent.command()
-def rename(name: str, new: str) -> None:
+def rename(name: AgentName, new: str) -> None:
     """Give it a new name. Its history and limits stay with it."""
     say(call(find_home(), "rename", name=name, new=new))
 
 
 @agent.command()
-def copy(name: str, new: str) -> None:
+def copy(name: AgentName, new: str) -> None:
     """Make a paper agent with its settings, rules and lessons."""
     say(call(find_home(), "copy", name=name, new=new))
 
 
 @agent.command()
 def promote(
-    name: str, new: Annotated[str | None, typer.Argument(help="By default, NAME-live.")] = None
+    name: AgentName, new: Annotated[str | None, typer.Argument(help="By default, NAME-live.")] = None
 ) -> None:
-    """Make a live copy of a paper agent, which runs on. The copy waits for its start."""
+    """Copy a paper agent to trade real money. The copy waits for its start; the paper one runs on."""
     say(call(find_home(), "promote", name=name, new=new or f"{name}-live"))
 
 
 @agent.command()
-def archive(name: str) -> None:
+def archive(name: AgentName) -> None:
     """Stop it and take it off the lists. Its record stays."""
     say(f"{call(find_home(), 'archive', name=name)} `signaldesk agent restore {name}` brings it back.")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.options import AgentName
 from bot.cli.output import JsonFlag, interruptible, print_json, progress_bar, say
 from engine.clock import minute_text
 from engine.errors import UserError
@@ -15,14 +16,14 @@ if TYPE_CHECKING:
     from bot.service.values import Changes, Report
 
 app = typer.Typer()
-audit = typer.Typer(help="Check the record against its hash chain.", no_args_is_help=True)
+audit = typer.Typer(help="Check that nothing in the record was altered.", no_args_is_help=True)
 app.add_typer(audit, name="audit")
 _LARGEST = 10**9
 
 
 @audit.command()
 def verify(
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Another home, or a replay.")] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="Another home, or a replay.")] = None,
     head: Annotated[str | None, typer.Option(metavar="HASH", help="A head kept from a digest.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -43,17 +44,21 @@ def verify(
 
 @app.command()
 def rerun(
-    name: str,
-    tick: Annotated[int | None, typer.Option(min=1, max=_LARGEST, help="One tick, by its number.")] = None,
-    session: Annotated[int | None, typer.Option(min=1, max=_LARGEST, help="That tick's session.")] = None,
+    name: AgentName,
+    tick: Annotated[
+        int | None, typer.Option(min=1, max=_LARGEST, metavar="N", help="One tick, by its number.")
+    ] = None,
+    session: Annotated[
+        int | None, typer.Option(min=1, max=_LARGEST, metavar="N", help="That tick's session.")
+    ] = None,
     last: Annotated[int | None, typer.Option(metavar="N", help="The last N ticks. [default: 1]")] = None,
-    model: Annotated[str | None, typer.Option(help="Another model.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Another model.")] = None,
     strategy: Annotated[Path | None, typer.Option(metavar="FILE", help="Another strategy.")] = None,
-    rule: Annotated[str | None, typer.Option(help="One more standing rule.")] = None,
+    rule: Annotated[str | None, typer.Option(metavar="TEXT", help="One more standing rule.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the cost without asking.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Decide stored ticks again, and show which decisions change. It never trades."""
+    """Try another model or rule on past decisions. A tick is one decision. It never trades."""
     if tick is not None and last is not None:
         raise UserError("Give --tick or --last, not both.")
     if tick is None and session is not None:

@@ -19,10 +19,11 @@ app = typer.Typer()
 @app.command()
 def compare(
     sources: Annotated[
-        list[str], typer.Argument(metavar="A B …", help="Exports, channels, or agents' names.")
+        list[str], typer.Argument(metavar="CHANNEL", help="Two or more: @names, exports, or agents' names.")
     ],
     candles: Annotated[
-        list[Path] | None, typer.Option(help="A folder of candle files for all, or one for each, in order.")
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="A folder of candle files for all, or one for each, in order."),
     ] = None,
     agent: replaying.AgentOption = None,
     timezone: replaying.TimezoneOption = None,
@@ -32,7 +33,7 @@ def compare(
     exchange: replaying.ExchangeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Rank channels and agents, allowing for how many were tried."""
+    """Rank several channels or agents, allowing for luck."""
     import asyncio
 
     from bot.cli.studies import history_of, study_at_terminal
@@ -60,9 +61,11 @@ def compare(
 
 @app.command()
 def tune(
-    source: Annotated[str, typer.Argument(metavar="EXPORT", help="An export, or a channel's @name or link.")],
+    source: Annotated[str, typer.Argument(metavar="CHANNEL", help="Its @name or link, or an export.")],
     candles: replaying.CandlesOption = None,
-    agent: Annotated[Path | None, typer.Option(help="An agent.md with the starting settings.")] = None,
+    agent: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An agent.md with the starting settings.")
+    ] = None,
     chat: replaying.ChatOption = None,
     timezone: replaying.TimezoneOption = None,
     days: replaying.DaysOption = DEFAULT_DAYS,
@@ -71,7 +74,7 @@ def tune(
     exchange: replaying.ExchangeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Try settings on a channel's earlier calls, and check the best on its later ones."""
+    """Look for better settings for a channel. They are tried on earlier calls, and checked on later ones."""
     import asyncio
 
     from bot.cli.studies import history_of, keep_agent, study_at_terminal

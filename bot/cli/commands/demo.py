@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from bot.cli.commands.view import PortOption, serve_home
-from bot.cli.output import progress_bar, say
+from bot.cli.output import progress_bar, say, say_how_to_call
 from bot.cli.replaying import OutOption, own_home, print_result
 from engine.money import signed
 
@@ -18,7 +18,7 @@ def demo(
     out: OutOption = None,
     port: PortOption = None,
 ) -> None:
-    """See the whole flow on a made-up channel, with no keys and no network."""
+    """Watch it trade a made-up channel, with no keys and no network."""
     from bot.service.history.demo import followed_calls, run_demo
     from sessions.verdict.text import headline
     from sessions.views.story_text import follow_up_text, outcome, plan_lines
@@ -36,5 +36,6 @@ def demo(
             say(f"  {line}")
     say(f"\nIs it worth following? {headline(verdict)}")
     say("\nNext: `signaldesk init` sets up your own paper desk, and `signaldesk run` starts it.")
+    say_how_to_call()
     if serve:
         serve_home(home, port)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from bot.bridge.client import DeskDown, call
+from bot.cli.options import AgentName
 from bot.cli.output import JsonFlag, print_json, print_table, print_trades, say
 from bot.locations import find_home
 
@@ -14,7 +15,7 @@ _CLOSED_SHOWN = 10
 
 @app.command()
 def run() -> None:
-    """Run the desk until it is stopped."""
+    """Run the desk, until you press Ctrl-C."""
     import asyncio
 
     from bot.logs import start_logging
@@ -42,8 +43,8 @@ def status(as_json: JsonFlag = False) -> None:
 
 
 @app.command()
-def directive(name: str, text: Annotated[list[str], typer.Argument(help="The instruction.")]) -> None:
-    """Give an agent an instruction for its next tick."""
+def directive(name: AgentName, text: Annotated[list[str], typer.Argument(help="The instruction.")]) -> None:
+    """Give an agent an instruction for its next decision."""
     stored = call(find_home(), "directive", name=name, text=" ".join(text))
     waits = f" It waits until {name} is started." if stored["state"] == "stopped" else ""
     say(f"Directive {stored['id']} is stored.{waits}")
@@ -52,7 +53,9 @@ def directive(name: str, text: Annotated[list[str], typer.Argument(help="The ins
 @app.command()
 def write_off(
     trade: str,
-    price: Annotated[str | None, typer.Option(help="What it is worth. By default, the last price.")] = None,
+    price: Annotated[
+        str | None, typer.Option(metavar="PRICE", help="What it is worth. By default, the last price.")
+    ] = None,
 ) -> None:
     """End a trade whose pair is delisted. Nothing is sold."""
     ended = call(find_home(), "write_off", trade_id=trade, price=price)

@@ -6,19 +6,23 @@ from typing import Annotated, Any
 import typer
 
 from bot.bridge.client import Unconfirmed, call
+from bot.cli.options import Yes, agent_names
 from bot.cli.output import JsonFlag, print_json, print_table, say
 from bot.locations import find_home
 
 app = typer.Typer()
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Confirm without asking.")]
 Trade = Annotated[str, typer.Argument(help="Its id, as `signaldesk status` shows it.")]
 
 
 @app.command("open")
 def open_trade(
-    name: Annotated[str, typer.Argument(help="The agent whose account and limits it goes by.")],
+    name: Annotated[
+        str, typer.Argument(help="The agent whose account and limits it goes by.", autocompletion=agent_names)
+    ],
     text: Annotated[list[str], typer.Argument(help='As "SOL long 150 sl 146 tp 155 160".')],
-    cost: Annotated[str | None, typer.Option(help="The margin, in the place of the agent's sizing.")] = None,
+    cost: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="The margin, in the place of the agent's sizing.")
+    ] = None,
     yes: Yes = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -29,7 +33,9 @@ def open_trade(
 @app.command()
 def close(
     trade: Trade,
-    percent: Annotated[str | None, typer.Option(help="The part of what is held. By default, all.")] = None,
+    percent: Annotated[
+        str | None, typer.Option(metavar="N", help="The part of what is held. By default, all.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -40,9 +46,13 @@ def close(
 @app.command()
 def move(
     trade: Trade,
-    stop: Annotated[str | None, typer.Option(help="A price, or entry.")] = None,
-    targets: Annotated[str | None, typer.Option(help="In the place of those still open, as 155,160.")] = None,
-    entries: Annotated[str | None, typer.Option(help="The trade's entries anew, as 148,145.")] = None,
+    stop: Annotated[str | None, typer.Option(metavar="PRICE", help="A price, or entry.")] = None,
+    targets: Annotated[
+        str | None, typer.Option(metavar="PRICES", help="In the place of those still open, as 155,160.")
+    ] = None,
+    entries: Annotated[
+        str | None, typer.Option(metavar="PRICES", help="The trade's entries anew, as 148,145.")
+    ] = None,
     cancel_entries: Annotated[
         bool, typer.Option("--cancel-entries", help="Withdraw those that wait.")
     ] = False,
@@ -56,7 +66,7 @@ def move(
 
 @app.command()
 def balance(as_json: JsonFlag = False) -> None:
-    """Show each wallet, what the desk uses of it, and the loss if every stop is hit."""
+    """Show your wallets, and the loss if every stop is hit."""
     found = call(find_home(), "balance")
     if as_json:
         return print_json(found)
@@ -94,7 +104,10 @@ def limit(
     value: Annotated[str, typer.Argument(help="An amount, a percentage, or off.")],
     yes: Yes = False,
 ) -> None:
-    """Set a limit that binds all agents of a mode together. A looser one needs your Confirm."""
+    """Cap the day's loss, or the risk, of all agents together.
+
+    Paper and live agents are counted apart. A looser limit needs your Confirm.
+    """
     name = name.lower().replace("-", "_")
     say(f"{name} is {confirmed_call('set_limit', yes, limit=name, value=value)[name] or 'off'}.")
 
@@ -120,7 +133,7 @@ def decline(trade: Trade, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def profit(as_json: JsonFlag = False) -> None:
-    """Show profit by mode, channel, coin and side, and live against paper. It needs no running desk."""
+    """Show profit by channel, coin and side, and live against paper. It needs no running desk."""
     from bot.service.hands.results import stored_report
     from bot.service.hands.twins import twins_text
 

@@ -1,22 +1,21 @@
 """Attaching Claude Code, or another MCP client, to an agent."""
 
 import gc
-from typing import Annotated
 
 import typer
 
 from bot.bridge.client import call
 from bot.cli.commands.agent import start_agent
+from bot.cli.options import AgentName, NewSession
 from bot.cli.output import say
 from bot.locations import find_home
 from engine.errors import UserError
 
 app = typer.Typer()
-NewSession = Annotated[bool, typer.Option("--new-session", help="Begin a new session first.")]
 
 
 @app.command()
-def mcp(name: str, new_session: NewSession = False) -> None:
+def mcp(name: AgentName, new_session: NewSession = False) -> None:
     """Serve an agent's tools to an MCP client, over stdio."""
     home = find_home()
     if name not in home.agent_names():
@@ -34,8 +33,8 @@ def mcp(name: str, new_session: NewSession = False) -> None:
 
 
 @app.command()
-def claude(name: str, new_session: NewSession = False) -> None:
-    """Start Claude Code on an agent, with its strategy and its tools alone."""
+def claude(name: AgentName, new_session: NewSession = False) -> None:
+    """Let Claude Code decide for an agent. It gets the agent's strategy and tools, and no others."""
     from bot.mcp.claude_code import become_claude, find_claude
 
     home, program = find_home(), find_claude()

@@ -20,7 +20,10 @@ _MAX_LINE_BYTES = 2**21
 
 @app.command("read")
 def read_posts(as_json: JsonFlag = False) -> None:
-    """Read posts from standard input: JSON Lines of {text, reply_to_text?}."""
+    """Show what the built-in rules make of a post.
+
+    It reads standard input, one post a line: {"text": "SOL long 150 sl 146"}. A reply adds "reply_to_text".
+    """
     from feeds.reader import read
 
     for number, line in enumerate(iter(lambda: sys.stdin.buffer.readline(_MAX_LINE_BYTES), b""), 1):

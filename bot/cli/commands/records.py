@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.options import agent_names
 from bot.cli.output import printable, say
 from bot.locations import writing
 from engine.clock import SystemClock
@@ -18,10 +19,12 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's trades.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this agent's trades.", autocompletion=agent_names)
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Instead of standard output.")] = None,
 ) -> None:
-    """Write the trades as CSV."""
+    """Write your trades as CSV, for a spreadsheet."""
     from bot.service.record.homes import recorded_home, stored_trades
     from bot.service.values import trades_csv
 
@@ -46,7 +49,7 @@ def backup(
         bool, typer.Option("--with-keys", help="Add the home's .env and the Telegram login.")
     ] = False,
 ) -> None:
-    """Take a consistent copy of the home, also while the desk runs."""
+    """Copy your agents and records to one file. The desk may be running."""
     from bot.service.record.homes import back_up_home
 
     if file.is_dir():
@@ -65,7 +68,7 @@ def backup(
 def archive(
     before: Annotated[str, typer.Option(metavar="DATE", help="The first UTC day to leave, as 2026-03-01.")],
 ) -> None:
-    """Pack old dump files and their images into a zip a month."""
+    """Pack old files to save disk space. What the agents saw, with its pictures, goes into a zip a month."""
     from bot.service.record.homes import archive_dumps
 
     day = _day(before)

@@ -23,7 +23,10 @@ def replay(
     as_json: JsonFlag = False,
     exchange: replaying.ExchangeOption = None,
 ) -> None:
-    """Run a channel's history, or a market agent on candles alone, through the real tick and engine."""
+    """Trade a channel's past calls, and list every trade.
+
+    An agent that follows no channel is replayed with --agent and --candles alone.
+    """
     import asyncio
 
     from bot.cli.studies import history_of, study_at_terminal

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.output import JsonFlag, print_json, say
+from bot.cli.output import JsonFlag, print_json, say, say_how_to_call
 from bot.service.history import EXCHANGE_NAMES
 from engine.errors import UserError
 
@@ -19,13 +19,16 @@ app = typer.Typer()
 @app.command()
 def init(
     pair: Annotated[bool, typer.Option("--pair", help="Pair one more Telegram account.")] = False,
-    exchange: Annotated[str | None, typer.Option(help=f"The first agent's: {EXCHANGE_NAMES}.")] = None,
+    exchange: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"The first agent's: {EXCHANGE_NAMES}.")
+    ] = None,
 ) -> None:
-    """Set up the bot, the model, a first paper agent and the owner. It is safe to run again."""
+    """Set up your Telegram bot and a first agent, on paper. It is safe to run again."""
     from bot.setup.terminal import Terminal
     from bot.setup.wizard import Wizard
 
     _converse("init", Wizard(Terminal()).init(pair_again=pair, exchange=exchange))
+    say_how_to_call()
 
 
 @app.command()
@@ -34,7 +37,7 @@ def login(
         str | None, typer.Option(metavar="NUMBER", help="Log in by a code sent to it, not by QR.")
     ] = None,
 ) -> None:
-    """Log your Telegram account in, to read channels that are not yours."""
+    """Log your Telegram account in, to read private channels."""
     from bot.setup.terminal import Terminal
     from bot.setup.wizard import LOGIN_WARNING, Wizard
 
@@ -53,7 +56,7 @@ def doctor(
         ),
     ] = None,
 ) -> None:
-    """Check the whole set-up, and name each fix."""
+    """Check the set-up, and say how to fix what is wrong."""
     import asyncio
 
     say("Checking...", aside=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli import replaying
+from bot.cli.options import agent_names
 from bot.cli.output import JsonFlag, print_json, print_table, say
 from bot.service.history import DEFAULT_DAYS
 from engine.errors import UserError
@@ -19,7 +20,10 @@ app = typer.Typer()
 @app.command()
 def verdict(
     source: replaying.SourceArgument = None,
-    live: Annotated[str | None, typer.Option(metavar="NAME", help="Judge this agent's own record.")] = None,
+    live: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Judge this agent's own record.", autocompletion=agent_names),
+    ] = None,
     candles: replaying.CandlesOption = None,
     agent: replaying.AgentOption = None,
     chat: replaying.ChatOption = None,
@@ -33,7 +37,7 @@ def verdict(
     save_agent: replaying.SaveAgentOption = None,
     calls: Annotated[bool, typer.Option("--calls", help="List every call, and how it ended.")] = False,
 ) -> None:
-    """Say whether a channel is worth following: follow, avoid or too early."""
+    """Say whether a channel is worth following. The answer is follow, avoid or too early."""
     import asyncio
 
     from bot.cli.studies import history_of, keep_agent, study_at_terminal

@@ -11,16 +11,19 @@ from engine.home import Home
 app = typer.Typer()
 _FOLDER_HELP = "A home, or a replay's folder. The default is the desk's home."
 PortOption = Annotated[
-    int | None, typer.Option(min=0, max=65535, help="The viewer's port. The default is SIGNALDESK_WEB_PORT.")
+    int | None,
+    typer.Option(
+        min=0, max=65535, metavar="N", help="The viewer's port. The default is SIGNALDESK_WEB_PORT."
+    ),
 ]
 
 
 @app.command()
 def view(
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER_HELP)] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help=_FOLDER_HELP)] = None,
     port: PortOption = None,
 ) -> None:
-    """Serve the viewer for a home or a replay."""
+    """Look through trades, posts and decisions in a browser."""
     from bot.service.record.homes import home_to_view
 
     serve_home(home_to_view(folder), port)
@@ -32,7 +35,7 @@ def why(
     home: Annotated[Path | None, typer.Option(metavar="DIR", help=_FOLDER_HELP)] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say why a trade was made: the post, the portfolio, the other posts and the agent's doubts."""
+    """Say why a trade was made. It shows the post, the portfolio, the other posts and the agent's doubts."""
     from bot.service.record.homes import stored_story
     from sessions.views.story_text import story_text
 
