@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The first that is of a supported version is used.
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 BIN := .venv/bin
 # Only a head start: Python compiles a file that this misses when it is imported, and reports its errors then.
 COMPILE = $(NICE) $(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib bot sessions feeds engine 2>/dev/null || true
@@ -35,7 +36,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
-	@deploy/install-venv "$(PYTHON)" .
+	@deploy/install-venv . $(PYTHON)
 	@touch $@
 
 .venv/compiled: .venv/installed
@@ -44,7 +45,7 @@ bench: .venv/installed-dev
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@deploy/install-venv "$(PYTHON)" '.[dev]'
+	@deploy/install-venv '.[dev]' $(PYTHON)
 	@echo "Compiling the libraries, once, so that the tests start quickly." >&2
 	@$(COMPILE)
 	@touch $@ .venv/compiled

@@ -31,11 +31,11 @@ def clone(tmp_path):
     return root
 
 
-def make(clone, target):
+def make(clone, target, python=sys.executable):
     """Its exit code, and the programs that it ran."""
     (clone / "steps").write_text("")
     done = subprocess.run(
-        ["make", target, f"PYTHON={sys.executable}"],
+        ["make", target, f"PYTHON={python}"],
         cwd=clone,
         env={"PATH": f"{clone / 'tools'}:{os.environ['PATH']}"},
         start_new_session=True,
@@ -62,3 +62,10 @@ def test_an_install_that_was_cut_short_is_done_again_whole(clone):
     code, (install, program) = make(clone, "demo")
     assert (code, program) == (0, "signaldesk demo")
     assert "--force-reinstall" in install
+
+
+def test_a_python_that_is_missing_or_unfit_is_passed_over_or_named(clone, capfd):
+    code, steps = make(clone, "init", python="false python2.0")
+    assert code != 0 and steps == [] and not (clone / ".venv").exists()
+    assert "needs Python 3.11 to 3.14" in capfd.readouterr().err
+    assert make(clone, "init", python=f"false python2.0 {sys.executable}")[0] == 0
