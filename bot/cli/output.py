@@ -16,6 +16,9 @@ import typer
 from engine.money import short, signed
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+NO_AGENT = (
+    "There is no agent yet. `signaldesk init` sets up your first, and `signaldesk agent new NAME` more."
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

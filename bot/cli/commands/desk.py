@@ -6,7 +6,7 @@ import typer
 
 from bot.bridge.client import DeskDown, call
 from bot.cli.options import AgentName
-from bot.cli.output import JsonFlag, print_json, print_table, print_trades, say
+from bot.cli.output import NO_AGENT, JsonFlag, print_json, print_table, print_trades, say
 from bot.locations import find_home
 
 app = typer.Typer()
@@ -65,7 +65,7 @@ def write_off(
 
 def print_agents(agents: list[dict[str, Any]]) -> None:
     if not agents:
-        return say("There is no agent yet. Create one with `signaldesk agent new NAME`.")
+        return say(NO_AGENT)
     rows = [
         [one["name"], one["state"], one["mode"] or "-", one["session"] or "-", one["tick"]] for one in agents
     ]
@@ -83,6 +83,6 @@ def current_status() -> dict[str, Any]:
     except DeskDown as down:
         from bot.service.record.at_rest import stored_status
 
-        say(f"{down} This is how it was left.", aside=True)
-        return stored_status()
+        found = stored_status()
+        say(f"{down} This is how it was left." if found["agents"] else str(down), aside=True)
     return found

@@ -7,7 +7,7 @@ import typer
 
 from bot.bridge.client import Unconfirmed, call
 from bot.cli.options import Yes, agent_names
-from bot.cli.output import JsonFlag, print_json, print_table, say
+from bot.cli.output import NO_AGENT, JsonFlag, print_json, print_table, say
 from bot.locations import find_home
 
 app = typer.Typer()
@@ -71,7 +71,7 @@ def balance(as_json: JsonFlag = False) -> None:
     if as_json:
         return print_json(found)
     if not found["accounts"]:
-        return say("There is no agent yet. Create one with `signaldesk agent new NAME`.")
+        return say(NO_AGENT)
     figures = ("wallet", "free", "margin_in_use", "loss_at_stops")
     print_table(
         ["Account", "Wallet", "Free", "Desk's margin", "Loss if every stop is hit", "Trades"],

@@ -45,7 +45,9 @@ def verdict(
     from bot.service.history.study import agent_to_replay
 
     if bool(source) == bool(live) or (live and agent):
-        raise UserError("Give an export or a channel, with or without --agent. Or give --live NAME alone.")
+        raise UserError(
+            "Give an export or a channel, as in `signaldesk verdict @name`. Or give --live NAME alone."
+        )
     if live and save_agent is not None:
         raise UserError("--save-agent needs an export or a channel. With --live, the agent exists already.")
     definition = agent_to_replay(agent)
@@ -71,7 +73,7 @@ def verdict(
 
 
 def _print_verdict(found: "Verdict") -> None:
-    from sessions.verdict.text import book_span, details, headline, own_result, way_line
+    from sessions.verdict.text import BOOK_TITLES, book_span, details, headline, own_result, way_line
 
     say(f"{headline(found)}\n")
     if own := own_result(found):
@@ -79,13 +81,15 @@ def _print_verdict(found: "Verdict") -> None:
     say("".join(f"{way_line(name, way)}\n" for name, way in found.ways.items()))
     rows = [
         [
-            *(name, book.trades, signed(book.pnl), book_span(book)),
+            *(BOOK_TITLES[name], book.trades, signed(book.pnl), book_span(book)),
             "-" if book.win_rate is None else f"{book.win_rate:.0%}",
             *(book.max_drawdown, signed(book.pnl_without_best)),
         ]
         for name, book in found.books.items()
     ]
-    print_table(["Book", "Trades", "Net P&L", "Allowing for luck", "Wins", "Drawdown", "Without best"], rows)
+    print_table(
+        ["Way of trading", "Trades", "Net P&L", "Allowing for luck", "Wins", "Drawdown", "Without best"], rows
+    )
     say("\n" + "\n\n".join(details(found)))
 
 
