@@ -59,9 +59,11 @@ def test_an_install_that_was_cut_short_is_done_again_whole(clone):
     (clone / "cut-short").touch()
     code, steps = make(clone, "demo")
     assert code != 0 and len(steps) == 1
+    half_a_pip = next(clone.glob(".venv/lib/*/site-packages")) / "pip"
+    half_a_pip.mkdir()
     code, (install, program) = make(clone, "demo")
     assert (code, program) == (0, "signaldesk demo")
-    assert "--force-reinstall" in install
+    assert "--force-reinstall" in install and not half_a_pip.exists()
 
 
 def test_a_python_that_is_missing_or_unfit_is_passed_over_or_named(clone, capfd):
