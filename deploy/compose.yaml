@@ -12,7 +12,7 @@ services:
       # A published port cannot reach the container's own loopback, so the viewer needs its token.
       SIGNALDESK_WEB_HOST: 0.0.0.0
       SIGNALDESK_WEB_PORT: "60050"
-      SIGNALDESK_WEB_TOKEN: ${SIGNALDESK_WEB_TOKEN:?put a long random value in deploy/.env, as docs/setup.md shows}
+      SIGNALDESK_WEB_TOKEN: ${SIGNALDESK_WEB_TOKEN:?put SIGNALDESK_WEB_TOKEN= and a long random value in deploy/.env}
     ports:
       - "127.0.0.1:60050:60050"
     volumes:
