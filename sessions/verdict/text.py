@@ -127,7 +127,7 @@ def hold_line(verdict: Verdict) -> str | None:
 def details(verdict: Verdict) -> list[str]:
     """Paragraphs on the setup, where the result comes from, the channel's conduct and the biases."""
     bill = f", less {verdict.model_cost:.2f} USD of model calls" if verdict.model_cost else ""
-    setup = f"Deciding book: {verdict.deciding_book} ({verdict.setup}{bill})."
+    setup = f"The answer rests on: {BOOK_TITLES[verdict.deciding_book]} ({verdict.setup}{bill})."
     paragraphs = (
         _lines((setup, assumed_line(verdict), hold_line(verdict))),
         _sources(verdict),
