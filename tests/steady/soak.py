@@ -50,6 +50,9 @@ class WalkingPrices(HandPrices):
     async def run(self):
         pass
 
+    async def server_time(self):
+        return self.clock.now()
+
     async def funding_rate(self, symbol):
         return None
 

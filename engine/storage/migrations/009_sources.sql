@@ -10,3 +10,6 @@ ALTER TABLE post_versions ADD COLUMN author_username TEXT;
 ALTER TABLE post_versions ADD COLUMN author_name TEXT;
 ALTER TABLE post_versions ADD COLUMN by_admin INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE post_versions ADD COLUMN topic INTEGER;
+
+-- Whether a post was traded is asked of every skip.
+CREATE INDEX tool_calls_by_traded_version ON tool_calls (version_id) WHERE trade_id > '';
