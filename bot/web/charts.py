@@ -58,6 +58,7 @@ class Chart:
     labels: list[Label] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     height: int | None = None  # the least, in pixels, at which the labels stay apart
+    width: int = 100  # the part that the times take up
 
     @classmethod
     def around(cls, label: str, times: Sequence[datetime], values: Sequence[Decimal]) -> "Chart":
@@ -67,7 +68,7 @@ class Chart:
         return cls(label, min(times), end, low - room, high + room)
 
     def x(self, moment: datetime) -> float:
-        return round((moment - self.start) / (self.end - self.start) * 100, 2)
+        return round((moment - self.start) / (self.end - self.start) * self.width, 2)
 
     def y(self, value: Decimal) -> float:
         return round(float((self.high - value) / (self.high - self.low)) * 100, 2)
@@ -110,7 +111,7 @@ def line_chart(label: str, lines: Sequence[Line], *, baseline: Decimal | None = 
     times = [line.points[end][0] for line in lines for end in (0, -1)]
     values = [value for line in lines for _, value in line.points]
     chart = Chart.around(label, times, values if baseline is None else [*values, baseline])
-    chart.end += (chart.end - chart.start) / 30  # so that the last value shows
+    chart.width = 97  # so that the last value shows
     for line in lines:
         (x, y), *rest = ((chart.x(at), chart.y(value)) for at, value in _thinned(line.points))
         path = f"M{x} {y}" + "".join(f"H{x}V{y}" for x, y in rest) + "H100"

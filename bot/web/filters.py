@@ -15,7 +15,7 @@ from markupsafe import Markup
 from bot.service.record.search import pattern
 from bot.service.values import image_name, progress_of
 from bot.web.marking import changes, marked, named, shown
-from engine.clock import duration_text, minute_text
+from engine.clock import duration_text
 from engine.money import ZERO, short, signed
 from engine.storage.encoding import to_json
 from feeds.posts import Channel
@@ -95,7 +95,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "json": partial(to_json, indent=2),
     "markdown": markdown,
     "marked": marked,
-    "minute": minute_text,
+    "moment": lambda at: f"{day(at)} {at:%H:%M}",
     "money": _amount("{:,.2f}".format),
     "named": named,
     "outcome": outcome,

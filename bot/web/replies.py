@@ -55,9 +55,9 @@ class Ask:
         query = {**self.query, "before": "", **values}
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
-    def older(self, before: int | str | None) -> str | None:
-        """The link to the next page, with the same filters."""
-        return None if before is None else "?" + urlencode({**self.query, "before": before})
+    def older(self, before: int | str | None, cursor: str = "before") -> str | None:
+        """The link to another page, with the same filters."""
+        return None if before is None else "?" + urlencode({**self.query, cursor: before})
 
 
 @dataclass(frozen=True, slots=True)

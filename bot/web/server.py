@@ -25,7 +25,6 @@ _STATIC = Path(__file__).with_name("static")
 _ASSETS = {
     "viewer.css": "text/css",
     "viewer.js": "text/javascript",
-    "reading.css": "text/css",
     "icon.svg": "image/svg+xml",
 }
 _HEADERS = {

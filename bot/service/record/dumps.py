@@ -137,7 +137,7 @@ def search_dumps(db: Database, wanted: DumpFilter, before: int | None, seconds: 
 
 def _stretch(db: Database, wanted: DumpFilter, before: int | None) -> list[Row]:
     """Read from an index alone. It takes one upper bound, so that a late page costs what the first does."""
-    first, end = (f"{wanted.day}T", f"{wanted.day}U") if wanted.day else ("", "~")
+    first, end = search.between(wanted.day, wanted.day)
     cursor = db.value("SELECT at FROM dumps WHERE id = ?", before)
     return db.rows(
         f"SELECT id, at FROM dumps WHERE {'agent = ?1 AND' if wanted.agent else ''} "

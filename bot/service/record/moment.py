@@ -17,7 +17,7 @@ from engine.storage import Database
 from engine.trading.broker import no_broker
 from engine.trading.costs import DEFAULT_COSTS, Costs
 from engine.trading.executors import Executor
-from engine.views.progress import progress_of, result_pct
+from engine.views.progress import result_pct
 from sessions.agents.session_log import Session
 from sessions.ticks.log import Tick, ToolCall
 from sessions.views.journal import render_journal
@@ -50,10 +50,6 @@ class Valued:
     @property
     def percent(self) -> Decimal | None:
         return None if self.pnl is None else result_pct(self.trade, self.pnl)
-
-    @property
-    def reached(self) -> list[Decimal]:
-        return [one.price for one in progress_of(self.trade).targets if one.state == "filled"]
 
 
 @dataclass(frozen=True)

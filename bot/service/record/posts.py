@@ -15,29 +15,29 @@ from feeds.posts import Channel, Post, PostKey
 from sessions.ticks.skips import latest_skips
 
 PAGE = 30
-_ACTED_ON = (
+# A call that was accepted and never filled was not traded.
+_TRADED = (
     "(channel_id, number) IN (SELECT channel_id, number FROM post_versions WHERE id IN ("
-    "SELECT version_id FROM tool_calls WHERE trade_id > '' "
-    "UNION SELECT json_extract(source, '$.version_id') FROM executors))"
+    "SELECT version_id FROM tool_calls WHERE trade_id IN (SELECT id FROM executors WHERE opened_at NOT NULL) "
+    "UNION SELECT json_extract(source, '$.version_id') FROM executors WHERE opened_at NOT NULL))"
 )
 # An album has a version for each of its pictures, as `Post.edited` knows too.
 _EDITED = "change = 'edited' AND NOT (album AND version <= json_array_length(images))"
-_SORTS = {
-    "": "1",
-    "traded": _ACTED_ON,
-    "not traded": f"NOT {_ACTED_ON}",
+_KINDS = {
+    "traded": _TRADED,
+    "not traded": f"NOT {_TRADED}",
     "edited": _EDITED,
     "deleted": "change = 'deleted'",
     "with a picture": "images != '[]'",
 }
-POST_SORTS = [name for name in _SORTS if name]
+POST_KINDS = list(_KINDS)
 
 
 @dataclass(frozen=True, slots=True)
 class PostFilter:
     channel_id: int | None = None
     text: str = ""  # in any version
-    sort: str = ""  # one of POST_SORTS
+    kind: str = ""  # one of POST_KINDS
     until: date | None = None
 
 
@@ -78,7 +78,7 @@ class ChannelSummary:
 
 def channel_summaries(record: Record) -> list[ChannelSummary]:
     """The one that posted last comes first."""
-    found = [channel_summary(record, channel.id) for channel in record.posts.channels.known()]
+    found = [channel_summary(record, channel.id) for channel in known_channels(record)]
     return sorted(found, key=lambda one: -one.last_post_at.timestamp() if one.last_post_at else 0)
 
 
@@ -111,16 +111,16 @@ def find_posts(record: Record, wanted: PostFilter, before: int | None) -> tuple[
 
 def matching_posts(record: Record, wanted: PostFilter, before: int | None = None) -> Iterator[PostKey]:
     """`before` is the id of any version of the last post shown."""
-    if wanted.sort not in _SORTS:
-        raise UserError(f"Show all posts, or those that are {', '.join(POST_SORTS)}.")
+    if wanted.kind and wanted.kind not in _KINDS:
+        raise UserError(f"Show all posts, or those that are {', '.join(_KINDS)}.")
     sifted, values = search.sieve(search.as_seen("text"), wanted.text)
     last = record.db.row("SELECT posted_at, channel_id, number FROM post_versions WHERE id = ?", before)
-    end = f"{wanted.until}U" if wanted.until else "~"
+    _, end = search.between(None, wanted.until)
     within = "? IS NULL" if wanted.channel_id is None else "channel_id = ?"
     rows = record.db.execute(
         f"SELECT channel_id, number, text FROM post_versions WHERE {within} "
-        f"AND posted_at <= ? AND (posted_at, channel_id, number) < (?, ?, ?) AND {_SORTS[wanted.sort]} "
-        f"AND {sifted} ORDER BY posted_at DESC, channel_id DESC, number DESC",
+        f"AND posted_at <= ? AND (posted_at, channel_id, number) < (?, ?, ?) AND {sifted} "
+        f"AND {_KINDS.get(wanted.kind, 1)} ORDER BY posted_at DESC, channel_id DESC, number DESC",
         *(wanted.channel_id, min(end, last["posted_at"] if last else end), *(last or ("~", 0, 0)), *values),
     )
     previous = None

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import date
 from functools import lru_cache
 
 from engine.errors import UserError
@@ -44,6 +45,11 @@ def sieve(column: str, typed: str) -> tuple[str, list[str]]:
             values += (globs := [f"*{start}{rest}*" for start in _forms(word[0])])
             tests.append(f"({' OR '.join([f'{column} GLOB ?'] * len(globs))})")
     return " AND ".join(tests), values
+
+
+def between(first: date | None, last: date | None) -> tuple[str, str]:
+    """Texts that every stored time of these days sorts between, since a time follows its day with a "T"."""
+    return f"{first or ''}", f"{last}U" if last else "~"
 
 
 def as_seen(column: str) -> str:

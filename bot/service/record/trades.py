@@ -42,6 +42,10 @@ _ENDING = (
     "WHEN close_reason = 'stop_loss' AND type = 'position' AND CAST(pnl AS REAL) > 0 THEN 'stop_in_profit' "
     "ELSE coalesce(close_reason, status) END"
 )
+_IN_SESSION = (
+    "EXISTS (SELECT 1 FROM session_spans AS span WHERE span.agent = executors.agent AND session = ? "
+    "AND coalesce(closed_at, '~') > began_at AND coalesce(closed_at, '~') <= coalesce(ended_at, '~'))"
+)
 # Lowest first. What has not ended is the newest, and what has no result comes after all that has one.
 _RANKS = {
     "newest": "-coalesce(julianday(closed_at), 1e9), -seq",
@@ -65,6 +69,7 @@ class TradeFilter:
     sort: str = ""
     first_day: date | None = None
     last_day: date | None = None
+    session: int | None = None  # the one that it ended in, or else the current one
 
     def __post_init__(self) -> None:
         for name, known in CHOICES.items():
@@ -97,24 +102,36 @@ class Total:
 class FoundTrades:
     rows: list[Valued]  # one page
     before: int | None  # asks for the next
-    count: int  # on every page, as the totals are
+    count: int  # on every page, as the rest is
+    never_entered: int
     totals: list[Total]
 
 
 def find_trades(record: Record, wanted: TradeFilter, before: int | None, size: int) -> FoundTrades:
     where, values = _where(record, wanted)
-    every = record.db.rows(f"SELECT mode, exchange, symbol, pnl FROM executors WHERE {where}", *values)
-    rank = _RANKS[wanted.sort or "newest"]
-    if before is not None:
-        if not record.db.row("SELECT 1 FROM executors WHERE seq = ?", before):
-            raise UserError("`before` in the address names no trade. Leave it out for the first page.")
+    every, rank = _results(record, wanted), _RANKS[wanted.sort or "newest"]
+    if record.db.row("SELECT 1 FROM executors WHERE seq = ?", before):
         where += f" AND ({rank}) > (SELECT {rank} FROM executors WHERE seq = ?)"
         values.append(before)
     page = record.db.rows(
         f"SELECT seq, id FROM executors WHERE {where} ORDER BY {rank} LIMIT ?", *values, size + 1
     )
-    rows = [valued(record, record.ledger.get(row["id"])) for row in page[:size]]
-    return FoundTrades(rows, page[size - 1]["seq"] if len(page) > size else None, len(every), _totals(every))
+    return FoundTrades(
+        rows=[valued(record, record.ledger.get(row["id"])) for row in page[:size]],
+        before=page[size - 1]["seq"] if len(page) > size else None,
+        count=len(every),
+        never_entered=sum(row["closed_at"] is not None and row["pnl"] is None for row in every),
+        totals=_totals(every),
+    )
+
+
+def totals_by_month(record: Record, wanted: TradeFilter) -> dict[date, list[Total]]:
+    """Under the first day of each month, newest first."""
+    months = defaultdict(list)
+    for row in _results(record, wanted):
+        if row["pnl"] is not None:
+            months[date.fromisoformat(row["closed_at"][:10]).replace(day=1)].append(row)
+    return {first: _totals(months[first]) for first in sorted(months, reverse=True)}
 
 
 def found_as_csv(record: Record, wanted: TradeFilter) -> bytes:
@@ -141,6 +158,13 @@ def _coin(exchange: str, symbol: str) -> str:
     return symbol.removesuffix(EXCHANGES[exchange].quote)
 
 
+def _results(record: Record, wanted: TradeFilter) -> list[Row]:
+    where, values = _where(record, wanted)
+    return record.db.rows(
+        f"SELECT mode, exchange, symbol, pnl, closed_at FROM executors WHERE {where}", *values
+    )
+
+
 def _where(record: Record, wanted: TradeFilter) -> tuple[str, list[object]]:
     coin = wanted.coin.upper()
     tests: dict[str, object] = {
@@ -153,6 +177,7 @@ def _where(record: Record, wanted: TradeFilter) -> tuple[str, list[object]]:
         f"{_ENDING} = ?": wanted.ending,
         f"{_DAY} >= ?": str(wanted.first_day or ""),
         f"{_DAY} <= ?": str(wanted.last_day or ""),
+        _IN_SESSION: wanted.session or "",
     }
     used = {test: value for test, value in tests.items() if value != ""}
     return " AND ".join(used) or "1", list(used.values())
@@ -168,7 +193,7 @@ def _channel_id(record: Record, typed: str) -> int | str:
 
 def _totals(rows: Sequence[Row]) -> list[Total]:
     books: dict[tuple[Mode, str], dict[str, list[Decimal]]] = defaultdict(lambda: defaultdict(list))
-    for mode, exchange, symbol, pnl in rows:
+    for mode, exchange, symbol, pnl, _ in rows:
         if pnl is not None:
             books[mode, EXCHANGES[exchange].quote][_coin(exchange, symbol)].append(Decimal(pnl))
     totals = []

@@ -2,7 +2,7 @@
 
 from bot.service.record.moment import Record
 from bot.service.record.posts import (
-    POST_SORTS,
+    POST_KINDS,
     PostFilter,
     channel_summaries,
     channel_summary,
@@ -40,8 +40,8 @@ def _posts(record: Record, ask: Ask, channel_id: int | None) -> Reply:
         "channel.html",
         summary=summary,
         found=found,
-        older=ask.older(before),
-        sorts=POST_SORTS,
+        before=before,
+        kinds=POST_KINDS,
         channels=known_channels(record),
         ask=ask,
         q=wanted.text,

@@ -15,7 +15,6 @@ def dumps(record: Record, ask: Ask) -> Reply:
         sights=sights,
         has_more=has_more,
         found=found,
-        older=ask.older(found.before),
         agents=record.agent_names(),
         channels=known_channels(record),
         ask=ask,

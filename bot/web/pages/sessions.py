@@ -1,11 +1,12 @@
 """An agent's journal, of one session or of all, and each tick's snapshot."""
 
 from calendar import monthrange
-from dataclasses import replace
+from datetime import date
 
 from bot.service.record import journal as past
 from bot.service.record.moment import Record
 from bot.service.record.posts import known_channels, posts_of_versions
+from bot.service.record.trades import TradeFilter, find_trades, totals_by_month
 from bot.web.replies import Ask, Reply, render
 from engine.storage.encoding import to_json
 
@@ -37,32 +38,27 @@ def tick_json(record: Record, ask: Ask) -> Reply:
 def _journal(record: Record, ask: Ask, number: int | None) -> Reply:
     agent, text = ask.path["agent"], ask.searched
     sessions, chosen = past.sessions_of(record, agent, number)
-    stretch = past.Stretch(agent, number, ask.day("from"), ask.day("to"))
+    stretch = TradeFilter(agent, session=number, first_day=ask.day("from"), last_day=ask.day("to"))
     ticks, before = past.ticks_in(record, stretch, ask.text("show"), text, ask.number("before"))
-    trades, trades_before = past.trades_in(record, stretch, ask.number("trades_before"))
-    shows_active = past.is_current(record, stretch) and not (stretch.until or ask.text("trades_before"))
+    months = totals_by_month(record, TradeFilter(agent, session=number))
     return render(
         "session.html",
         agent=agent,
         sessions=sessions,
         session=chosen,
         stretch=stretch,
-        totals=past.totals(record, stretch),
-        months=[
-            (first, first.replace(day=monthrange(first.year, first.month)[1]), totals)
-            for first, totals in past.totals_by_month(
-                record, replace(stretch, since=None, until=None)
-            ).items()
-        ],
+        months=[(first, _last_of_month(first), totals) for first, totals in months.items()],
         ticks=[(one, past.said_in(one, text)) for one in ticks],
-        older=ask.older(before),
-        trades=[*(record.active_trades(agent) if shows_active else ()), *trades],
-        older_trades=trades_before
-        and ask.changed(before=ask.text("before"), trades_before=str(trades_before)),
+        before=before,
+        trades=find_trades(record, stretch, ask.number("trades_before"), past.PAGE),
         # The page has its own title.
         journal=chosen and record.journal(agent, chosen.number)[1].partition("\n")[2],
-        sorts=past.TICK_SORTS,
+        kinds=past.TICK_KINDS,
         channels=known_channels(record),
         ask=ask,
         q=text,
     )
+
+
+def _last_of_month(day: date) -> date:
+    return day.replace(day=monthrange(day.year, day.month)[1])

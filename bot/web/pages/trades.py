@@ -18,7 +18,7 @@ def trades(record: Record, ask: Ask) -> Reply:
     except UserError as error:
         # The form stays, so that the one wrong value can be put right.
         return render("trades.html", 400, found=None, mistake=str(error), **form)
-    return render("trades.html", 200, found=found, older=ask.older(found.before), **form)
+    return render("trades.html", 200, found=found, **form)
 
 
 def trades_file(record: Record, ask: Ask) -> Reply:
@@ -29,9 +29,7 @@ def trade(record: Record, ask: Ask) -> Reply:
     story, candles = record.story(ask.path["id"])
     now = valued(record, story.trade)
     chart = price_chart(story.trade, candles, (record.now, now.price) if now.price else None, story.stops)
-    return render(
-        "trade.html", story=story, trade=story.trade, now=now, price_chart=chart, reached=now.reached
-    )
+    return render("trade.html", story=story, trade=story.trade, now=now, price_chart=chart)
 
 
 def _wanted(ask: Ask) -> TradeFilter:

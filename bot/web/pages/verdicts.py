@@ -21,7 +21,7 @@ from sessions.verdict.text import BOOK_TITLES
 _PAGE = 20
 _CHOICES = 40
 _CALLS_SHOWN = 50
-_CALL_SORTS: dict[str, Callable[[CallResult], bool]] = {
+_CALL_KINDS: dict[str, Callable[[CallResult], bool]] = {
     "": lambda call: True,
     "won": lambda call: call.pnl is not None and call.pnl > 0,
     "lost": lambda call: call.pnl is not None and call.pnl <= 0,
@@ -72,10 +72,8 @@ def verdicts(record: Record, ask: Ask) -> Reply:
     before = ask.text("before")
     kinds = [one for one in study_ids(record.viewed_home).items() if not before or one[0] < before]
     found, problems = outlines(record, dict(kinds[:_PAGE]))
-    older = ask.older(kinds[_PAGE - 1][0] if len(kinds) > _PAGE else None)
-    return render(
-        "verdicts.html", briefs=[*map(brief, found)], problems=problems, older=older, picked=ask.text("a")
-    )
+    last = kinds[_PAGE - 1][0] if len(kinds) > _PAGE else None
+    return render("verdicts.html", briefs=[*map(brief, found)], problems=problems, before=last, ask=ask)
 
 
 def verdict(record: Record, ask: Ask) -> Reply:
@@ -85,8 +83,8 @@ def verdict(record: Record, ask: Ask) -> Reply:
     books = _shown(found.books, set(ask.text("hide").split()))
     books.sort(key=lambda one: one.name != found.deciding_book)
     lines = [Line(one.book.curve, one.tone) for one in books if one.drawn]
-    if (is_wanted := _CALL_SORTS.get(ask.text("show"))) is None:
-        raise UserError(f"Show all calls, or those that are {', '.join(filter(None, _CALL_SORTS))}.")
+    if (is_wanted := _CALL_KINDS.get(ask.text("show"))) is None:
+        raise UserError(f"Show all calls, or those that are {', '.join(filter(None, _CALL_KINDS))}.")
     start, calls = ask.number("before") or 0, [*filter(is_wanted, found.calls)]
     intervals = [one.book.interval for one in books if one.book.trades]
     return _page(
@@ -97,7 +95,7 @@ def verdict(record: Record, ask: Ask) -> Reply:
         calls=traced(record, calls[start : start + _CALLS_SHOWN]),
         first_call=start + 1,
         all_calls=len(calls),
-        call_sorts={name: sum(map(test, found.calls)) for name, test in _CALL_SORTS.items()},
+        call_kinds={name: sum(map(test, found.calls)) for name, test in _CALL_KINDS.items()},
         earlier_calls=ask.older(max(0, start - _CALLS_SHOWN) if start else None),
         later_calls=ask.older(start + _CALLS_SHOWN if start + _CALLS_SHOWN < len(calls) else None),
         # The deciding book comes first, and is drawn on top.

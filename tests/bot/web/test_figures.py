@@ -3,7 +3,7 @@
 import asyncio
 import re
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ from bot.service.record.moment import open_record
 from bot.telegram.features.agents import agent_line, equity_text
 from bot.telegram.trade_cards import trade_card
 from bot.web.access import Access
-from bot.web.charts import price_chart
+from bot.web.charts import Line, line_chart, price_chart
 from bot.web.pages import agents, sessions, trades
 from bot.web.server import serve_viewer
 from engine.candles.around_trades import keep_candles
@@ -81,6 +81,34 @@ async def test_a_stop_of_several_orders_is_one_exit():
     assert last_exit(*stops, sale("target", Decimal(110), 110, 1)) == 93
     assert last_exit(sale("exit", None, 104, 1), sale("exit", None, 90, 30)) == 90
     assert last_exit(*stops) is None
+
+
+async def test_the_engines_bookkeeping_neither_breaks_a_trades_page_nor_shows_on_it(tmp_path):
+    scene = Scene(Home(tmp_path / "desk"), levels="posted", entries="ladder")
+    price = round(scene.broker.prices.quote("BTCUSDT").price)
+    call = (
+        f"#BTC/USDT LONG\nEntry: {price + 500}, {price - 3000}\nTarget: {price + 5000}\nStop: {price - 5000}"
+    )
+    await scene.post(call, opens=("BTC", "long", "Called."))
+    ledger = scene.engine.ledger
+    # As the paper and the live broker record them.
+    ledger.amend("T1", "targets_fitted", trimmed=Decimal(0), targets_done=0)
+    ledger.amend("T1", "zone_awaited", posted=ledger.get("T1").posted)
+    ledger.amend("T1", "targets_fitted", targets=(Decimal(price + 4000),))
+    scene.db.close()
+
+    page = words(page_of(scene.workspace.home, scene.clock, trades.trade, id="T1"))
+
+    assert "Waited" not in page and re.findall(r"to the exchange : (\d+)", page) == [str(price + 4000)]
+    assert f"Entry 1 {price + 500} filled Entry 2 {price - 3000} waiting" in page
+
+
+def test_a_curves_axis_ends_on_the_day_of_its_last_point():
+    curve = [(datetime(2025, 4, 1, tzinfo=UTC), Decimal(1)), (datetime(2026, 4, 24, tzinfo=UTC), Decimal(2))]
+
+    chart = line_chart("Net", [Line(curve)])
+
+    assert chart.time_ticks[::2] == ["1 Apr 2025", "24 Apr 2026"] and chart.x(curve[-1][0]) < 100
 
 
 async def test_a_position_with_no_price_is_not_valued_at_its_entry(monkeypatch):

@@ -88,6 +88,19 @@ async def test_a_traded_post_stays_traded_once_it_is_edited_and_deleted(bench, p
         assert numbers(page(channels.channel, {"show": sort}, id=CHANNEL.id)) == wanted
 
 
+async def test_a_call_that_never_filled_is_not_counted_as_traded(bench, page):
+    bench.start(decider="rules", levels="posted")
+    bench.post("#BTC/USDT LONG\nEntry: 97\nTarget: 110\nStop: 94")
+    await bench.work()
+    await bench.wait(days=1)
+    bench.post("#ETH/USDT LONG now")
+    await bench.work()
+
+    for kind, wanted in {"traded": [2], "not traded": [1]}.items():
+        assert numbers(page(channels.channel, {"show": kind}, id=CHANNEL.id)) == wanted
+    assert "2 trades 1 never entered" in text_of(page(trades.trades))
+
+
 async def test_a_post_that_no_tick_read_has_a_reason_too(bench, fate):
     agent = bench.start(decider="rules")
     bench.post("From before", context=True)
@@ -217,13 +230,18 @@ async def test_the_journal_pages_through_every_tick_and_trade_of_every_session(b
     assert (found("ticks"), found("trades")) == (list(range(10, 0, -1)), [5, 4, 3, 2, 1])
     assert found("ticks", sessions.session, number=1) == [6, 5, 4, 3, 2, 1]
     assert found("trades", sessions.session, number=2) == [5, 4]
+    bench.post("#ETH/USDT LONG now")
+    await bench.work()
+    assert [found("trades", sessions.session, number=one) for one in (1, 2)] == [[3, 2, 1], [6, 5, 4]]
     march = {"from": "2026-03-01", "to": "2026-03-31"}
     assert (found("trades", query=march), found("ticks", query=march | {"q": "CLOSE btc"})) == (
         [3, 2, 1],
         [6, 4, 2],
     )
     text = text_of(page(sessions.journal, march, agent="alpha"))
-    assert "Apr 2026 -0.80 Mar 2026 -1.20" in text and "Paper net, USDT -1.20 Closed trades 3 Won 0" in text
+    assert "Apr 2026 -0.80 Mar 2026 -1.20" in text and "3 closed trades, in USDT after fees Net -1.20" in text
+    with pytest.raises(UserError, match="after the last"):
+        page(sessions.journal, {"from": "2026-04-01", "to": "2026-03-01"}, agent="alpha")
 
 
 @pytest.mark.parametrize("gap", [" ", "\n", ". "])

@@ -123,7 +123,8 @@ async def test_the_file_holds_what_is_filtered_and_a_bad_value_is_named(home):
                 answer = await client.get(URL(f"{path}?{query}", encoded=True))
                 text = await answer.text()
                 assert answer.status == 400 and cause in text and "<up>" not in text, query
-        assert "names no trade" in await (await client.get("/trades?before=999")).text()
+        for before in (0, 10**17):
+            assert ids(await (await client.get(f"/trades?before={before}")).text()) == "T1 F E D C B A"
 
 
 async def test_the_file_repeats_no_protected_post(tmp_path):
