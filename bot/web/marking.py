@@ -8,14 +8,13 @@ from operator import eq
 
 from markupsafe import Markup
 
-from bot.service.record.search import pattern
+from bot.service.record.search import UNSPACED, pattern
 from feeds.posts import Channel
 
-_UNSPACED = "\u2e80-\u9fff\uff01-\uffef"  # scripts that put no space between words
 # Lines and sentences, and then the words of those that differ.
 _PIECES = (
     re.compile(r".+?(?:\n|[.!?] |。|\Z)", re.DOTALL),
-    re.compile(rf"\s+|[{_UNSPACED}]|[^\s{_UNSPACED}]+"),
+    re.compile(rf"\s+|[{UNSPACED}]|[^\s{UNSPACED}]+"),
 )
 _ALL_PAIRS = 100_000  # beyond this many, the commonest pieces are not searched for
 _MOST_PIECES = 8000

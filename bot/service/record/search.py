@@ -8,12 +8,13 @@ from functools import lru_cache
 
 from engine.errors import UserError
 
+UNSPACED = "\u2e80-\u9fff\uff01-\uffef"  # scripts that put no space between words
 _LONGEST = 200
 _CONTEXT_CHARS = 60
-_ALIKE = ("еёЕЁ", "iIıİ", "'’ʼ", '"“”«»', "-‐‑–—−")
-# Soft hyphens, strokes, zero-width marks and emoji selectors.
-_UNSEEN = "\u00ad\u0335\u0336\u200b-\u200f\u2060\ufe0f\ufeff"
-_INSIDE_WORDS = (0x00AD, 0x0336, 0x200B, 0x200C)
+_ALIKE = ("еёЕЁ", "iIıİ", "'’ʼ", '"“”«»', "-‐‑–—−", ":：", ";；")
+# Soft hyphens, the dots of a decomposed ё, strokes, zero-width marks and emoji selectors.
+_UNSEEN = "\u00ad\u0308\u0335\u0336\u200b-\u200f\u2060\ufe0f\ufeff"
+_INSIDE_WORDS = (0x00AD, 0x0308, 0x0336, 0x200B, 0x200C)
 _WORDS_SIFTED = 3
 _FENCE = re.compile("`{3,}(text)?")
 
@@ -26,19 +27,26 @@ def checked(typed: str) -> str:
 
 @lru_cache(maxsize=64)
 def pattern(typed: str) -> re.Pattern[str]:
-    words = [f"[{_UNSEEN}]*+".join(f"[{re.escape(_forms(char))}]" for char in word) for word in _words(typed)]
-    return re.compile(rf"[\s{_UNSEEN}]++".join(words) or "(?!)", re.IGNORECASE)
+    parts, previous = [], ""
+    for space, char in re.findall(r"( ?)(.)", _plain(typed)):
+        forms = _forms(char)
+        if previous and re.search(f"[{UNSPACED}]", previous + forms):
+            parts.append(rf"[\s{_UNSEEN}]*+")
+        elif previous:
+            parts.append(rf"[\s{_UNSEEN}]++" if space else f"[{_UNSEEN}]*+")
+        parts.append(f"[{re.escape(previous := forms)}]")
+    return re.compile("".join(parts) or "(?!)", re.IGNORECASE)
 
 
 def sieve(column: str, typed: str) -> tuple[str, list[str]]:
     """An SQL test, and its values. It is quick, and lets through some rows that `pattern` does not."""
     tests, values = ["1"], []
-    runs = re.findall(r"[^\W_ʼ]+", " ".join(_words(typed)))
+    runs = re.findall(rf"[^\W_ʼ{UNSPACED}]+|(?=\w)[{UNSPACED}]", _plain(typed))
     for word in sorted(runs, key=len, reverse=True)[:_WORDS_SIFTED]:
         # LIKE is the faster, but ignores the case of ASCII letters only.
         if all(char.isascii() or len(_forms(char)) == 1 for char in word):
             tests.append(f"{column} LIKE ?")
-            values.append(f"%{word}%")
+            values.append(f"%{re.sub('[iI]', '_', word)}%")  # the post's may be Turkish
         else:
             # GLOB is several times faster when a plain character follows its first star.
             rest = "".join(f"[{_forms(char)}]" for char in word[1:])
@@ -71,8 +79,8 @@ def excerpt(texts: Iterable[str], typed: str) -> str:
     return ""
 
 
-def _words(typed: str) -> list[str]:
-    return re.sub(f"[{_UNSEEN}]", "", unicodedata.normalize("NFC", typed)).split()
+def _plain(typed: str) -> str:
+    return " ".join(re.sub(f"[{_UNSEEN}]", "", unicodedata.normalize("NFC", typed)).split())
 
 
 def _forms(char: str) -> str:

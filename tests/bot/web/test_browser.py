@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
 PAGES = {
     "/": "Latest results",
     "/agents/demo": "Drawdown from its peak",
-    "/agents/demo/sessions/1": "Closed trades",
+    "/agents/demo/sessions/1": "closed trades",
     "/agents/demo/journal?q=post": "Open short SOLUSDT",
     "/channels": "Made-up Signals",
     "/channels?q=btc": "Traded",
@@ -99,6 +99,27 @@ async def test_a_verdicts_curves_can_be_hidden_and_shown_again(browser, demo_hom
         for link, curves in (("Made-up Signals", 6), ("Hide Hold BTC", 5), ("Show Hold BTC", 6)):
             await page.get_by_role("link", name=link).click()
             await expect(page.locator("#curves path.line")).to_have_count(curves)
+
+
+async def test_the_boldest_curve_is_the_book_that_decided(browser, demo_home, verdict, verdict_path):
+    assert verdict.deciding_book == "copy_all"
+    async with serve_viewer(demo_home, Access()) as url, tab(browser, url) as page:
+        await page.goto(verdict_path)
+
+        await expect(page.locator("#curves .line.warn")).to_have_css("stroke-width", "2.5px")
+        await expect(page.locator("#curves .line.accent")).to_have_css("stroke-width", "1.25px")
+
+
+async def test_each_line_of_a_post_runs_in_its_own_direction(browser, tmp_path):
+    scene = Scene(Home(tmp_path / "desk"))
+    await scene.post("#BTC LONG\nاشتر الآن!")
+    scene.db.close()
+    async with serve_viewer(scene.workspace.home, Access()) as url, tab(browser, url) as page:
+        await page.goto(f"/channels/{CHANNEL.id}?q=!")
+        end = await page.locator("mark").bounding_box()
+        await page.goto(f"/channels/{CHANNEL.id}?q=اشتر")
+
+        assert end["x"] < (await page.locator("mark").bounding_box())["x"]
 
 
 async def test_a_verdict_answers_on_a_phones_first_screen_and_leads_on(

@@ -176,6 +176,18 @@ async def test_a_channel_pages_through_each_post_once_and_finds_any_version(benc
             found(**query)
 
 
+async def test_a_search_finds_words_as_they_look_in_any_script(bench, page):
+    bench.start()
+    for text in ("附近多\n目標3780\n止損：3870", "Е\u0308лка", "İstanbul", "100% of a_b", "1000 of axb"):
+        bench.post(text)
+    wanted = {"多目標 3780": 1, "止損: 3870": 1, "елка": 2, "istanbul": 3, "100%": 4, "a_b": 4}
+
+    for typed, number in wanted.items():
+        found = page(channels.channel, {"q": typed}, id=CHANNEL.id)
+        assert numbers(found) == [number] and "<mark>" in found, typed
+    assert numbers(page(channels.channel, {"q": "ofa"}, id=CHANNEL.id)) == []
+
+
 async def test_a_search_begins_with_the_tick_in_which_the_words_were_new(bench, page):
     bench.start(decider="rules")
     for text in ("Good morning", "Рынок ещё\nрастёт", "One", "Two"):
