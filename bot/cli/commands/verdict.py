@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli import replaying
+from bot.cli.options import agent_names
 from bot.cli.output import JsonFlag, print_json, print_table, say
 from bot.service.history import DEFAULT_DAYS
 from engine.errors import UserError
@@ -19,7 +20,10 @@ app = typer.Typer()
 @app.command()
 def verdict(
     source: replaying.SourceArgument = None,
-    live: Annotated[str | None, typer.Option(metavar="NAME", help="Judge this agent's own record.")] = None,
+    live: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Judge this agent's own record.", autocompletion=agent_names),
+    ] = None,
     candles: replaying.CandlesOption = None,
     agent: replaying.AgentOption = None,
     chat: replaying.ChatOption = None,
@@ -33,7 +37,7 @@ def verdict(
     save_agent: replaying.SaveAgentOption = None,
     calls: Annotated[bool, typer.Option("--calls", help="List every call, and how it ended.")] = False,
 ) -> None:
-    """Say whether a channel is worth following: follow, avoid or too early."""
+    """Say whether a channel is worth following. The answer is follow, avoid or too early."""
     import asyncio
 
     from bot.cli.studies import history_of, keep_agent, study_at_terminal
@@ -41,7 +45,9 @@ def verdict(
     from bot.service.history.study import agent_to_replay
 
     if bool(source) == bool(live) or (live and agent):
-        raise UserError("Give an export or a channel, with or without --agent. Or give --live NAME alone.")
+        raise UserError(
+            "Give an export or a channel, as in `signaldesk verdict @name`. Or give --live NAME alone."
+        )
     if live and save_agent is not None:
         raise UserError("--save-agent needs an export or a channel. With --live, the agent exists already.")
     definition = agent_to_replay(agent)
@@ -67,7 +73,7 @@ def verdict(
 
 
 def _print_verdict(found: "Verdict") -> None:
-    from sessions.verdict.text import book_span, details, headline, own_result, way_line
+    from sessions.verdict.text import BOOK_TITLES, book_span, details, headline, own_result, way_line
 
     say(f"{headline(found)}\n")
     if own := own_result(found):
@@ -75,13 +81,15 @@ def _print_verdict(found: "Verdict") -> None:
     say("".join(f"{way_line(name, way)}\n" for name, way in found.ways.items()))
     rows = [
         [
-            *(name, book.trades, signed(book.pnl), book_span(book)),
+            *(BOOK_TITLES[name], book.trades, signed(book.pnl), book_span(book)),
             "-" if book.win_rate is None else f"{book.win_rate:.0%}",
             *(book.max_drawdown, signed(book.pnl_without_best)),
         ]
         for name, book in found.books.items()
     ]
-    print_table(["Book", "Trades", "Net P&L", "Allowing for luck", "Wins", "Drawdown", "Without best"], rows)
+    print_table(
+        ["Way of trading", "Trades", "Net P&L", "Allowing for luck", "Wins", "Drawdown", "Without best"], rows
+    )
     say("\n" + "\n\n".join(details(found)))
 
 
