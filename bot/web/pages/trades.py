@@ -34,4 +34,4 @@ def trade(record: Record, ask: Ask) -> Reply:
 
 def _wanted(ask: Ask) -> TradeFilter:
     named = {name: ask.text(name) for name in _NAMED}
-    return TradeFilter(**named, first_day=ask.day("from"), last_day=ask.day("to"))
+    return TradeFilter(**named, first_day=ask.day("from"), last_day=ask.day("to"), session=None)
