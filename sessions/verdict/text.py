@@ -119,6 +119,11 @@ def assumed_line(verdict: Verdict) -> str | None:
     )
 
 
+def book_title(verdict: Verdict, name: str) -> str:
+    """Where both ways are judged the owner gave no agent, and that book is the default one's."""
+    return "Fixed, one trade a coin" if name == "agent" and "fixed" in verdict.ways else BOOK_TITLES[name]
+
+
 def hold_line(verdict: Verdict) -> str | None:
     span = verdict.hold_btc_only
     return span and f"Hold BTC covers only {span[0]:%Y-%m-%d} to {span[1]:%Y-%m-%d}, for want of candles."
@@ -127,7 +132,7 @@ def hold_line(verdict: Verdict) -> str | None:
 def details(verdict: Verdict) -> list[str]:
     """Paragraphs on the setup, where the result comes from, the channel's conduct and the biases."""
     bill = f", less {verdict.model_cost:.2f} USD of model calls" if verdict.model_cost else ""
-    setup = f"The answer rests on: {BOOK_TITLES[verdict.deciding_book]} ({verdict.setup}{bill})."
+    setup = f"The answer rests on: {book_title(verdict, verdict.deciding_book)} ({verdict.setup}{bill})."
     paragraphs = (
         _lines((setup, assumed_line(verdict), hold_line(verdict))),
         _sources(verdict),
@@ -151,7 +156,7 @@ def phone_text(verdict: Verdict) -> str:
 
 def phone_details(verdict: Verdict) -> str:
     books = (
-        f"{BOOK_TITLES[name]} ({book.trades}): {signed(book.pnl)} ({book_span(book)})"
+        f"{book_title(verdict, name)} ({book.trades}): {signed(book.pnl)} ({book_span(book)})"
         for name, book in verdict.books.items()
     )
     table = _lines([f"Book (trades): net {verdict.quote} (allowing for luck)", *books])

@@ -21,7 +21,7 @@ from bot.telegram.turn import ChatTurn
 from engine.errors import UserError
 from feeds.errors import FeedError
 from sessions.verdict.results import Verdict
-from sessions.verdict.text import BOOK_TITLES, phone_details, phone_text
+from sessions.verdict.text import book_title, phone_details, phone_text
 
 feature = Feature("verdicts")
 _BACK = [menu_button("Back", "verdict")]
@@ -215,11 +215,11 @@ def _buttons(verdict: Verdict, stored: str, asked: Asked) -> ButtonRows:
 
 
 async def _send_chart(turn: ChatTurn, verdict: Verdict) -> None:
-    curves = {BOOK_TITLES[name]: book.curve for name, book in verdict.books.items() if book.curve}
+    curves = {book_title(verdict, name): book.curve for name, book in verdict.books.items() if book.curve}
     if not verdict.channel.calls and not verdict.books[verdict.deciding_book].trades:
         return
     heading = f"Verdict: {verdict.verdict.replace('_', ' ')}"
     facts = f"{verdict.since:%d %b %Y} to {verdict.until:%d %b %Y} · after fees and slippage"
-    deciding = BOOK_TITLES[verdict.deciding_book]
+    deciding = book_title(verdict, verdict.deciding_book)
     png = await drawn(books_chart, curves, verdict.since, deciding, heading, facts, verdict.quote)
     await turn.send_file("verdict.png", png, f"{heading} · {verdict.subject}")

@@ -1,6 +1,6 @@
 """The stored verdicts, comparisons and tunings: each in full, and any two side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import urlencode
@@ -16,7 +16,7 @@ from sessions.choosing.results import Comparison, Tuning
 from sessions.choosing.text import chosen_lines, echo_lines, method_line, tuning_figures
 from sessions.verdict import text
 from sessions.verdict.results import Book, CallResult, Verdict
-from sessions.verdict.text import BOOK_TITLES
+from sessions.verdict.text import BOOK_TITLES, book_title
 
 _PAGE = 20
 _CHOICES = 40
@@ -80,7 +80,7 @@ def verdict(record: Record, ask: Ask) -> Reply:
     stored = stored_study(record, ask.path["id"], "verdict")
     found = stored.result
     assert isinstance(found, Verdict)
-    books = _shown(found.books, set(ask.text("hide").split()))
+    books = _shown(found, set(ask.text("hide").split()))
     books.sort(key=lambda one: one.name != found.deciding_book)
     lines = [Line(one.book.curve, one.tone) for one in books if one.drawn]
     if (is_wanted := _CALL_KINDS.get(ask.text("show"))) is None:
@@ -166,10 +166,11 @@ def _scale_of(figures: Sequence[Figure]) -> Scale:
     return Scale.around([Decimal(end) for one in known for end in (one.low, one.high)])
 
 
-def _shown(books: Mapping[str, Book], hidden: set[str]) -> list[Shown]:
+def _shown(verdict: Verdict, hidden: set[str]) -> list[Shown]:
+    books = verdict.books
     return [
         Shown(
-            *(name, BOOK_TITLES[name], *_BOOKS[name], books[name]),
+            *(name, book_title(verdict, name), *_BOOKS[name], books[name]),
             drawn=name not in hidden and books[name].trades > 0,
             toggle="?" + urlencode({"hide": " ".join(sorted(hidden ^ {name}))}),
         )

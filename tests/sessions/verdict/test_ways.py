@@ -11,7 +11,7 @@ from feeds.posts import Author
 from sessions.replays.replay import Replay
 from sessions.verdict.calls import find_signals, posts_of
 from sessions.verdict.evidence import Estimate, Finding
-from sessions.verdict.text import details, moves_line, phone_text
+from sessions.verdict.text import details, moves_line, phone_details, phone_text
 from tests.bench import BTC, FREE
 from tests.sessions.verdict.channels import agent, both_ways, channel, hourly, prophet, verdict_on
 
@@ -112,6 +112,7 @@ def test_every_call_is_listed_with_how_it_ended_or_why_it_was_left_out():
         "short": (1, -5),
     }
     assert (verdict.with_your_settings.trades, verdict.with_your_settings.pnl) == (1, 10)
+    assert "Fixed, one trade a coin (" in phone_details(verdict)
 
 
 async def test_an_agent_is_judged_on_every_call_that_it_may_take():
