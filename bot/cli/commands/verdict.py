@@ -73,14 +73,7 @@ def verdict(
 
 
 def _print_verdict(found: "Verdict") -> None:
-    from sessions.verdict.text import (
-        book_span,
-        book_title,
-        details,
-        headline,
-        own_result,
-        way_line,
-    )
+    from sessions.verdict.text import book_span, book_title, details, headline, own_result, way_line
 
     say(f"{headline(found)}\n")
     if own := own_result(found):
@@ -88,7 +81,7 @@ def _print_verdict(found: "Verdict") -> None:
     say("".join(f"{way_line(name, way)}\n" for name, way in found.ways.items()))
     rows = [
         [
-            *(book_title(verdict, name), book.trades, signed(book.pnl), book_span(book)),
+            *(book_title(found, name), book.trades, signed(book.pnl), book_span(book)),
             "-" if book.win_rate is None else f"{book.win_rate:.0%}",
             *(book.max_drawdown, signed(book.pnl_without_best)),
         ]
