@@ -26,7 +26,7 @@ from engine.storage import Database, Event, kinds
 from engine.storage.disk import make_room_to_start
 from engine.storage.faults import is_damage
 from engine.storage.reading import keep_thread_turns_short
-from engine.views.progress import rests_on_exchange
+from engine.views.progress import downtime_warning, rests_on_exchange
 from feeds.channels import ACCOUNT, BOT
 from feeds.reader import read
 
@@ -114,10 +114,13 @@ async def warn_of_resting_entries(desk: Desk) -> None:
     resting = [trade for trade in desk.active_trades() if rests_on_exchange(trade)]
     if not resting:
         return
-    names = ", ".join(f"{trade.symbol} ({trade.mode}, {trade.id})" for trade in resting)
+    names: dict[str, list[str]] = {}
+    for trade in resting:
+        names.setdefault(downtime_warning(trade), []).append(f"{trade.symbol} ({trade.mode}, {trade.id})")
+    listed = " ".join(f"{', '.join(trades)}. {warning}" for warning, trades in names.items())
     reason = (
-        f"The desk is stopping while entries rest on the exchange: {names}. A fill while it is down has no "
-        "stop until it is back. Start it again soon, or cancel those orders on the exchange."
+        f"The desk is stopping while entries rest on the exchange: {listed} "
+        "Start it again soon, or cancel those orders on the exchange."
     )
     log.warning(reason)
     desk.db.announce(kinds.Trouble("alert", reason))

@@ -14,7 +14,14 @@ from engine.trading.terms import MODES, on_exchange
 from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture, image_name
 from engine.views.performance import Point, drawdowns
-from engine.views.progress import Level, chart_levels, progress_of, rests_on_exchange, waits_for_breakout
+from engine.views.progress import (
+    Level,
+    chart_levels,
+    downtime_warning,
+    progress_of,
+    rests_on_exchange,
+    waits_for_breakout,
+)
 from feeds.photos import media_type
 from feeds.references import channel_reference, topic_link
 from feeds.voices import ADMINS

@@ -13,6 +13,7 @@ from bot.service.values import (
     QUOTE,
     Executor,
     Level,
+    downtime_warning,
     grid_lines,
     progress_of,
     rests_on_exchange,
@@ -183,12 +184,9 @@ def proposal_text(desk: Service, trade: Executor) -> str | None:
     )
 
 
-def _downtime_text(desk: Service, trade: Executor) -> str | None:
+def _downtime_text(trade: Executor) -> str | None:
     if rests_on_exchange(trade):
-        return (
-            f"⚠️ Waiting entries rest on {desk.exchange_title(trade.agent)}, with no stop attached. "
-            "A fill while the desk is down has no stop until it is back."
-        )
+        return f"⚠️ {downtime_warning(trade)}"
     if trade.mode != "paper" and waits_for_breakout(trade):
         return "The desk sends a breakout's entry when its price comes, so not while it is down."
     return None
@@ -323,7 +321,7 @@ def trade_card(desk: Service, trade: Executor, *, priced: bool = True) -> Screen
         ),
         lines(_follow_ups_text(trade), _own_changes_text(trade)),
         proposal_text(desk, trade),
-        _downtime_text(desk, trade),
+        _downtime_text(trade),
         lines(*(f"💡 {_IGNORED[key]}" for key in desk.store(Ignored).keys_on(trade))),
         source_text(desk, trade),
         f"{signature(trade)} · {trade.closed_at or trade.opened_at or trade.created_at:%d %b %H:%M} UTC",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Protocol
+from typing import Literal, Protocol
 
 from engine.clock import Clock
 from engine.errors import MarketDataError
@@ -54,6 +54,9 @@ class Exchange(ABC):
     live_markets: tuple[Market, ...] = ("spot", "futures")  # those that take orders, in `demo` and `live`
     demo_title = "demo account"
     candles_kept: int | None = None  # of each interval, where older ones are dropped
+    # When a stop that an entry carries is placed, if one can: at each fill, or only once the entry has ended.
+    attached_stop: Literal["each fill", "at the end"] | None = None
+    attaches_only_hedged = False  # in one-way mode, that stop might open a position the other way
 
     def live_problem(self, market: Market) -> str | None:
         """Why no order can be sent to this market."""
@@ -62,6 +65,15 @@ class Exchange(ABC):
         return (
             f"On {self.title} the desk sends orders to perpetual futures only, and trades {market} on paper. "
             "Set `market: futures` or `mode: paper` in agent.md."
+        )
+
+    @property
+    def downtime_cover(self) -> str:
+        """For the owner: what an attached stop guards."""
+        partial = "may have" if self.attached_stop == "each fill" else "has"
+        return (
+            "While the desk is down, that stop guards an entry that fills completely. "
+            f"A partial fill {partial} no stop until the desk is back."
         )
 
     def oldest_candle(self, interval: str, now: datetime) -> datetime | None:

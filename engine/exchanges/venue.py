@@ -138,6 +138,7 @@ class VenueOrder:
     order_id: str | None  # the id on its fills; None while a futures leg has not triggered
     triggered: bool = False  # a stop or futures target that has fired; if still open, it guards nothing
     withdrawn: bool = False  # it was still open when our cancel reached it
+    stop_refused: bool = False  # it was taken without the stop that it carried
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,6 +334,23 @@ class Wallets(Protocol):
     """A venue that can show the whole account."""
 
     async def wallet(self) -> Wallet: ...
+
+
+@runtime_checkable
+class AttachesStops(Protocol):
+    """A venue where a limit can carry a stop, which it places for what has filled and which only reduces."""
+
+    most_triggers: int | None  # a symbol, where the desk's own stops and targets can come near it
+
+    async def attaches_stops(self, symbol: str) -> bool:
+        """Whether the account's settings allow it."""
+
+    async def place_with_stop(
+        self, ref: OrderRef, side: OrderSide, quantity: Decimal, price: Decimal, stop: Decimal
+    ) -> VenueOrder: ...
+
+    async def attached_stops(self, entry: OrderRef, filled: Decimal, since: datetime) -> list[FoundOrder]:
+        """Those that show so far, open or ended, each under an `attached_id`."""
 
 
 @runtime_checkable

@@ -6,8 +6,8 @@ from decimal import Decimal
 
 from engine.clock import duration_text, minute_text
 from engine.exchanges.venue import Rejected, SymbolRules
-from engine.live import outside, recovery, sizing
-from engine.live.order_details import CANCEL_ASKED, unsent
+from engine.live import attached, outside, recovery, sizing
+from engine.live.order_details import CANCEL_ASKED, is_attached, unsent
 from engine.live.tracking import SOUGHT_FOR
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
@@ -88,6 +88,7 @@ def is_clear(turn: TradeTurn) -> bool:
         and not barred(turn)
         and not turn.ledger.behind_a_close(turn.executor)
         and not any(turn.orders.in_doubt(other) for other in turn.neighbours)
+        and not attached.in_the_way(turn)
     )
 
 
@@ -244,7 +245,9 @@ async def open_filled(turn: TradeTurn) -> None:
     first = next(order for order in entry.orders if order.fills and order.role == "entry")
     price = average_price(first.fills) if first.tranche else entry.entry_price
     stop, targets = sizing.levels(entry, rules, price or ZERO)
-    recovered = (order.price for order in entry.orders if order.type == "stop" and order.price)
+    recovered = (
+        one.price for one in entry.orders if one.type == "stop" and one.price and not is_attached(one)
+    )
     stop = max([stop, *recovered], key=lambda level: entry.direction * level)
     room = await room_for_targets(turn, rules) if len(targets) > 1 else 1
     opened_at = min(turn.now, max(entry.orders[0].created_at, entry.entry_fills[0].at))

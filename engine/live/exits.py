@@ -171,7 +171,7 @@ async def finish(turn: TradeTurn, rules: SymbolRules) -> None:
     if turn.working or turn.executor.quantity != bought:
         turn.again_in(SOON)
         return
-    if turn.unseen_entries:
+    if turn.unseen_entries or turn.orders.awaits_stops(turn.executor):
         return
     with turn.carrying_on():
         await funding.book(turn)

@@ -5,13 +5,13 @@ from decimal import Decimal
 
 from engine.errors import MarketDataError
 from engine.exchanges.venue import Rejected, SymbolRules
-from engine.live import entry, outside, sizing
-from engine.live.order_details import CANCEL_ASKED, ENDED_OUTSIDE, unsent
+from engine.live import attached, entry, outside, sizing
+from engine.live.order_details import CANCEL_ASKED, ENDED_OUTSIDE, stop_refused, unsent
 from engine.live.turn import SOON, TradeTurn
 from engine.prices import STALE_PRICE_AFTER, Candle
 from engine.risk.size import within_risk
 from engine.secrets import describe
-from engine.trading.entries import Entry, is_breakout, waiting_entries, worst_fill
+from engine.trading.entries import Entry, is_breakout, orders_of, waiting_entries, worst_fill
 from engine.trading.executors import Executor
 from engine.trading.levels import expiry_reason, passed_level
 from engine.trading.orders import Order
@@ -36,7 +36,7 @@ async def advance(turn: TradeTurn) -> None:
     elif turn.unseen_entries:
         entry.warn_unseen(turn)
     elif (trade.closing or not trade.waiting_for) and not turn.working and not turn.behind:
-        refused = any(order.status == "rejected" for order in trade.orders)
+        refused = any(order.status == "rejected" and not stop_refused(order) for order in trade.orders)
         turn.ledger.abandon(
             trade.id, "failed" if refused else "cancelled", trade.detail or "Cancelled before it filled"
         )
@@ -46,13 +46,20 @@ async def tend(turn: TradeTurn) -> None:
     """Makes the entry orders on the exchange those that the plan still wants."""
     await withdraw_unwanted(turn)
     _note_approach(turn)
+    if waiting_entries(turn.executor):
+        with turn.carrying_on():
+            await attached.look_for_owner(turn)
     for waiting in waiting_entries(turn.executor):
         had = turn.executor.quantity
-        await _place(turn, waiting.index)
+        for order in _tries(turn.executor, waiting)[-1:]:
+            await attached.renew(turn, order, can_send=_can_send(turn))
+        if turn.executor.quantity == had:
+            await _place(turn, waiting.index)
         if turn.executor.quantity != had:
             turn.again_in(0)  # the fill is guarded before anything else is sent
             return
     await withdraw_unwanted(turn)
+    attached.announce(turn)
 
 
 def _note_approach(turn: TradeTurn) -> None:
@@ -84,9 +91,11 @@ async def _reason_to_withdraw(turn: TradeTurn) -> str | None:
         return FIRST_TARGET_CAME
     for waiting in waiting_entries(trade):
         tries = _tries(trade, waiting)
-        if tries and (tries[-1].status == "rejected" or tries[-1].detail == ENDED_OUTSIDE):
+        is_refused = tries and tries[-1].status == "rejected" and not stop_refused(tries[-1])
+        if is_refused or (tries and tries[-1].detail == ENDED_OUTSIDE):
             return _told(turn, f"The entry did not fill. {tries[-1].detail}")
-        if tries and tries[-1].status == "lost" and (len(tries) >= _ATTEMPTS or not unsent(tries[-1])):
+        lost = sum(one.status == "lost" for one in tries)
+        if tries and tries[-1].status == "lost" and (lost >= _ATTEMPTS or not unsent(tries[-1])):
             return _told(turn, f"The entry could not be placed. {tries[-1].detail}")
     if barred := entry.barred(turn):
         return None if turn.forbidden and turn.working else barred
@@ -126,18 +135,25 @@ def _tries(trade: Executor, waiting: Entry) -> list[Order]:
     return [order for order in trade.orders if order.tranche == waiting.name]
 
 
+def _can_send(turn: TradeTurn) -> bool:
+    is_held_up = _unwanted(turn.executor) or turn.unseen_entries or turn.prices.stale(turn.executor.symbol)
+    return not is_held_up and entry.is_clear(turn)
+
+
+def _gave_way(order: Order) -> bool:
+    """Whether another order may be sent for its entry."""
+    return unsent(order) or order.renewed or stop_refused(order) or order.detail == CANCEL_ASKED
+
+
 def _due(turn: TradeTurn, index: int) -> Entry | None:
     """The entry, if it may be sent now. Nothing is awaited between this and the order's record."""
     trade = turn.executor
     waiting = next((one for one in waiting_entries(trade) if one.index == index), None)
-    if waiting is None or _unwanted(trade) or turn.unseen_entries or not entry.is_clear(turn):
-        return None
-    if not all(
-        unsent(one) or (one.detail == CANCEL_ASKED and not one.working) for one in _tries(trade, waiting)
-    ):
-        return None
     quote = turn.prices.quote(trade.symbol)
-    if quote is None or turn.prices.stale(trade.symbol):
+    if waiting is None or quote is None or not _can_send(turn):
+        return None
+    tries = _tries(trade, waiting)
+    if any(one.working for one in tries) or not all(map(_gave_way, tries[-1:])):
         return None
     reached = step(trade, Candle.flat(quote.price, quote.at)).entries
     return waiting if not is_breakout(trade) or any(one.index == index for one, _ in reached) else None
@@ -146,7 +162,7 @@ def _due(turn: TradeTurn, index: int) -> Entry | None:
 async def _place(turn: TradeTurn, index: int) -> None:
     if not _due(turn, index):
         return
-    is_first = not any(order.working or order.fills for order in turn.executor.orders)
+    is_first = not any(order.working or order.fills or order.renewed for order in turn.executor.orders)
     try:
         rules = await turn.venue.rules(turn.executor.symbol, fresh=is_first)
         if is_first and not await outside.others_covered(turn, rules):
@@ -163,7 +179,7 @@ async def _place(turn: TradeTurn, index: int) -> None:
 
 
 async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
-    ticker = await turn.venue.ticker(turn.executor.symbol)
+    ticker, attaches = await turn.venue.ticker(turn.executor.symbol), await attached.is_offered(turn)
     trade, waiting = turn.executor, _due(turn, index)
     if waiting is None:
         return None
@@ -178,6 +194,10 @@ async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
     limit = through if is_breakout(trade) or trade.beyond(waiting.price, through) else waiting.price
     price = rules.round_price(limit, up=trade.side == "short")
     quantity = rules.round_quantity(within_risk(trade, waiting, price, turn.costs) / price)
+    begun = [one for one in orders_of(trade, waiting) if one.fills]
+    if begun and not rules.tradable(quantity, price):  # too little is left of it, so it ends as it is
+        turn.ledger.update_order(trade.id, begun[-1].id, begun[-1].status, detail=CANCEL_ASKED)
+        return None
     # A restored record can have more entries than the plan that its recovered orders were sized for.
     bids = (one for one in trade.orders if one.role == "entry" and one.price)
     spent = sum((one.price or 0) * (one.quantity if one.working else one.filled) for one in bids)
@@ -190,7 +210,12 @@ async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
         at_fill = replace(ticker, reference=price)  # the band follows the price
         if problem := sizing.entry_problem(trade, rules, at_fill, min(smallest, quantity), price):
             return problem
-    await turn.orders.place(trade.id, "entry", trade.entry_side, quantity, price, tranche=waiting.name)
+    stop = attached.level(turn, rules, waiting.name, price) if attaches else None
+    await turn.orders.place(
+        trade.id, "entry", trade.entry_side, quantity, price, tranche=waiting.name, stop=stop
+    )
+    if stop_refused(turn.executor.orders[-1]):
+        turn.again_in(0)
     if price != waiting.price:
         turn.again_in(SOON)
     return None

@@ -5,8 +5,8 @@ from engine.exchanges.venue import (
     Role,
 )
 from engine.trading.executors import Executor
-from engine.trading.order_ids import bracket_id, leg_id
-from engine.trading.orders import Order
+from engine.trading.order_ids import bracket_id, carrier_id, leg_id
+from engine.trading.orders import STOP_REFUSED, Order
 
 # An order's `detail`, where it is not the venue's own message.
 CANCEL_ASKED = "Cancelled by the desk"
@@ -27,6 +27,16 @@ def unseen(order: Order) -> bool:
 def unsent(order: Order) -> bool:
     """Certainly not executed. One that merely cannot be found is never that certain."""
     return order.status == "lost" and order.detail not in (UNSEEN, NEVER_ARRIVED)
+
+
+def is_attached(order: Order) -> bool:
+    """A stop that the exchange placed for an entry's fill."""
+    return carrier_id(order.id) is not None
+
+
+def stop_refused(entry: Order) -> bool:
+    """A refusal need not say that it was for the stop, so any is worth one try without."""
+    return entry.stop is not None and (entry.status == "rejected" or entry.detail == STOP_REFUSED)
 
 
 def is_leg(order: Order) -> bool:

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from engine.clock import steady
 from engine.exchanges.venue import (
+    AttachesStops,
     BracketRequest,
     Rejected,
     Unknown,
@@ -19,7 +20,7 @@ from engine.live.tracking import OrderTracker
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
 from engine.trading.order_ids import OrderId, bracket_id
-from engine.trading.orders import Order, OrderRole, OrderSide, OrderStatus, OrderType
+from engine.trading.orders import STOP_REFUSED, Order, OrderRole, OrderSide, OrderStatus, OrderType
 
 
 class Orders(OrderTracker):
@@ -44,10 +45,13 @@ class Orders(OrderTracker):
         quantity: Decimal,
         price: Decimal | None = None,
         tranche: str | None = None,
+        stop: Decimal | None = None,
     ) -> Order:
         run = self._run if executor_id in self._inherited else ""
         order_id = str(OrderId(executor_id, role[0], len(self._ledger.get(executor_id).orders), run))
-        order = Order(order_id, role, side, type, quantity, self._clock.now(), price, tranche=tranche)
+        order = Order(
+            order_id, role, side, type, quantity, self._clock.now(), price, tranche=tranche, stop=stop
+        )
         self._ledger.add_order(executor_id, order)
         self.age(executor_id, order)  # starts its stopwatch
         return order
@@ -62,20 +66,26 @@ class Orders(OrderTracker):
         *,
         tranche: str | None = None,
         immediate: bool = False,
+        stop: Decimal | None = None,
     ) -> None:
         """A limit that rests at `price`, or a market order, which if `immediate` goes no further than that.
 
-        Nothing is awaited before it is stored.
+        A limit can carry a `stop`. Nothing is awaited before it is stored.
         """
         executor = self._ledger.get(executor_id)
         kind: OrderType = "market" if price is None or immediate else "limit"
-        order = self.store(executor_id, role, side, kind, quantity, price, tranche)
+        order = self.store(executor_id, role, side, kind, quantity, price, tranche, stop)
         seen = None
         with self._send(executor_id, order):
             ref, reduces = ref_of(executor, order), side == executor.exit_side
-            seen = await self._venue.place(
-                ref, side, quantity, price, reduce_only=reduces, immediate=immediate
-            )
+            if stop and price and isinstance(self._venue, AttachesStops):
+                seen = await self._venue.place_with_stop(ref, side, quantity, price, stop)
+            else:
+                seen = await self._venue.place(
+                    ref, side, quantity, price, reduce_only=reduces, immediate=immediate
+                )
+        if seen and seen.stop_refused:
+            self._ledger.update_order(executor_id, order.id, "open", detail=STOP_REFUSED)
         if seen:
             await self._book(executor_id, seen)
 

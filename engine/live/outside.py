@@ -121,6 +121,8 @@ async def _explain(turn: TradeTurn, missing: Decimal, surplus: Decimal, *, gone:
         await turn.cancel(turn.working)
     for other in turn.sharers:
         await turn.orders.refresh(other.id)
+    if any(map(turn.orders.awaits_stops, turn.sharers)):
+        return
     if any(map(_unsettled, turn.sharers)) or (gone and turn.working) or await _surplus(turn) != surplus:
         return
     if turn.executor.held != position.held:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 
 from engine.errors import UserError
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import AccountFacts, Rejected, Venue, VenueError
 from engine.live.sizing import big_enough
 from engine.money import ZERO, fraction, short
@@ -47,6 +48,19 @@ def _check_account(facts: AccountFacts, account: Account, *, holding: bool) -> N
         )
 
 
+def _downtime(facts: AccountFacts, account: Account) -> str:
+    exchange = EXCHANGES[account.exchange]
+    bare = "Entries rest on the exchange. One that fills while the desk is down has no stop meanwhile."
+    if exchange.attaches_only_hedged and not facts.hedge_mode:
+        return f"{bare} With Position mode set to Hedge mode in {exchange.title}, each would carry its stop."
+    if not exchange.attached_stop:
+        return bare
+    return (
+        "Entries rest on the exchange with their stop attached, unless the position is shared with another "
+        f"trade or with you. {exchange.downtime_cover}"
+    )
+
+
 def _describe(facts: AccountFacts, account: Account) -> list[str]:
     terms, most = account.terms, "up to " if account.terms.risk_per_trade else ""
     findings = [
@@ -64,9 +78,7 @@ def _describe(facts: AccountFacts, account: Account) -> list[str]:
             f"{short(terms.position_cost * terms.leverage)} {account.quote}."
         )
     if terms.levels == "posted":
-        findings.append(
-            "Entries rest on the exchange. One that fills while the desk is down has no stop meanwhile."
-        )
+        findings.append(_downtime(facts, account))
     if facts.cash < terms.capital:
         findings.append(
             f"That balance is less than the agent's `capital` of {short(terms.capital)} {account.quote}."

@@ -5,9 +5,9 @@ from datetime import timedelta
 from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules, Ticker
-from engine.live import sizing
+from engine.live import attached, sizing
 from engine.live.exits import last_reason, sale_failed_lately, warn_not_free
-from engine.live.order_details import ENDED_OUTSIDE, TRIGGERED, VANISHED
+from engine.live.order_details import ENDED_OUTSIDE, TRIGGERED, VANISHED, is_attached
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn
 from engine.money import ZERO, short
 from engine.risk.guards import Block
@@ -34,6 +34,8 @@ async def maintain(turn: TradeTurn, rules: SymbolRules) -> None:
         for one in turn.working
         if one.role in ("stop", "target") and f"t{(one.tranche or '').rpartition('t')[2]}" not in named
     ]
+    extra = list(filter(is_attached, surplus))
+    surplus = [one for one in surplus if one not in extra]
     await turn.cancel([one for one in surplus if turn.executor.market == "spot" or one.role == "target"])
     for index in range(len(turn.executor.targets)):
         with turn.carrying_on():
@@ -41,7 +43,8 @@ async def maintain(turn: TradeTurn, rules: SymbolRules) -> None:
                 if turn.executor.closing != closing or not await _Tranche(turn, rules, index).mend():
                     break
                 turn.again_in(SOON)
-    if sizing.committed(turn.executor, besides=surplus) >= sizing.sellable(turn.executor, rules):
+        await attached.release(turn, rules)
+    if sizing.committed(turn.executor, besides=surplus + extra) >= sizing.sellable(turn.executor, rules):
         await turn.cancel(surplus)
 
 
@@ -153,6 +156,7 @@ class _Tranche:
             warn_not_free(turn)
             return False
         self._announce_restoring(stop)
+        await attached.make_room(turn)
         await turn.orders.protect(position.id, self._name(), quantity, stop, self._placeable_target(ticker))
         return True
 
@@ -186,6 +190,7 @@ class _Tranche:
         going, held = kept[:1] if position.market == "spot" else kept[1:], self.position.held
         for leg in going:
             await turn.orders.cancel(position.id, leg.id)
+        await attached.make_room(turn)
         ended = all(not order.working for order in self.orders if order.id in {leg.id for leg in going})
         if ended and self.position.held == held and not any(o.detail == TRIGGERED for o in turn.working):
             await turn.orders.protect(position.id, self._name(), quantity, stop, target)

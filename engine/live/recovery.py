@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import dropwhile, takewhile
 
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import FoundOrder, OrderHistory, Rejected, Venue
 from engine.live import exchange_of, outside, sizing
 from engine.live.turn import TradeTurn, alert
@@ -20,7 +21,7 @@ from engine.trading.entries import all_entries, orders_of
 from engine.trading.executors import Executor
 from engine.trading.grid import Cell, cells
 from engine.trading.ledger import Ledger
-from engine.trading.order_ids import OrderId, bracket_id, leg_id
+from engine.trading.order_ids import OrderId, bracket_id, carrier_id, leg_id
 from engine.trading.orders import Order, OrderRole
 from engine.trading.terms import Mode, on_exchange
 
@@ -91,8 +92,9 @@ async def announce_strays(ledger: Ledger, venue: Venue, mode: Mode) -> None:
 
 
 def _unrecorded(ledger: Ledger, found: FoundOrder) -> bool:
-    ours = OrderId.parse(found.client_id)
-    return ours is not None and not ledger.db.row("SELECT 1 FROM orders WHERE id = ?", found.client_id)
+    """An attached stop is known by its entry."""
+    name = carrier_id(found.client_id) or found.client_id
+    return OrderId.parse(name) is not None and not ledger.db.row("SELECT 1 FROM orders WHERE id = ?", name)
 
 
 async def _unrecorded_since(turn: TradeTurn, executor: Executor) -> list[FoundOrder]:
@@ -113,7 +115,7 @@ async def _unrecorded_since(turn: TradeTurn, executor: Executor) -> list[FoundOr
                 known.add(trade.order_id)
                 order = await venue.order_behind(executor.symbol, trade)
                 found.setdefault(order.client_id, order)
-    ours = [one for one in found.values() if _unrecorded(turn.ledger, one)]
+    ours = [one for one in found.values() if _unrecorded(turn.ledger, one) and not carrier_id(one.client_id)]
     return sorted(ours, key=lambda one: (_id(one).number, _id(one).run))
 
 
@@ -181,7 +183,11 @@ def _adopt(turn: TradeTurn, executor: Executor, found: FoundOrder, forgotten: li
     else:
         tranche = _entry(executor, found) if role == "entry" else _tranche(executor, found, level, forgotten)
     terms = (found.side, found.type, found.quantity, _last_known(executor), found.price)
-    turn.ledger.add_order(executor.id, Order(found.client_id, role, *terms, "open", tranche, found.venue_id))
+    may_carry = role == "entry" and all_entries(executor) and EXCHANGES[executor.exchange].attached_stop
+    order = Order(
+        found.client_id, role, *terms, "open", tranche, found.venue_id, stop=ZERO if may_carry else None
+    )
+    turn.ledger.add_order(executor.id, order)
     is_whole = executor.type == "grid" or found.quantity >= executor.held * (1 - _DUST) > 0
     if role == "exit" and is_whole and not executor.closing:
         turn.ledger.amend(executor.id, "exit_due", closing="closed")

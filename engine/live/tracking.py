@@ -12,7 +12,9 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from engine.clock import Stopwatches, steady
+from engine.exchanges.registry import EXCHANGES
 from engine.exchanges.venue import (
+    AttachesStops,
     OrderHistory,
     Rejected,
     Unknown,
@@ -40,6 +42,7 @@ from engine.money import ZERO, short
 from engine.storage import kinds
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
+from engine.trading.order_ids import carrier_id
 from engine.trading.orders import Fill, Order, OrderStatus
 
 _FINAL: dict[str, OrderStatus] = {
@@ -66,10 +69,16 @@ class OrderTracker:
         self._doubted_at: dict[str, datetime] = {}
         self._missed: set[str] = set()
         self._released: set[str] = set()
+        # An entry as it stood: when its attached stop was first looked for, or None once that is over.
+        self._stop_sought: dict[str, dict[Order, datetime | None]] = defaultdict(dict)
 
     def overdue(self, executor: Executor) -> bool:
         """Whether the venue owes an answer about one of its orders."""
-        return any(order.id in self._doubted_at for order in executor.orders)
+        return self.awaits_stops(executor) or any(order.id in self._doubted_at for order in executor.orders)
+
+    def awaits_stops(self, executor: Executor) -> bool:
+        """Whether a fill may have an attached stop, standing or fired, that the record lacks."""
+        return any(self._lacks_stop(executor, order) for order in executor.orders)
 
     def since(self, executor_id: str, name: str, moment: datetime) -> timedelta:
         return self._stopwatches[executor_id].since(name, moment)
@@ -79,6 +88,7 @@ class OrderTracker:
 
     def release(self, executor_id: str) -> None:
         self._stopwatches.pop(executor_id, None)
+        self._stop_sought.pop(executor_id, None)
 
     async def refresh(self, executor_id: str) -> None:
         """Asks about every working or unseen order. One that cannot be read does not hold up the others."""
@@ -91,6 +101,12 @@ class OrderTracker:
                     await self._seek(executor_id, stored.id)
                 elif stored.detail == VANISHED:
                     await self._withdraw_vanished(executor_id, stored.id)
+            except VenueError as error:
+                failure = failure or error
+        for stored in self._ledger.get(executor_id).orders:
+            try:
+                if self._lacks_stop(self._ledger.get(executor_id), stored):
+                    await self._seek_stops(executor_id, stored)
             except VenueError as error:
                 failure = failure or error
         if failure:
@@ -159,6 +175,35 @@ class OrderTracker:
             await self._settle_by_trades(executor_id, order_id)
         else:
             self._end(executor_id, order_id, "cancelled", ENDED_OUTSIDE)
+
+    def _lacks_stop(self, executor: Executor, entry: Order) -> bool:
+        if entry.stop is None or not entry.fills or not executor.active:
+            return False
+        if entry.working and EXCHANGES[executor.exchange].attached_stop == "at the end":
+            return False
+        found = sum(one.quantity for one in executor.orders if carrier_id(one.id) == entry.id)
+        return found < entry.filled and self._stop_sought[executor.id].get(entry, True) is not None
+
+    async def _seek_stops(self, executor_id: str, entry: Order) -> None:
+        """Puts in the record the stops that the exchange has placed for an entry's fills."""
+        assert isinstance(self._venue, AttachesStops)
+        executor, asked_at, sought = self._ledger.get(executor_id), steady(self._clock), self._stop_sought
+        since = min(entry.created_at, entry.fills[0].at) - SOUGHT_FOR
+        try:
+            stops = await self._venue.attached_stops(ref_of(executor, entry), entry.filled, since)
+        except Rejected as refusal:
+            if refusal.reason != "market_closed":
+                raise
+            stops = []
+        for found in stops:
+            if all(one.id != found.client_id for one in self._ledger.get(executor_id).orders):
+                name, price = found.client_id, found.price or entry.stop
+                terms = (found.side, "stop", found.quantity, self._clock.now(), price)
+                self._ledger.add_order(executor_id, Order(name, "stop", *terms, "open", name, found.venue_id))
+                await self._ask(executor_id, name)
+        first = sought[executor_id].setdefault(entry, asked_at)
+        if first and asked_at >= first + self._venue.settles_within:
+            sought[executor_id][entry] = None
 
     async def _settle_by_trades(self, executor_id: str, order_id: str) -> None:
         """For a leg that the venue took and no longer shows, or that fired and names no order."""

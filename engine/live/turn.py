@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from engine.clock import steady
 from engine.exchanges.venue import OrderHistory, Rejected, SymbolRules, Venue, VenueError, VenueFill
-from engine.live.order_details import unseen
+from engine.live.order_details import is_attached, unseen
 from engine.live.orders import Orders
 from engine.prices import PriceStream
 from engine.risk.guards import Guards
@@ -122,7 +122,7 @@ class TradeTurn:
             for order in other.orders
             if order.working and order.role == "entry"
         }
-        own = sum(order.role == "stop" for order in self.working)
+        own = sum(order.role == "stop" and not is_attached(order) for order in self.working)
         # The venue's count can lag behind our own.
         return min(free + own, rules.max_brackets - theirs.count("stop")) - len(bids)
 

@@ -86,7 +86,7 @@ def waiting_entries(trade: Executor) -> list[Entry]:
     waiting = []
     for entry in all_entries(trade):
         orders = orders_of(trade, entry)
-        is_done = any(order.fills and not order.working for order in orders)
+        is_done = any(order.fills and not (order.working or order.renewed) for order in orders)
         if not is_done and not (trade.stop_loss and trade.beyond(trade.stop_loss, entry.price)):
             spent = value_of([fill for order in orders for fill in order.fills])
             waiting.append(replace(entry, amount=entry.amount - spent))
@@ -95,3 +95,10 @@ def waiting_entries(trade: Executor) -> list[Entry]:
     if wanted > left + trade.size * _DUST:
         waiting = [replace(entry, amount=entry.amount * left / wanted) for entry in waiting]
     return [entry for entry in waiting if entry.amount > trade.size * _DUST]
+
+
+def guarded_entries(trade: Executor) -> list[Entry]:
+    """Those that wait on the exchange with a stop attached."""
+    resting = (order for order in trade.orders if order.status == "open" and not order.detail)
+    names = {order.tranche for order in resting if order.stop}
+    return [entry for entry in waiting_entries(trade) if entry.name in names]

@@ -24,6 +24,17 @@ class OrderId:
         return f"{self.trade}{self.letter}{self.number}{self.run}" if self.number or self.run else self.trade
 
 
+def attached_id(entry_id: str, which: str = "") -> str:
+    """Names a stop that the exchange placed for an entry. `which` tells several apart."""
+    return f"{entry_id}x{which}"
+
+
+def carrier_id(order_id: str) -> str | None:
+    """The entry that this stop was attached to."""
+    entry_id, mark, _ = order_id.partition("x")
+    return entry_id if mark and OrderId.parse(entry_id) else None
+
+
 def bracket_id(stop_id: str) -> str:
     return f"{stop_id}b"
 

@@ -22,6 +22,9 @@ ORDER_TRANSITIONS: dict[OrderStatus, tuple[OrderStatus, ...]] = {
     "filled": (),
     "rejected": (),
 }
+# The `detail` of an entry that is cancelled so that what is left of it can be sent again.
+RENEWED = "Cancelled by the desk, to change its attached stop"
+STOP_REFUSED = "The exchange refused its attached stop"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +51,7 @@ class Order:
     venue_id: str | None = None
     detail: str | None = None
     fills: tuple[Fill, ...] = ()
+    stop: Decimal | None = None  # attached to an entry; zero where a restored record cannot tell
 
     @property
     def filled(self) -> Decimal:
@@ -56,6 +60,10 @@ class Order:
     @property
     def working(self) -> bool:
         return self.status in ("pending", "open")
+
+    @property
+    def renewed(self) -> bool:
+        return self.status == "cancelled" and self.detail in (RENEWED, STOP_REFUSED)
 
 
 def value_of(fills: Sequence[Fill]) -> Decimal:

@@ -4,8 +4,16 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
+from engine.exchanges.registry import EXCHANGES
 from engine.money import ZERO, short
-from engine.trading.entries import all_entries, is_breakout, orders_of, rests, waiting_entries
+from engine.trading.entries import (
+    all_entries,
+    guarded_entries,
+    is_breakout,
+    orders_of,
+    rests,
+    waiting_entries,
+)
 from engine.trading.executors import Executor
 from engine.trading.levels import bracket
 from engine.trading.orders import value_of
@@ -60,9 +68,24 @@ def waits_for_breakout(trade: Executor) -> bool:
 
 
 def rests_on_exchange(trade: Executor) -> bool:
-    """Such an entry can fill while the desk is down, and only the desk can give the fill its stop."""
+    """Such an entry can fill while the desk is down."""
     is_real = trade.mode != "paper" and trade.waiting_for == "zone"
     return is_real and bool(waiting_entries(trade)) and not is_breakout(trade)
+
+
+def downtime_warning(trade: Executor) -> str:
+    """What guards a fill of its resting entries while the desk is down."""
+    exchange, guarded, waiting = EXCHANGES[trade.exchange], guarded_entries(trade), waiting_entries(trade)
+    rest = f"Waiting entries rest on {exchange.title}"
+    if guarded == waiting:
+        return f"{rest}, with the stop attached. {exchange.downtime_cover}"
+    if guarded:
+        bare = ", ".join(short(one.price) for one in waiting if one not in guarded)
+        return (
+            f"{rest}, with no stop attached at {bare}. A fill there while the desk is down has no stop until "
+            f"it is back. The others carry the stop. {exchange.downtime_cover}"
+        )
+    return f"{rest}, with no stop attached. A fill while the desk is down has no stop until it is back."
 
 
 def chart_levels(trade: Executor) -> list[tuple[str, Decimal, Literal["entry", "stop", "target"]]]:

@@ -32,6 +32,7 @@ REFUSALS = {
     "bracket": (110090, "Order placement failed as your position may exceed the max limit"),
     "nothing_to_reduce": (110017, "current position is zero, cannot fix reduce-only order qty"),
     "passed": (110093, "expect Falling, but trigger_price >= current"),
+    "attached": (10001, "StopLoss set for Buy position should lower than base_price"),
     "too_many_stops": (110009, "The number of stop orders exceeds the maximum allowable limit"),
     "leverage": (110013, "Cannot set leverage due to risk limit level"),
     **dict.fromkeys(("lower_leverage", "margin_for_leverage"), (110012, "Insufficient available balance")),
@@ -58,6 +59,7 @@ class BybitAccount(PerpetualsBook):
     taker_rate = Decimal("0.00055")
     fired_orders_keep_their_id = True
     ends_stops_when_flat = True
+    attached_when = "each fill"
 
     def __init__(self, market):
         super().__init__(market)
@@ -74,6 +76,11 @@ class BybitAccount(PerpetualsBook):
     def trade_id(self, trade):
         return opaque(trade.id)
 
+    def _enter_attached(self, stop):
+        """It has no client id. `placed_as` is the name that the desk gives it."""
+        self._enter(stop)
+        stop.placed_as = f"{stop.carrier.client_id}x{opaque(stop.id).replace('-', '')}"
+
     def _view(self, order):
         waits = order.stop_price and not order.triggered
         status = {"FILLED": "Filled", "PARTIALLY_FILLED": "PartiallyFilled", "REJECTED": "Rejected"}.get(
@@ -86,6 +93,8 @@ class BybitAccount(PerpetualsBook):
         return {
             "orderId": opaque(order.id),
             "orderLinkId": order.client_id if order.by == "api" else "",
+            "parentOrderLinkId": order.carrier.client_id if order.carrier else "",
+            "stopOrderType": "PartialStopLoss" if order.carrier else "Stop" if order.stop_price else "",
             "symbol": self.market.listings[order.symbol].name,
             "side": order.side.title(),
             "orderType": "Limit" if order.type == "LIMIT" else "Market",
@@ -332,6 +341,11 @@ class Bybit(Gateway):
             order.type = "STOP_MARKET" if is_stop else "TAKE_PROFIT_MARKET"
             if params.get("triggerBy") == "MarkPrice":
                 account._by_mark.add(order)
+        if "stopLoss" in params:
+            assert params.get("tpslMode") == "Partial", f"A stop for the whole position: {params}"
+            require(not order.reduce_only and params.get("slOrderType", "Market") == "Market")
+            require(params.get("slTriggerBy", "LastPrice") == "LastPrice")
+            account.attach(order, require(decimal(params["stopLoss"])))
         return {"orderId": opaque(account.submit(order).id), "orderLinkId": name}
 
     def _asked_for(self, params):
@@ -349,12 +363,12 @@ class Bybit(Gateway):
 
     def _realtime(self, params):
         orders, field = self._asked_for(params)
-        views = [
-            view
-            for view in filter(None, map(self.futures._seen, orders))
-            if view["orderStatus"] in ("New", "PartiallyFilled", "Untriggered")
-            or (field and int(view["updatedTime"]) >= self.restarted_at)
-        ]
+        ended_only, views = not field and params.get("openOnly") == "1", []
+        for view in filter(None, map(self.futures._seen, orders)):
+            if view["orderStatus"] in ("New", "PartiallyFilled", "Untriggered"):
+                views += [view] * (not ended_only)
+            elif (field or ended_only) and int(view["updatedTime"]) >= self.restarted_at:
+                views.append(view)
         return self._page(views, params, 20, 50)
 
     def _history(self, params):

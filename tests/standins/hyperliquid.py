@@ -32,7 +32,7 @@ REFUSALS = {
     **dict.fromkeys(("margin", "margin_for_leverage"), "Insufficient margin to place order."),
     "bracket": "Order would exceed the maximum position size for current leverage.",
     "nothing_to_reduce": "Reduce only order would increase position.",
-    "passed": "Invalid TP/SL price.",
+    **dict.fromkeys(("passed", "attached"), "Invalid TP/SL price."),
     "too_many_stops": "Too many open orders",
     "leverage": "Invalid leverage value",
     "lower_leverage": "Isolated position does not have sufficient margin available to decrease leverage.",
@@ -109,8 +109,8 @@ def error(text):
     return Reply(200, {"status": "err", "response": text})
 
 
-def statuses(kind, status):
-    return Reply(200, {"status": "ok", "response": {"type": kind, "data": {"statuses": [status]}}})
+def statuses(kind, *listed):
+    return Reply(200, {"status": "ok", "response": {"type": kind, "data": {"statuses": list(listed)}}})
 
 
 def well_formed(holds):
@@ -125,6 +125,7 @@ class HyperliquidAccount(PerpetualsBook):
     fired_orders_keep_their_id = True
     ends_stops_when_flat = True
     stops_an_account = 1000
+    refuses_attached_alone = False  # or else its entry is refused with it
 
     def __init__(self, market):
         super().__init__(market)
@@ -149,6 +150,22 @@ class HyperliquidAccount(PerpetualsBook):
             raise self.refusal("notional")
         if order.stop_price:
             self._by_mark.add(order)
+
+    def check_attached(self, entry):
+        super().check_attached(entry)
+        if entry.quantity * min(entry.attached.reach, entry.attached.stop_price) < 10:
+            raise self.refusal("notional")
+
+    def _enter_attached(self, stop):
+        self.cloids[stop] = self.cloids[stop.carrier.attached]
+        self._by_mark.add(stop)
+        self._enter(stop)
+
+    def cancel_for_margin(self, entry):
+        """Its stop is then placed as if it had filled whole."""
+        self.expire(entry)
+        if entry.attached and entry.filled:
+            self._place_attached(entry, entry.quantity)
 
     def _on_the_tick(self, listing, price):
         _, digits, exponent = price.normalize().as_tuple()
@@ -306,7 +323,8 @@ class Hyperliquid(Gateway):
         if body.get("expiresAfter", self.now()) < self.now():
             return self.faults["clock"].reply
         if action["type"] == "order":
-            return statuses("order", self._place(*action["orders"]))
+            well_formed(len(action["orders"]) == {"na": 1, "normalTpsl": 2}.get(action["grouping"]))
+            return statuses("order", *self._place(*map(self._parse, action["orders"])))
         if action["type"] == "updateLeverage":
             return self._update_leverage(action)
         [asked] = action["cancels"]
@@ -319,7 +337,7 @@ class Hyperliquid(Gateway):
     def _asset(self, index):
         return list(self.futures.market.listings)[index]
 
-    def _place(self, terms):
+    def _parse(self, terms):
         account, cloid, price = self.futures, terms.get("c"), well_formed(decimal(terms["p"]))
         well_formed(cloid is None or re.fullmatch("0x[0-9a-f]{32}", cloid))
         side, size = "BUY" if terms["b"] else "SELL", well_formed(decimal(terms["s"]))
@@ -334,8 +352,28 @@ class Hyperliquid(Gateway):
         else:
             order.price = price
             order.time_in_force = well_formed({"Gtc": "GTC", "Ioc": "IOC"}.get(terms["t"]["limit"]["tif"]))
-        if account.submit(order).is_open:
-            return {"resting": {"oid": order.id, "cloid": cloid}}
+        return order
+
+    def _place(self, order, stop=None):
+        account = self.futures
+        if stop is None:
+            return [self._outcome(account.submit(order))]
+        well_formed(stop.reduce_only and stop.type == "STOP_MARKET" and stop.side != order.side)
+        well_formed((stop.symbol, stop.quantity) == (order.symbol, order.quantity))
+        order.attached, stop.carrier = stop, order
+        try:
+            account.check_attached(order)
+        except Refused as refusal:
+            if not account.refuses_attached_alone:
+                raise
+            order.attached = None
+            return [self._outcome(account.submit(order)), *refusal.reply.body["response"]["data"]["statuses"]]
+        account.submit(order)
+        return [self._outcome(order), "waitingForFill" if order.is_open else "waitingForTrigger"]
+
+    def _outcome(self, order):
+        if order.is_open:
+            return {"resting": {"oid": order.id, "cloid": self.futures.cloids[order]}}
         if not order.filled:
             return {"error": "Order could not immediately match against any resting orders."}
         return {

@@ -31,6 +31,7 @@ REFUSALS = {
     "bracket": (51004, "Order failed. The sum of order size and positions exceeds the tier limit."),
     "nothing_to_reduce": (51169, "Order failed because you don't have any positions in this direction"),
     "passed": (51280, "SL trigger price must be less than the last price"),
+    "attached": (51051, "Your SL price should be lower than the primary order price."),
     "too_many_stops": (51261, "Maximum 100 pending stop orders."),
     "leverage": (59102, "Leverage exceeds the maximum limit."),
     **dict.fromkeys(("lower_leverage", "margin_for_leverage"), (59108, "Your account leverage is too low")),
@@ -56,6 +57,8 @@ class OkxAccount(PerpetualsBook):
     """It keeps isolated positions only. An order on cross margin is an error in the test."""
 
     ends_stops_when_flat = True
+    attached_when = "ended"
+    attached_outlives_position = True
 
     def __init__(self, market):
         super().__init__(market)
@@ -343,6 +346,12 @@ class Okx(Gateway):
         if params["ordType"] != "market":
             order.type, order.price = "LIMIT", require(decimal(params.get("px")))
             order.time_in_force = "IOC" if params["ordType"] == "ioc" else "GTC"
+        for stop in params.get("attachAlgoOrds", ()):
+            name = stop.get("attachAlgoClOrdId", "")
+            require(re.fullmatch("[A-Za-z0-9]{0,32}", name) and stop.get("slOrdPx") == "-1")
+            require(not order.reduce_only and stop.get("slTriggerPxType", "last") == "last")
+            self.futures.attach(order, require(decimal(stop.get("slTriggerPx"))), name)
+            order.attached.reduce_only = self.futures.hedge_mode  # the docs promise no more
         return [
             {
                 "ordId": str(self.futures.submit(order).id),

@@ -42,7 +42,7 @@ def _on_card(kind: str, trade: Executor, *parts: str | None, buttons: ButtonRows
 
 
 @writers.of("trade_approved", "trade_added", "entry_withdrawn", "close_queued", "exit_due", "grid_traded")
-@writers.of("trade_reduced", "stop_moved", "targets_fitted", "revision_declined")
+@writers.of("trade_reduced", "stop_moved", "targets_fitted", "revision_declined", "stops_attached")
 def moved(desk: Service, event: Event) -> Notice:
     trade = _trade(desk, event)
     return Notice("fills" if trade.opened_at else "updates", "", card=trade.id)

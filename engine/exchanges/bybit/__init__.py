@@ -18,6 +18,7 @@ class Bybit(PerpetualsExchange):
     markets = MappingProxyType(
         {"futures": Fees(Decimal("0.02"), Decimal("0.055")), "spot": Fees(Decimal("0.1"), Decimal("0.1"))}
     )
+    attached_stop = "each fill"
 
     def venue_type(self) -> "type[Perpetuals]":
         from engine.exchanges.bybit.venue import BybitVenue

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from engine.clock import from_millis, to_millis
@@ -23,6 +24,7 @@ from engine.exchanges.venue import (
     VenueOrder,
 )
 from engine.money import ZERO
+from engine.trading.order_ids import attached_id, carrier_id
 from engine.trading.orders import OrderType
 
 _STATUSES: dict[str, OrderStatus] = {
@@ -49,11 +51,14 @@ _MAY_NOT_TRADE = (
 class BybitVenue(Perpetuals):
     client_type = BybitClient
     client: BybitClient
+    most_triggers = 10
 
     async def free_brackets(self, symbol: str) -> int:
         with self.client.readable():
             listing = await self.client.listing(symbol)
-            legs = sum(row["orderStatus"] == "Untriggered" for row in await self._open_rows(listing))
+            rows = await self._open_rows(listing)
+            # An attached stop gives way to a bracket.
+            legs = sum(row["orderStatus"] == "Untriggered" and not carrier_id(_name(row)) for row in rows)
         return listing.rules.max_brackets - (legs + 1) // 2
 
     async def _compose(self, listing: Listing, order: NewOrder) -> Any:
@@ -69,6 +74,9 @@ class BybitVenue(Perpetuals):
             "positionIdx": (1 if order.position == "long" else 2) if hedged else 0,
             "reduceOnly": order.reduce_only,
         }
+        if order.stop:  # the default mode would close the whole position, whoever holds it
+            body |= {"stopLoss": order.stop, "tpslMode": "Partial"}
+            body |= {"slOrderType": "Market", "slTriggerBy": "LastPrice"}
         if order.trigger is None:
             return body
         direction = _FALLS if (order.side == "sell") == (order.ref.role == "stop") else _RISES
@@ -85,6 +93,24 @@ class BybitVenue(Perpetuals):
         fired = ref.role != "order" and bool(filled or state in ("Triggered", "New"))
         order_id = row["orderId"] if fired or ref.role == "order" else None
         return VenueOrder(replace(ref, venue_id=row["orderId"]), _STATUSES[state], filled, order_id, fired)
+
+    async def _attached(
+        self, listing: Listing, entry: OrderRef, filled: Decimal, since: datetime
+    ) -> list[FoundOrder]:
+        """They cannot be asked for by their entry, so lists are read until the fill is accounted for."""
+        found: dict[str, FoundOrder] = {}
+
+        async def latest_ended() -> Any:  # the history lags
+            page = await self.client.get("v5/order/realtime", **_about(listing), limit=50, openOnly=1)
+            return page["list"]
+
+        history = partial(self._rows_since, "v5/order/history", listing, since, limit=50)
+        for read in (partial(self._open_rows, listing), latest_ended, history):
+            rows = (row for row in await read() if carrier_id(_name(row)) == entry.client_id)
+            found |= {row["orderId"]: _found(listing, row) for row in rows}
+            if sum(one.quantity for one in found.values()) >= filled:
+                break
+        return list(found.values())
 
     async def _cancel(self, listing: Listing, ref: OrderRef) -> None:
         await self.client.post("v5/order/cancel", _about(listing) | _key(ref))
@@ -230,11 +256,14 @@ class BybitVenue(Perpetuals):
         return await self._rows("v5/execution/list", listing, limit=100, **params)
 
     async def _executions_since(self, listing: Listing, since: datetime, **params: Any) -> list[Any]:
+        return await self._rows_since("v5/execution/list", listing, since, limit=100, **params)
+
+    async def _rows_since(self, path: str, listing: Listing, since: datetime, **params: Any) -> list[Any]:
         rows = []
         while (end := since + _WINDOW) < self.now():
-            rows += await self._executions(listing, startTime=since, endTime=end, **params)
+            rows += await self._rows(path, listing, startTime=since, endTime=end, **params)
             since = end
-        return rows + await self._executions(listing, startTime=since, **params)
+        return rows + await self._rows(path, listing, startTime=since, **params)
 
     async def _as_fills(self, listing: Listing, rows: list[Any]) -> list[VenueFill]:
         trades = [row for row in rows if row["execType"] != "Funding"]
@@ -248,6 +277,13 @@ def _about(listing: Listing) -> dict[str, Any]:
 
 def _key(ref: OrderRef) -> dict[str, Any]:
     return {"orderId": ref.venue_id} if ref.venue_id else {"orderLinkId": ref.client_id}
+
+
+def _name(row: Any) -> str:
+    """An attached stop takes no id of ours, and an entry may get one for each fill."""
+    if row.get("stopOrderType") == "PartialStopLoss" and row.get("parentOrderLinkId"):
+        return attached_id(row["parentOrderLinkId"], row["orderId"].replace("-", ""))
+    return str(row["orderLinkId"])
 
 
 def _fill(row: Any, quote: str, *, hedged: bool) -> VenueFill:
@@ -273,7 +309,7 @@ def _found(listing: Listing, row: Any) -> FoundOrder:
         kind = "stop" if sells == (int(row["triggerDirection"]) == _FALLS) else "limit"
     return FoundOrder(
         symbol=listing.rules.symbol,
-        client_id=row["orderLinkId"],
+        client_id=_name(row),
         venue_id=row["orderId"],
         side="sell" if sells else "buy",
         type=kind,

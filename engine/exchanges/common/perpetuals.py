@@ -50,6 +50,7 @@ class NewOrder:
     trigger: Decimal | None = None
     reduce_only: bool = True
     immediate: bool = False
+    stop: Decimal | None = None  # attached to it
 
     @property
     def position(self) -> PositionSide:
@@ -64,12 +65,13 @@ class Position:
 
 
 class Perpetuals(ABC):
-    """A `Venue` with `OrderHistory` and `Wallets`. Its subclasses may fail in any way on an odd answer."""
+    """A `Venue` with every extra. Its subclasses may fail in any way on an odd answer."""
 
     client_type: ClassVar[type[Client]]
     settles_within = timedelta(seconds=15)
     forgets_after = timedelta(days=1)
     cancel_shows_within = 0.2  # seconds
+    most_triggers: int | None = None
 
     def __init__(self, client: Client) -> None:
         self.client, self.market, self.exchange = client, client.market, client.exchange.name
@@ -104,13 +106,22 @@ class Perpetuals(ABC):
         reduce_only: bool = False,
         immediate: bool = False,
     ) -> VenueOrder:
-        heard = self.stream.heard
-        placed = await self._send(NewOrder(ref, side, quantity, price, None, reduce_only, immediate))
-        self.stream.expect_echo(ref.symbol, heard)
-        if placed.status == "open":  # an acknowledgement says nothing of fills
-            with suppress(VenueError):  # the order stands, and the next look reports
-                return await self.find(placed.ref) or placed
-        return placed
+        return await self._place(NewOrder(ref, side, quantity, price, None, reduce_only, immediate))
+
+    async def attaches_stops(self, symbol: str) -> bool:
+        if not self.client.exchange.attaches_only_hedged:
+            return self.client.exchange.attached_stop is not None
+        with self.client.readable():
+            return await self._in_hedge_mode(await self.client.listing(symbol))
+
+    async def place_with_stop(
+        self, ref: OrderRef, side: OrderSide, quantity: Decimal, price: Decimal, stop: Decimal
+    ) -> VenueOrder:
+        return await self._place(NewOrder(ref, side, quantity, price, reduce_only=False, stop=stop))
+
+    async def attached_stops(self, entry: OrderRef, filled: Decimal, since: datetime) -> list[FoundOrder]:
+        with self.client.readable():
+            return await self._attached(await self.client.listing(entry.symbol), entry, filled, since)
 
     async def protect(self, request: BracketRequest) -> Bracket:
         stop = await self._place_leg(request, request.stop_ref, request.stop)
@@ -236,6 +247,15 @@ class Perpetuals(ABC):
         await self.stream.close()
         await self.client.close()
 
+    async def _place(self, order: NewOrder) -> VenueOrder:
+        heard = self.stream.heard
+        placed = await self._send(order)
+        self.stream.expect_echo(order.ref.symbol, heard)
+        if placed.status == "open" and not placed.stop_refused:  # an acknowledgement says nothing of fills
+            with suppress(VenueError):  # the order stands, and the next look reports
+                return await self.find(placed.ref) or placed
+        return placed
+
     async def _place_leg(self, request: BracketRequest, ref: OrderRef, trigger: Decimal) -> VenueOrder:
         try:
             return await self._send(NewOrder(ref, request.side, request.quantity, trigger=trigger))
@@ -280,6 +300,12 @@ class Perpetuals(ABC):
     async def _read_mode(self, listing: Listing) -> bool:
         """Whether it is hedge mode."""
         return False
+
+    async def _attached(
+        self, listing: Listing, entry: OrderRef, filled: Decimal, since: datetime
+    ) -> list[FoundOrder]:
+        """For an exchange that has an `attached_stop`."""
+        return []
 
     @abstractmethod
     async def _compose(self, listing: Listing, order: NewOrder) -> Any:

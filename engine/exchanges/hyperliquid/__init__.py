@@ -21,6 +21,7 @@ class Hyperliquid(PerpetualsExchange):
     keys = ("WALLET", "API_KEY")
     demo_title = "testnet"
     candles_kept = 5000
+    attached_stop = "at the end"
 
     def venue_type(self) -> "type[Perpetuals]":
         from engine.exchanges.hyperliquid.venue import HyperliquidVenue

@@ -201,10 +201,10 @@ class HyperliquidClient(Client):
             return body
         if body["status"] == "err":
             raise Failure(str(body["response"]), 0)
-        [status] = body["response"].get("data", {}).get("statuses", [None])
-        if isinstance(status, dict) and "error" in status:
-            raise Failure(str(status["error"]), 0)
-        return status
+        statuses = body["response"].get("data", {}).get("statuses", [None])
+        if isinstance(statuses[0], dict) and "error" in statuses[0]:
+            raise Failure(str(statuses[0]["error"]), 0)
+        return statuses
 
     def _reason(self, code: int, text: str) -> Reason:
         return next((reason for phrase, reason in _PHRASES.items() if phrase in text.lower()), "other")

@@ -24,7 +24,8 @@ from engine.exchanges.venue import (
     VenueOrder,
 )
 from engine.money import ZERO, exact
-from engine.trading.orders import OrderType
+from engine.trading.order_ids import attached_id
+from engine.trading.orders import OrderSide, OrderType
 
 # A market order is a limit this far through the price, as in Hyperliquid's own app.
 _MARKET_REACH, _TRIGGER_REACH = Decimal("0.05"), Decimal("0.1")
@@ -58,15 +59,22 @@ class HyperliquidVenue(Perpetuals):
             price = listing.rules.round_price(start * (1 + reach if buys else 1 - reach), up=not buys)
         # The signature covers the order of these fields.
         terms = {"a": listing.index, "b": buys, "p": exact(price), "s": exact(order.quantity)}
-        return terms | {"r": order.reduce_only, "t": kind, "c": to_cloid(order.ref.client_id)}
+        orders = [terms | {"r": order.reduce_only, "t": kind, "c": to_cloid(order.ref.client_id)}]
+        if order.stop:
+            ref = OrderRef(order.ref.symbol, attached_id(order.ref.client_id), "stop")
+            side: OrderSide = "sell" if buys else "buy"
+            orders += await self._compose(listing, NewOrder(ref, side, order.quantity, trigger=order.stop))
+        return orders
 
     async def _submit(self, order: NewOrder, body: Any) -> VenueOrder:
-        status = await self._act({"type": "order", "orders": [body], "grouping": "na"})
+        grouping = "normalTpsl" if order.stop else "na"
+        status, *attached = await self._act({"type": "order", "orders": body, "grouping": grouping})
         if "resting" in status:
-            return acknowledged(order.ref, int(status["resting"]["oid"]))
+            refused = any("error" in one for one in attached)
+            return replace(acknowledged(order.ref, int(status["resting"]["oid"])), stop_refused=refused)
         # A trigger order may be answered with a bare word. That fails here, and it is then found by its id.
         order_id, filled = str(int(status["filled"]["oid"])), number(status["filled"]["totalSz"])
-        rests = "limit" in body["t"] and body["t"]["limit"]["tif"] == "Gtc"
+        rests = body[0]["t"] == {"limit": {"tif": "Gtc"}}
         state: OrderStatus = "filled" if filled == order.quantity else "open" if rests else "expired"
         return VenueOrder(
             replace(order.ref, venue_id=order_id), state, filled, order_id, order.trigger is not None
@@ -104,6 +112,13 @@ class HyperliquidVenue(Perpetuals):
                 else status
             )
         return VenueOrder(replace(ref, venue_id=order_id), status, filled, order_id, fired)
+
+    async def _attached(
+        self, listing: Listing, entry: OrderRef, filled: Decimal, since: datetime
+    ) -> list[FoundOrder]:
+        name = attached_id(entry.client_id)
+        seen = await self._status(to_cloid(name))
+        return [replace(_found(listing, seen["order"]), client_id=name)] if seen else []
 
     async def _cancel(self, listing: Listing, ref: OrderRef) -> None:
         self._cancelled = (*self._cancelled[-20:], ref.client_id)

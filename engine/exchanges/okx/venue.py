@@ -23,7 +23,8 @@ from engine.exchanges.venue import (
     VenueFill,
     VenueOrder,
 )
-from engine.money import ZERO
+from engine.money import ZERO, exact
+from engine.trading.order_ids import attached_id
 from engine.trading.orders import OrderType
 
 _STATUSES: dict[str, OrderStatus] = {
@@ -58,6 +59,9 @@ class OkxVenue(Perpetuals):
             "posSide": order.position if hedged else "net",
             "sz": order.quantity / listing.coins,
         }
+        if order.stop:
+            stop = {"slTriggerPx": exact(order.stop), "slTriggerPxType": "last", "slOrdPx": "-1"}
+            body["attachAlgoOrds"] = [{"attachAlgoClOrdId": attached_id(order.ref.client_id), **stop}]
         if order.trigger is None:
             kind = "market" if order.price is None else "ioc" if order.immediate else "limit"
             return body | {
@@ -95,6 +99,12 @@ class OkxVenue(Perpetuals):
             return replace(_order(listing, ref, row), triggered=True)
         fired = bool(order_id) or "effective" in algo["state"]
         return VenueOrder(ref, "open" if fired else status, ZERO, order_id, fired)
+
+    async def _attached(
+        self, listing: Listing, entry: OrderRef, filled: Decimal, since: datetime
+    ) -> list[FoundOrder]:
+        row = await self._row("trade/order-algo", algoClOrdId=attached_id(entry.client_id))
+        return [_found(listing, row)] if row else []
 
     async def _cancel(self, listing: Listing, ref: OrderRef) -> VenueOrder | None:
         if ref.role == "order":

@@ -3,8 +3,13 @@
 from collections import Counter
 from decimal import Decimal
 
+from engine.live.order_details import stop_refused
+from engine.risk.size import stop_of
+from engine.trading.costs import DEFAULT_COSTS
+from engine.trading.entries import waiting_entries
 from engine.trading.grid import cells
 from engine.trading.order_ids import OrderId
+from engine.views.progress import rests_on_exchange
 
 ZERO = Decimal(0)
 
@@ -69,10 +74,11 @@ def never_bought_twice(rig):
         bought = sum(
             t.quantity for t in _trades(rig, executor) if t.order.side.lower() == executor.entry_side
         )
-        rungs = Counter()
+        rungs, renewed = Counter(), Counter()
         for order in (order for order in executor.orders if order.role == "entry"):
             rung = (order.tranche or "").partition("@")[0]
-            rungs[rung] = max(rungs[rung], order.quantity)
+            rungs[rung] = max(rungs[rung], renewed[rung] + order.quantity)
+            renewed[rung] += order.filled * (order.stop is not None and order.status == "cancelled")
         intended = sum(rungs.values())
         if (
             any(order.tranche for order in executor.orders if order.role == "entry")
@@ -145,12 +151,13 @@ def stops_never_widen(rig):
     for executor in rig.executors():
         if executor.id in rig.approved:
             continue
-        ours = (order for order in rig.books.orders if order.placed_as.startswith(executor.id))
+        ours = [order for order in _ours(executor, rig.books.orders) if not order.carrier]
         stops = {order.placed_as: order.stop_price for order in ours if order.type.startswith("STOP")}
         # In the order of sending, since one tranche's request can overtake another's.
         # One from before a restored backup can enter the record after those of the new run.
-        sent = sorted(executor.orders, key=lambda order: bool(OrderId.parse(order.id).run))
-        levels = [executor.direction * stops[order.id] for order in sent if order.id in stops]
+        placed = (order.id for order in executor.orders if order.id in stops)
+        sent = sorted(placed, key=lambda name: bool(OrderId.parse(name).run))
+        levels = [executor.direction * stops[name] for name in sent]
         require(levels == sorted(levels), "a stop was widened", executor.id, levels)
 
 
@@ -167,8 +174,55 @@ def stops_come_before_liquidation(rig):
 
 def no_orphans(rig):
     known = {order.id for executor in rig.ledger.active() for order in executor.orders if order.working}
+    # An attached stop can stand before the desk has heard of it, but never once its trade has ended.
+    entries = {order.id for executor in rig.ledger.active() for order in executor.orders}
     for order in rig.books.open_orders(by="api"):
-        require(order.placed_as in known, "an order is orphaned", order)
+        is_attached = order.carrier and order.carrier.placed_as in entries
+        require(order.placed_as in known or is_attached, "an order is orphaned", order)
+
+
+def _carried(rig, executor):
+    """The attached stops that stand, and those that its resting entries carry."""
+    orders = _ours(executor, rig.resting())
+    return [one for one in orders if one.carrier] + [one.attached for one in orders if one.attached]
+
+
+def attached_stops_sell_only_their_own(rig):
+    for executor in rig.executors():
+        held = ZERO
+        for trade in _trades(rig, executor):
+            held += trade.quantity * (1 if trade.order.side.lower() == executor.entry_side else -1)
+            require(held >= 0 or not trade.order.carrier, "an attached stop sold too much", executor.id, held)
+        for stop in _carried(rig, executor):
+            require(stop.reduce_only, "an attached stop can open a position", stop)
+            others = (one for one in rig.executors() if one.id != executor.id and one.side == executor.side)
+            shared = [one.id for one in others if one.active and (one.held or _ours(one, rig.resting()))]
+            require(not shared, "a stop is attached on a shared position", executor.id, shared)
+
+
+def attached_stops_are_current(rig):
+    """The desk's own have replaced those of a fill, and a resting entry carries the stop of today."""
+    for executor in rig.ledger.active():
+        for stop in _carried(rig, executor):
+            require(not stop.carrier.filled, "an attached stop was not replaced", executor.id, stop)
+            level = stop_of(executor, stop.carrier.price, DEFAULT_COSTS)
+            require(executor.beyond(stop.stop_price, level), "an attached stop is wider", stop, level)
+        for entry in (one for one in executor.orders if one.status == "open" and one.stop):
+            require(rig.books.order(entry.id).attached, "the record shows a stop that is not attached", entry)
+
+
+def entries_rest_with_their_stops(rig):
+    """None is lost in being sent again, and each carries a stop unless there is a reason."""
+    offered = rig.name in ("bybit", "hyperliquid") or (rig.name == "okx" and rig.books.hedge_mode)
+    for trade in filter(rests_on_exchange, rig.ledger.active() if offered else ()):
+        sharers = [one for one in rig.ledger.active() if one.side == trade.side]
+        for entry in waiting_entries(trade):
+            tries = [one for one in trade.orders if one.tranche == entry.name]
+            require(tries and tries[-1].working, "an entry does not rest", trade.id, entry)
+            stop = stop_of(trade, entry.price, DEFAULT_COSTS)
+            is_past = trade.beyond(stop + trade.direction * Decimal("0.01"), tries[-1].price)
+            excused = len(sharers) > 1 or is_past or any(map(stop_refused, tries))
+            require(excused or tries[-1].stop, "an entry carries no stop", trade.id, entry)
 
 
 def ledger_equals_exchange(rig):
@@ -235,6 +289,7 @@ def check_always(rig):
     owner_untouched(rig)
     stops_never_widen(rig)
     no_orphans(rig)
+    attached_stops_sell_only_their_own(rig)
     always_isolated(rig)
 
 
@@ -242,6 +297,8 @@ def check_at_rest(rig):
     """These hold once the exchange has answered for a while."""
     check_always(rig)
     every_holding_has_a_stop(rig)
+    attached_stops_are_current(rig)
+    entries_rest_with_their_stops(rig)
     ledger_equals_exchange(rig)
     stops_come_before_liquidation(rig)
     require(not rig.exchange.ignored_retry_after or rig.restarts > 1, "Retry-After was ignored")

@@ -9,6 +9,7 @@ import random
 import sys
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 
 from engine.errors import Refusal
 from engine.risk.checks import Backing
@@ -22,6 +23,11 @@ from tests.standins.matching.faults import Fault
 from tests.standins.matching.wire import Refused
 
 _CENT = Decimal("0.01")
+ATTACHED_WHEN = {
+    "bybit": ("each fill", "growing", "ended"),
+    "okx": ("ended", "complete"),
+    "hyperliquid": ("complete",),
+}
 
 
 def common_faults(exchange):
@@ -58,6 +64,8 @@ class Schedule:
             rig.books.ends_stops_when_flat = chance.random() < 0.7
         elif exchange == "hyperliquid":
             rig.books.names_fired_orders = chance.random() < 0.7
+        if exchange != "binance":
+            self.choose_attached(random.Random(f"attached{seed}"))
         self.fault_rate = chance.choice([0, 0.03, 0.1, 0.2])
         rig.books.read_lag = chance.choice([0, 0, 0.5, 2.5])
         rig.books.market.spread_ticks = chance.choice([0, 2])
@@ -69,6 +77,13 @@ class Schedule:
                 rig.books.deposit("SOL", 3)
                 rig.books.owner_order(self.symbol, "SELL", 1, 290)
             rig.books.owner_order(self.symbol, "BUY", 1, 80)
+
+    def choose_attached(self, chance):
+        books, readings = self.rig.books, ATTACHED_WHEN[self.rig.name]
+        books.attached_when, books.refuses_attached = chance.choice(readings), chance.random() < 0.05
+        books.attached_fires_if_passed, books.attached_counts = chance.random() < 0.5, chance.random() < 0.5
+        books.attached_outlives_position = chance.random() < 0.5
+        books.refuses_attached_alone = chance.random() < 0.5
 
     async def play(self):
         rig, chance = self.rig, self.random
@@ -121,9 +136,9 @@ class Schedule:
         unknown = [order for order in unknown if order.by == "api"]
         strays = {o.placed_as[:14] for o in unknown} - managed - rig.disowned
         rig.disowned |= strays
-        for order in unknown:
-            if order.is_open and order.placed_as[:14] in strays:
-                books.owner_cancel(order)
+        # An entry that is cancelled can leave its attached stop.
+        while left := [o for o in rig.resting() if o.placed_as[:14] in strays]:
+            books.owner_cancel(left[0])
         if rig.market == "futures" and strays:
             books.market_liquidity.clear()
             for side in self.held_sides():
@@ -183,6 +198,10 @@ class Schedule:
         chance = self.random
         if chance.random() < 0.02:
             chance.choice([self.move, self.move, self.close, self.pause, self.set_clock])()
+        return self.fail(request)
+
+    def fail(self, request):
+        chance = self.random
         if chance.random() < self.fault_rate * (2 if request.is_write else 0.5):
             return chance.choice(self.faults[chance.random() < 0.15])
         return None
@@ -414,15 +433,83 @@ class PlanSchedule(Schedule):
                 self.rig.books.fill(bids[0], part)
 
 
-_KINDS = (Schedule, PlanSchedule, PlanSchedule, GridSchedule)
+class NightSchedule(PlanSchedule):
+    """Entries that carry a stop fill, in whole or in part, and are stopped out while the desk is down."""
+
+    def __init__(self, seed, exchange):
+        super().__init__(seed, exchange)
+        self.rig.books.hedge_mode |= exchange == "okx"
+        self.terms |= self.random.choice([{}, {}, {"trailing_stop_pct": 4}, {"max_posted_stop_pct": 3}])
+
+    def more_doings(self):
+        return [*super().more_doings(), *[self.night] * 10, *[self.partial_entry] * 3]
+
+    def night(self):
+        rig, chance = self.rig, self.random
+        if not (waiting := [one for one in rig.ledger.active() if one.waiting_for]):
+            return self.enter()
+        rig.streaming = False
+        for _ in range(chance.randint(1, 3)):
+            if chance.random() < 0.4:
+                self.partial_entry()
+            [tip] = self.away(waiting[0].side, chance.choice([-1.2, -2.5, -4.5, -9, -9, 4]))
+            rig.exchange.wick(self.symbol, tip)
+            if chance.random() < 0.4:
+                rig.move(min(max(tip, Decimal(110)), Decimal(200)))
+            if chance.random() < 0.1:
+                chance.choice([self.by_hand, self.cancel_by_hand])()
+            rig.clock.advance(seconds=chance.choice([0.1, 600]))
+        rig.streaming = True
+        return rig.down_for(chance.choice([1, 30, 30_000]))
+
+
+class OwnerSchedule(NightSchedule):
+    """The owner joins the position while entries rest. The night that follows must leave that part alone."""
+
+    async def play(self):
+        rig, chance, books = self.rig, self.random, self.rig.books
+        while not any(one.waiting_for and one.orders for one in rig.ledger.active()):
+            self.enter()
+            await rig.run(3)
+        trade = next(one for one in rig.ledger.active() if one.waiting_for and one.orders)
+        side = trade.side.upper() if books.hedge_mode else "BOTH"
+        rig.exchange.hook = self.fail
+        doings = [self.partial_entry, self.partial_entry, partial(rig.down_for, 30)]
+        doings.append(partial(books.owner_order, self.symbol, trade.entry_side.upper(), 3, positionSide=side))
+        for doing in chance.sample(doings, len(doings)):
+            doing()
+            await rig.run(chance.choice([0.3, 4, 15]))
+            check_always(rig)
+        rig.exchange.hook = None
+        await self.sit_out_ban()
+        await rig.run_out(90)
+        require(not any(one.carrier or one.attached for one in rig.resting()), "attached beside the owner")
+        rig.exchange.wick(self.symbol, self.away(trade.side, -9)[0])
+        rig.down_for(600)
+        for executor in rig.ledger.active():
+            rig.close(executor.id)
+        await rig.run_out(90)
+        check_always(rig)
+        # On Hyperliquid, a part that is worth under its minimum cannot be sold beside the owner's.
+        unsold = sum(one.direction * one.held for one in rig.ledger.active())
+        require(
+            abs(unsold) * 150 < 12 * (rig.name == "hyperliquid") or not unsold, "a position did not close"
+        )
+        left = books.position(self.symbol, side).amount - unsold
+        require(left == 3 * trade.direction and not rig.resting(), "the owner's position changed", left)
+
+
+def schedule_for(seed, exchange):
+    """Only Binance runs grids, and only the others attach stops."""
+    last = GridSchedule if exchange == "binance" else OwnerSchedule if seed % 20 == 3 else NightSchedule
+    return (Schedule, PlanSchedule, PlanSchedule, last)[seed % 4](seed, exchange)
 
 
 async def play(seeds, exchange="binance"):
     """The failures, by seed."""
     failures = {}
     for seed in seeds:
-        kind = _KINDS[seed % 4]
-        schedule = (PlanSchedule if kind is GridSchedule and exchange != "binance" else kind)(seed, exchange)
+        schedule = schedule_for(seed, exchange)
         try:
             await schedule.play()
         except Exception as error:

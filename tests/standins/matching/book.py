@@ -32,6 +32,8 @@ class Order:
     triggered: bool = False
     child: "Order | None" = None  # the real order of a triggered futures algo order
     parent: "Order | None" = field(default=None, repr=False)
+    attached: "Order | None" = None  # the pattern of the stop that it carries
+    carrier: "Order | None" = field(default=None, repr=False)  # the entry that this stop was placed for
     cancelled_by: str | None = None
     views: list = field(default_factory=list, repr=False)  # [(milliseconds, what a read shows from then)]
 

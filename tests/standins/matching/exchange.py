@@ -67,7 +67,8 @@ class Books:
         for account in self._trading(symbol):
             market = account.market
             start, tip = market.last(symbol), Decimal(str(price))
-            levels = {order.stop_price or order.price for order in account.open_orders(symbol)}
+            orders = [one for order in account.open_orders(symbol) for one in (order, order.attached) if one]
+            levels = {order.stop_price or order.price for order in orders}
             met = (level for level in levels if level and min(start, tip) < level < max(start, tip))
             for level in (*sorted(met, reverse=tip < start), tip, start):
                 market.record(symbol, level)

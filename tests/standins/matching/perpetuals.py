@@ -1,6 +1,7 @@
 """A linear perpetuals account: one-way and hedge mode, leverage, trigger orders and funding."""
 
 from collections import defaultdict
+from dataclasses import replace
 from decimal import Decimal
 
 from tests.standins.matching.book import ZERO, Book, Order, fee_on
@@ -20,6 +21,13 @@ class PerpetualsBook(Book):
     names_fired_orders = True  # whether a trigger order that fired can be traced to its real order
     ends_stops_when_flat = False  # it then also refuses a stop with no position
     stops_an_account = 200
+    # An attached stop is placed: "each fill", as a stop of its own; "growing", as one for all fills so far;
+    # "ended", once a filled entry is complete or cancelled; or "complete" only.
+    attached_when = "complete"
+    attached_outlives_position = False
+    attached_fires_if_passed = True  # or else it is never placed, when the price has jumped it
+    attached_counts = True  # towards the most trigger orders
+    refuses_attached = False
 
     def __init__(self, market):
         super().__init__(market)
@@ -36,16 +44,54 @@ class PerpetualsBook(Book):
         self._check(order)
         if order.stop_price is None:
             self._check_size(order)
+            if order.attached:
+                self.check_attached(order)
             return self._accept(order)
         if order.fires_at(self._trigger_price(order)):
             raise self.refusal("passed")
         if self.ends_stops_when_flat and order.reduce_only and not self._reducible(order):
             raise self.refusal("nothing_to_reduce")
-        waiting = [other.symbol for other in self.open_orders() if other.awaits_trigger]
-        most = self.market.listings[order.symbol].max_stops
-        if waiting.count(order.symbol) >= most or len(waiting) >= self.stops_an_account:
+        if self._is_full(order.symbol):
             raise self.refusal("too_many_stops")
         return self._accept(order)
+
+    def attach(self, entry, stop_price, client_id=""):
+        side = "SELL" if entry.side == "BUY" else "BUY"
+        entry.attached = Order(entry.symbol, side, "STOP_MARKET", entry.quantity, client_id, carrier=entry)
+        entry.attached.stop_price, entry.attached.position_side = stop_price, entry.position_side
+        entry.attached.reduce_only = True
+
+    def check_attached(self, entry):
+        """It must lie beyond the entry's limit and the price."""
+        stop = entry.attached
+        if not self._on_the_tick(self.market.listings[stop.symbol], stop.stop_price):
+            raise self.refusal("tick")
+        if self.refuses_attached or stop.fires_at(entry.price) or stop.fires_at(self._trigger_price(stop)):
+            raise self.refusal("attached")
+
+    def _is_full(self, symbol):
+        counted = (one for one in self.open_orders() if self.attached_counts or not one.carrier)
+        waiting = [one.symbol for one in counted if one.awaits_trigger]
+        most = self.market.listings[symbol].max_stops
+        return waiting.count(symbol) >= most or len(waiting) >= self.stops_an_account
+
+    def _place_attached(self, entry, quantity):
+        earlier = [one for one in self.open_orders() if one.carrier is entry and one.awaits_trigger]
+        if earlier and self.attached_when == "growing":
+            earlier[0].quantity += quantity
+            self._change(earlier[0], "NEW")
+            return None
+        stop = replace(entry.attached, quantity=quantity, asked=quantity, views=[])
+        is_passed = stop.fires_at(self._trigger_price(stop))
+        is_full = self.attached_counts and self._is_full(stop.symbol)
+        if is_full or (is_passed and not self.attached_fires_if_passed):
+            entry.attached = None
+            return None
+        self._enter_attached(stop)
+        return self._trigger(stop) if is_passed else None
+
+    def _enter_attached(self, stop):
+        self._enter(stop)
 
     def owner_order(self, symbol, side, quantity, price=None, *, reduceOnly=None, positionSide="BOTH"):
         """An order made by hand in the exchange's app. In hedge mode, give `positionSide`."""
@@ -112,8 +158,13 @@ class PerpetualsBook(Book):
 
     def fill(self, order, quantity, price=None, *, is_maker=True):
         super().fill(order, quantity, price, is_maker=is_maker)
+        if order.attached and self.attached_when in ("each fill", "growing"):
+            self._place_attached(order, Decimal(quantity))
+        elif order.attached and not order.remaining:
+            self._place_attached(order, order.filled)
         for other in self.open_orders(order.symbol):
             ends = self.ends_stops_when_flat if other.awaits_trigger else other.price
+            ends = ends and not (other.carrier and self.attached_outlives_position)
             if (
                 ends
                 and other.position_side == order.position_side
@@ -221,7 +272,7 @@ class PerpetualsBook(Book):
             return
         order = Order(algo.symbol, algo.side, "MARKET", algo.quantity, algo.client_id, algo.by)
         order.reduce_only, order.position_side = algo.reduce_only, algo.position_side
-        order.parent = algo
+        order.parent, order.carrier = algo, algo.carrier
         if not self.names_fired_orders:
             order.client_id = f"auto{next(self._ids)}"
         try:
@@ -236,6 +287,8 @@ class PerpetualsBook(Book):
         assert order.is_open
         order.cancelled_by = by
         self._change(order, "CANCELED")
+        if order.attached and order.filled and self.attached_when == "ended":
+            self._place_attached(order, order.filled)
 
     def _sides(self):
         return ("LONG", "SHORT") if self.hedge_mode else ("BOTH",)

@@ -16,12 +16,19 @@ from bot.web.pages import trades
 from tests.bot.telegram.phone import OWNER
 from tests.bot.web.scenes import page_of
 from tests.rigs import home, write_agent
+from tests.standins.bybit import Bybit
 from tests.waiting import eventually
 
 AS_POSTED = {"levels": "posted", "entries": "ladder", "follow_updates": True, "stop_after_target": "entry"}
 BY_RISK = {"market": "futures", "risk_per_trade": 20, "leverage": 5, "position_cost": 200}
 LADDER = "#BTC LONG\nEntry: 97000-98000\nTargets: 103000, 105000\nStop: 95000"
 AT_MARKET = "#BTC LONG now\nTargets: 103000, 105000\nStop: 95000"
+
+
+@pytest.fixture
+def bybit_keys(live_keys, monkeypatch):
+    for name, key in zip(("BYBIT_API_KEY", "BYBIT_API_SECRET"), Bybit.keys, strict=True):
+        monkeypatch.setenv(name, key)
 
 
 async def called(phone, text, **settings):
@@ -191,6 +198,14 @@ async def test_entries_that_rest_on_the_exchange_warn_of_downtime_also_as_the_de
     await shows(phone, card, "entry cancelled")
     await warn_of_resting_entries(phone.desk)
     assert ("no stop until" in card.text, len(phone.rig.events("alert"))) == (False, 1)
+
+
+async def test_the_card_says_so_once_the_entries_carry_their_stop(bybit_keys, phone):
+    phone.exchange.of["bybit"].set_price("BTCUSDT", "100000")
+    _, card = await called(phone, LADDER, mode="live", exchange="bybit", **BY_RISK)
+    await shows(phone, card, "Waiting entries rest on Bybit, with the stop attached.")
+    await warn_of_resting_entries(phone.desk)
+    assert "that stop guards an entry that fills completely" in phone.owner.last.text
 
 
 async def test_a_real_breakout_says_that_the_desk_sends_it(live_keys, phone):

@@ -1,0 +1,2 @@
+-- The stop that an entry order carries. No earlier order carried one.
+ALTER TABLE orders ADD COLUMN stop TEXT;
