@@ -15,11 +15,14 @@ from engine.trading.write_off import typed_price
 from engine.views.dumps import Picture, image_name
 from engine.views.performance import Point, drawdowns
 from engine.views.progress import (
+    ChartLevel,
     Level,
     chart_levels,
     downtime_warning,
+    exit_words,
     progress_of,
     rests_on_exchange,
+    result_pct,
     waits_for_breakout,
 )
 from feeds.photos import media_type

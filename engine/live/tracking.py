@@ -198,8 +198,9 @@ class OrderTracker:
         for found in stops:
             if all(one.id != found.client_id for one in self._ledger.get(executor_id).orders):
                 name, price = found.client_id, found.price or entry.stop
-                terms = (found.side, "stop", found.quantity, self._clock.now(), price)
-                self._ledger.add_order(executor_id, Order(name, "stop", *terms, "open", name, found.venue_id))
+                terms = (found.quantity, self._clock.now(), price)
+                stop = Order(name, "stop", found.side, "stop", *terms, "open", name, found.venue_id)
+                self._ledger.add_order(executor_id, stop)
                 await self._ask(executor_id, name)
         first = sought[executor_id].setdefault(entry, asked_at)
         if first and asked_at >= first + self._venue.settles_within:
