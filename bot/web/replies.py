@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bot.service.record.moment import Record
+from bot.service.record.search import checked
 from bot.web.filters import FILTERS
 from engine.errors import UserError
 
@@ -45,14 +46,18 @@ class Ask:
         except ValueError as error:
             raise UserError(f"Write `{name}` as year-month-day, such as 2026-03-27.") from error
 
+    @property
+    def searched(self) -> str:
+        return checked(self.text("q"))
+
     def changed(self, **values: str) -> str:
         """The link to the first page, with these filters changed."""
         query = {**self.query, "before": "", **values}
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
-    def older(self, before: int | str | None) -> str | None:
-        """The link to the next page, with the same filters."""
-        return None if before is None else "?" + urlencode({**self.query, "before": before})
+    def older(self, before: int | str | None, cursor: str = "before") -> str | None:
+        """The link to another page, with the same filters."""
+        return None if before is None else "?" + urlencode({**self.query, cursor: before})
 
 
 @dataclass(frozen=True, slots=True)
