@@ -18,6 +18,7 @@ from engine.views.progress import (
     ChartLevel,
     Level,
     chart_levels,
+    downtime_warning,
     exit_words,
     progress_of,
     rests_on_exchange,
