@@ -6,6 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
+from markupsafe import Markup
 
 from bot.app import warn_of_resting_entries
 from bot.charts import trade_chart
@@ -227,7 +228,7 @@ async def test_why_the_viewer_and_the_journal_tell_what_the_card_tells(phone):
     await shows(phone, card, "opened")
     why, journal, page = await views()
     assert all("98000 filled, 97000 waiting" in text for text in (why, journal))
-    assert "Entry 2 waiting" in page
+    assert "Entry 2 97000 waiting" in Markup(page.replace("<", " <")).striptags()
     phone.channel.reply(post, "Close half")
     await shows(phone, card, "(50% left)")
     phone.channel.reply(post, "Move stop loss to 94000")
