@@ -17,9 +17,7 @@ from tests.rigs import signaldesk
 from tests.sessions.verdict.channels import channel, write_candles, write_export
 
 _REAL = os.environ.get("SIGNALDESK_TEST_DATA")
-_BEFORE_SECONDS = (
-    54  # zh-btc-eth with every trade played by the engine, on the machine of docs/contributing/performance.md
-)
+_BEFORE_SECONDS = 20.3  # release 0.1.0 on zh-btc-eth, on the machine of the published figures
 _POSTS_A_DAY = 25
 
 
