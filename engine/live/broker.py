@@ -13,7 +13,7 @@ from engine.clock.waiting import set_within
 from engine.errors import Refusal
 from engine.exchanges.venue import Rejected, SymbolRules, Venue, VenueError
 from engine.live import exchange_of, funding, recovery, sizing
-from engine.live.grid import GridPolicy
+from engine.live.grids.policy import GridPolicy
 from engine.live.orders import Orders
 from engine.live.position import PositionPolicy
 from engine.live.turn import PROTECTION_GUARD, SOON, TradeTurn, alert, sharing_symbol

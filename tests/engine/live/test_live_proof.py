@@ -6,7 +6,8 @@ from decimal import Decimal as D
 
 import pytest
 
-from engine.live import exits, grid_bids, grid_offers, protection
+from engine.live import exits, protection
+from engine.live.grids import bids, offers
 from engine.live.order_details import UNSEEN
 from engine.live.orders import Orders
 from tests.engine.live.invariants import Violation, check_always, check_at_rest
@@ -119,8 +120,8 @@ async def test_a_broker_that_takes_an_unknown_order_for_lost_is_caught_buying_tw
 
 
 async def test_a_grid_that_bids_past_its_budget_is_caught(spot, monkeypatch):
-    size = grid_bids.size
-    monkeypatch.setattr(grid_bids, "size", lambda cell, rules: size(cell, rules) + rules.step)
+    size = bids.size
+    monkeypatch.setattr(bids, "size", lambda cell, rules: size(cell, rules) + rules.step)
     await spot.open(type="grid")
     with pytest.raises(Violation, match="over its budget"):
         check_always(spot)
@@ -130,7 +131,7 @@ async def test_a_grid_that_leaves_a_cell_bare_is_caught(spot, monkeypatch):
     async def pretend(*_):
         return True
 
-    monkeypatch.setattr(grid_offers, "maintain", pretend)
+    monkeypatch.setattr(offers, "maintain", pretend)
     await spot.open(type="grid")
     spot.move(148)
     await spot.run(11)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules, Ticker
-from engine.live import entry, exits, grid_bids, grid_offers, halts, outside, sizing
+from engine.live import entry, exits, halts, outside, sizing
+from engine.live.grids import bids, offers
 from engine.live.turn import TradeTurn
 from engine.money import ZERO, short
 from engine.trading.executors import Executor
@@ -20,7 +21,7 @@ class GridPolicy:
         if price <= executor.stop_loss:
             ledger.amend(executor.id, "exit_due", closing="stop_loss")
             return True
-        return grid_bids.passed(executor, price)
+        return bids.passed(executor, price)
 
     async def step(self, turn: TradeTurn) -> None:
         if turn.executor.status == "queued":
@@ -54,7 +55,7 @@ async def _lay(turn: TradeTurn, rules: SymbolRules) -> str | None:
 
 def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, cash: Decimal) -> str | None:
     """Why some cell could not be bought, or could not be protected afterwards."""
-    cells, top = grid_offers.cells_on_tick(grid, rules), grid_lines(grid.terms, ticker.last)[-1]
+    cells, top = offers.cells_on_tick(grid, rules), grid_lines(grid.terms, ticker.last)[-1]
     if not rules.trading:
         return f"{rules.symbol} is not trading on the exchange"
     if stop >= cells[0].buy_at or len({cell.buy_at for cell in cells}) < len(cells):
@@ -62,7 +63,7 @@ def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, 
             f"The grid's lines and stop lie closer together than {rules.symbol}'s price step of "
             f"{short(rules.tick)}. Lower `grid_levels`, or raise `grid_range_pct` or `grid_stop_pct`"
         )
-    fewest, most = (grid_bids.size(cell, rules) for cell in (cells[-1], cells[0]))
+    fewest, most = (bids.size(cell, rules) for cell in (cells[-1], cells[0]))
     if not sizing.big_enough("spot", rules, fewest, cells[-1].buy_at, stop):
         return (
             f"{short(cells[0].budget)} {grid.quote} a cell is too little for {rules.symbol}, whose smallest "
@@ -89,8 +90,8 @@ def _problem(grid: Executor, rules: SymbolRules, ticker: Ticker, stop: Decimal, 
 async def _run(turn: TradeTurn) -> None:
     if reason := exits.due(turn):
         turn.must_exit(reason)
-    if grid_bids.halted(turn):
-        await grid_bids.withdraw(turn)
+    if bids.halted(turn):
+        await bids.withdraw(turn)
     rules = await turn.rules()
     with turn.carrying_on():
         await outside.reconcile(turn, rules)
@@ -105,22 +106,22 @@ async def _run(turn: TradeTurn) -> None:
 
 
 async def _trade(turn: TradeTurn, rules: SymbolRules) -> None:
-    guarded = await grid_offers.maintain(turn, rules)
+    guarded = await offers.maintain(turn, rules)
     ticker = await turn.venue.ticker(rules.symbol)
     if ticker.last <= (turn.executor.stop_loss or ZERO):
         turn.must_exit("stop_loss")
-    elif rules.trading and not grid_bids.halted(turn):
-        await grid_bids.maintain(turn, rules, ticker, may_add=guarded)
+    elif rules.trading and not bids.halted(turn):
+        await bids.maintain(turn, rules, ticker, may_add=guarded)
 
 
 async def _wind_up(turn: TradeTurn, rules: SymbolRules) -> None:
-    await grid_bids.withdraw(turn)
+    await bids.withdraw(turn)
     _announce_trades(turn)
     if sizing.sellable(turn.executor, rules) and not turn.forbidden:
         if not exits.sale_failed_lately(turn):
             await exits.sell_out(turn, rules)
         if turn.executor.active and exits.sale_failed_lately(turn):
-            await grid_offers.maintain(turn, rules)
+            await offers.maintain(turn, rules)
     if turn.executor.active and not sizing.sellable(turn.executor, rules):
         await exits.finish(turn, rules)
 

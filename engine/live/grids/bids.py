@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from engine.exchanges.venue import SymbolRules, Ticker
 from engine.live import sizing
-from engine.live.grid_offers import cells_on_tick, needs_stop
+from engine.live.grids.offers import cells_on_tick, needs_stop
 from engine.live.order_details import ENDED_OUTSIDE
 from engine.live.turn import SOON, TradeTurn
 from engine.money import ZERO

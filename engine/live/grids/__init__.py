@@ -1,0 +1,1 @@
+"""Grids with real orders."""
