@@ -14,6 +14,7 @@ from engine.money import ZERO
 from engine.risk.size import stop_of
 from engine.trading.entries import guarded_entries, is_breakout
 from engine.trading.executors import Executor
+from engine.trading.levels import bracket
 from engine.trading.order_ids import carrier_id
 from engine.trading.orders import RENEWED, STOP_REFUSED, Order
 
@@ -37,7 +38,12 @@ def level(turn: TradeTurn, rules: SymbolRules, name: str | None, price: Decimal)
     trade = turn.executor
     if _is_shared(turn) or any(one.tranche == name and stop_refused(one) for one in trade.orders):
         return None
-    stop = rules.round_price(stop_of(trade, price, turn.costs), up=trade.side == "long")
+    stop = stop_of(trade, price, turn.costs)
+    if not trade.stop_loss:  # one in percent goes by the first fill, which may be worse than planned
+        limits = [price, *(one.price for one in turn.working if one.role == "entry" and one.price)]
+        stops = [stop, *(bracket(trade, limit)[0] for limit in limits)]
+        stop = max(stops, key=lambda one: trade.direction * one)
+    stop = rules.round_price(stop, up=trade.side == "long")
     return None if trade.beyond(stop, price) else stop
 
 
@@ -57,7 +63,7 @@ def in_the_way(turn: TradeTurn) -> bool:
 async def look_for_owner(turn: TradeTurn) -> None:
     """Notes since when the position has been larger than the desk's trades."""
     trade = turn.executor
-    if sizing.resting(trade) and await is_offered(turn):
+    if trade.orders and await is_offered(turn):
         there = (await turn.venue.holding(trade.symbol)).of(trade.side).total
         if there > sum(one.held for one in turn.sharers):
             turn.waited(_OWNERS_PART)

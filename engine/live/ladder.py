@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from decimal import Decimal
+from itertools import takewhile
 
 from engine.errors import MarketDataError
 from engine.exchanges.venue import Rejected, SymbolRules
@@ -94,8 +95,8 @@ async def _reason_to_withdraw(turn: TradeTurn) -> str | None:
         is_refused = tries and tries[-1].status == "rejected" and not stop_refused(tries[-1])
         if is_refused or (tries and tries[-1].detail == ENDED_OUTSIDE):
             return _told(turn, f"The entry did not fill. {tries[-1].detail}")
-        lost = sum(one.status == "lost" for one in tries)
-        if tries and tries[-1].status == "lost" and (lost >= _ATTEMPTS or not unsent(tries[-1])):
+        lost = list(takewhile(lambda one: one.status == "lost", reversed(tries)))
+        if lost and (len(lost) >= _ATTEMPTS or not unsent(lost[0])):
             return _told(turn, f"The entry could not be placed. {tries[-1].detail}")
     if barred := entry.barred(turn):
         return None if turn.forbidden and turn.working else barred
@@ -195,6 +196,10 @@ async def _send(turn: TradeTurn, rules: SymbolRules, index: int) -> str | None:
     price = rules.round_price(limit, up=trade.side == "short")
     quantity = rules.round_quantity(within_risk(trade, waiting, price, turn.costs) / price)
     begun = [one for one in orders_of(trade, waiting) if one.fills]
+    if begun:  # the order that filled in part may have been cut to the trade's risk, so the rest is no more
+        was = begun[-1].price if begun[-1].tranche == waiting.name else None
+        price = was if was and trade.beyond(price, was) else price
+        quantity = min(quantity, begun[-1].quantity - begun[-1].filled)
     if begun and not rules.tradable(quantity, price):  # too little is left of it, so it ends as it is
         turn.ledger.update_order(trade.id, begun[-1].id, begun[-1].status, detail=CANCEL_ASKED)
         return None

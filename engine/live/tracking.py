@@ -69,8 +69,10 @@ class OrderTracker:
         self._doubted_at: dict[str, datetime] = {}
         self._missed: set[str] = set()
         self._released: set[str] = set()
-        # An entry as it stood: when its attached stop was first looked for, or None once that is over.
-        self._stop_sought: dict[str, dict[Order, datetime | None]] = defaultdict(dict)
+        # An entry as it stood: when its attached stop was first looked for.
+        self._stop_sought: dict[str, dict[Order, datetime]] = defaultdict(dict)
+        # Once that is over: whether a last look is owed when nothing is held, since it may show late.
+        self._last_look: dict[str, dict[Order, bool]] = defaultdict(dict)
 
     def overdue(self, executor: Executor) -> bool:
         """Whether the venue owes an answer about one of its orders."""
@@ -89,6 +91,7 @@ class OrderTracker:
     def release(self, executor_id: str) -> None:
         self._stopwatches.pop(executor_id, None)
         self._stop_sought.pop(executor_id, None)
+        self._last_look.pop(executor_id, None)
 
     async def refresh(self, executor_id: str) -> None:
         """Asks about every working or unseen order. One that cannot be read does not hold up the others."""
@@ -182,19 +185,30 @@ class OrderTracker:
         if entry.working and EXCHANGES[executor.exchange].attached_stop == "at the end":
             return False
         found = sum(one.quantity for one in executor.orders if carrier_id(one.id) == entry.id)
-        return found < entry.filled and self._stop_sought[executor.id].get(entry, True) is not None
+        owed = self._last_look[executor.id].get(entry)
+        return found < entry.filled and (owed is None or (owed and not executor.held))
 
     async def _seek_stops(self, executor_id: str, entry: Order) -> None:
         """Puts in the record the stops that the exchange has placed for an entry's fills."""
         assert isinstance(self._venue, AttachesStops)
-        executor, asked_at, sought = self._ledger.get(executor_id), steady(self._clock), self._stop_sought
+        executor, asked_at = self._ledger.get(executor_id), steady(self._clock)
         since = min(entry.created_at, entry.fills[0].at) - SOUGHT_FOR
+        first = self._stop_sought[executor_id].setdefault(entry, asked_at)
         try:
             stops = await self._venue.attached_stops(ref_of(executor, entry), entry.filled, since)
-        except Rejected as refusal:
-            if refusal.reason != "market_closed":
-                raise
+        except VenueError as error:
             stops = []
+            if not (isinstance(error, Rejected) and error.reason == "market_closed"):
+                if asked_at < first + SOUGHT_FOR or (isinstance(error, Rejected) and error.passing):
+                    raise
+                await self._venue.holding(executor.symbol)  # an outage fails here too, and is waited out
+                self._alert(
+                    executor,
+                    "the stop that was attached to its entry cannot be read. If it still stands when the "
+                    f"trade has ended, cancel it in the exchange's app. {error}",
+                )
+                self._last_look[executor_id][entry] = False
+                return
         for found in stops:
             if all(one.id != found.client_id for one in self._ledger.get(executor_id).orders):
                 name, price = found.client_id, found.price or entry.stop
@@ -202,9 +216,8 @@ class OrderTracker:
                 stop = Order(name, "stop", found.side, "stop", *terms, "open", name, found.venue_id)
                 self._ledger.add_order(executor_id, stop)
                 await self._ask(executor_id, name)
-        first = sought[executor_id].setdefault(entry, asked_at)
-        if first and asked_at >= first + self._venue.settles_within:
-            sought[executor_id][entry] = None
+        if asked_at >= first + self._venue.settles_within:
+            self._last_look[executor_id][entry] = bool(executor.held)
 
     async def _settle_by_trades(self, executor_id: str, order_id: str) -> None:
         """For a leg that the venue took and no longer shows, or that fired and names no order."""
@@ -364,13 +377,16 @@ class OrderTracker:
 
     def _announce_excess(self, executor: Executor, order: Order, traded: Decimal) -> None:
         if traded > order.filled:
-            reason = (
-                f"{executor.symbol} ({executor.mode}): its leftover {order.role} closed "
-                f"{short(traded - order.filled)} more than the trade held. That came out of another trade "
-                "in this coin, or out of a position of your own."
+            self._alert(
+                executor,
+                f"its leftover {order.role} closed {short(traded - order.filled)} more than the trade held. "
+                "That came out of another trade in this coin, or out of a position of your own.",
             )
-            trouble = kinds.Trouble("alert", reason, trade_id=executor.id, symbol=executor.symbol)
-            self._ledger.db.announce(trouble, executor.agent)
+
+    def _alert(self, executor: Executor, text: str) -> None:
+        reason = f"{executor.symbol} ({executor.mode}): {text}"
+        trouble = kinds.Trouble("alert", reason, trade_id=executor.id, symbol=executor.symbol)
+        self._ledger.db.announce(trouble, executor.agent)
 
     def _sharers(self, executor: Executor) -> list[Executor]:
         """The other trades in its position."""

@@ -1,10 +1,12 @@
 """The stop that a resting entry carries, through the real broker and ccxt, under each reading of the docs."""
 
 from decimal import Decimal as D
+from unittest.mock import AsyncMock
 
 import pytest
 
 from engine.exchanges.hyperliquid.ids import from_cloid, to_cloid
+from engine.exchanges.venue import Rejected, Unknown
 from engine.live import attached
 from engine.live.orders import Orders
 from engine.live.preflight import preflight
@@ -192,6 +194,107 @@ async def test_a_refused_attachment_leaves_a_plain_entry_and_the_owner_is_told(d
     desk.move(147)
     await desk.run(3)
     assert own_stops(desk) == D("1.01")
+
+
+def loss_at_the_stops(rig):
+    """Before costs, if all that rests fills and the attached stops fire."""
+    trade = rig.trade
+    held = trade.held * (trade.entry_price - trade.stop_loss) if trade.held else 0
+    coming = sum(one.remaining * (one.price - one.attached.stop_price) for one in rig.resting("LIMIT"))
+    return trade.direction * (held + coming)
+
+
+@pytest.mark.parametrize(("side", "way"), [("long", 1), ("short", -1)])
+async def test_an_entry_that_was_cut_to_its_risk_does_not_grow_by_being_sent_again(desk, side, way):
+    zone = sorted([150 + 3 * way, 150 - way])
+    posted = {"entry": zone, "stop": 150 - 3 * way, "targets": [150 + 20 * way]}
+    desk.queue(side, posted=posted, entries="first", position_cost=900, risk_per_trade=10)
+    desk.books.limit_liquidity[desk.symbol] = 0
+    desk.move(150 + 2 * way)
+    await desk.run(3)
+    [first] = desk.resting()
+    desk.move(150 + 4 * way)
+    desk.books.fill(first, "1")
+    await desk.run(25)
+    [rest] = desk.resting("LIMIT")
+    assert loss_at_the_stops(desk) <= desk.trade.risk
+    assert (rest.price, rest.quantity) == (first.price, first.quantity - 1)
+
+
+@pytest.mark.parametrize(("side", "way"), [("long", 1), ("short", -1)])
+async def test_a_percent_stop_is_measured_from_where_the_entries_rest(desk, side, way):
+    entries = [150 + 3 * way, 150 - way]
+    posted = {"entry": sorted(entries), "entries": entries, "targets": [150 + 20 * way]}
+    desk.queue(side, posted=posted, entries="ladder", position_cost=900, risk_per_trade=10, stop_loss_pct=3)
+    desk.move(150 + 4 * way)
+    await desk.run(25)
+    stops = carried(desk)
+    assert len(desk.sent(desk.trade.entry_side.upper())) == 2
+    assert loss_at_the_stops(desk) <= desk.trade.risk
+    desk.books.fill(desk.resting()[0], desk.resting()[0].quantity)
+    await desk.run(15)
+    assert stops == [desk.trade.stop_loss] * 2
+
+
+async def test_rate_limits_that_are_far_apart_do_not_add_up_to_a_withdrawn_entry(desk):
+    await call(desk, entries=(148,))
+    for stop in (141, 142, 143):
+        faults = [desk.exchange.faults["rate limit"]]
+        desk.exchange.hook = lambda request, left=faults: left.pop() if request.order_id and left else None
+        desk.follow_up(stop=stop)
+        await desk.run(70)
+        assert (faults, carried(desk)) == ([], [stop])
+
+
+async def test_a_kill_between_cancel_and_resend_does_not_forget_the_owners_part(desk):
+    await call(desk, entries=(148,))
+    desk.books.owner_order(desk.symbol, "BUY", 3, positionSide=desk.books._sides()[0])
+    faults = [Fault.killed(executes=False)]
+    desk.exchange.hook = lambda _: faults.pop() if faults and not desk.resting() else None
+    await desk.run(45)
+    assert (faults, [bool(one.attached) for one in desk.sent("BUY")]) == ([], [True, False])
+
+
+@pytest.mark.parametrize("error", [Rejected("Parameter error", "other"), Unknown("An odd answer")])
+async def test_a_trade_ends_though_its_attached_stop_can_never_be_read(bybit, monkeypatch, error):
+    monkeypatch.setattr(bybit.broker.venue, "attached_stops", AsyncMock(side_effect=error))
+    await call(bybit, entries=(148,))
+    bybit.exchange.wick(bybit.symbol, 135)
+    await bybit.run(400)
+    assert (bybit.trade.status, bybit.trade.exit_price) == ("closed", 140)
+    assert bybit.alerts().count("cancel it in the exchange's app") == 1
+
+
+async def test_an_attached_stop_that_showed_late_does_not_outlive_its_trade(desk):
+    desk.books.attached_outlives_position = True
+    await call(desk, entries=(148,))
+    desk.exchange.wick(desk.symbol, 147)
+    desk.books.hidden.update(desk.stops())
+    await desk.run(40)
+    desk.books.hidden.clear()
+    desk.close()
+    await desk.run(5)
+    assert (desk.trade.status, desk.resting()) == ("closed", [])
+
+
+async def test_an_outage_does_not_end_the_search_for_an_attached_stop(bybit):
+    await call(bybit, entries=(148,))
+    bybit.exchange.wick(bybit.symbol, 147)
+    bybit.exchange.hook = lambda _: Fault.http() if bybit.trade.quantity else None
+    await bybit.run(400)
+    bybit.exchange.hook = None
+    await bybit.run(60)
+    assert own_stops(bybit) == position(bybit) > 0
+
+
+async def test_an_entry_from_before_stops_were_attached_gets_one_once(desk, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(attached, "is_offered", AsyncMock(return_value=False))
+        await call(desk)
+        desk.books.fill(desk.resting()[0], "0.5")
+    await wake(desk)
+    assert (carried(desk), len(desk.sent("BUY")), desk.alerts()) == ([140, 140], 4, "")
+    assert [one.quantity for one in desk.resting("LIMIT")] == [D("0.51"), D("1.02")]
 
 
 async def test_attached_stops_give_way_where_bybit_has_no_room_for_the_desks_own(bybit):
