@@ -468,7 +468,12 @@ class OwnerSchedule(NightSchedule):
 
     async def play(self):
         rig, chance, books = self.rig, self.random, self.rig.books
+        tries = 0
         while not any(one.waiting_for and one.orders for one in rig.ledger.active()):
+            if (tries := tries + 1) % 20 == 0:  # breakouts and entries at market can take every slot
+                for executor in rig.ledger.active():
+                    rig.close(executor.id)
+            require(tries < 200, "no entry came to rest")
             self.enter()
             await rig.run(3)
         trade = next(one for one in rig.ledger.active() if one.waiting_for and one.orders)
