@@ -22,8 +22,8 @@ SOON = 0.5
 LATER = 10.0
 
 PROTECTION_GUARD = "protection"
-# A fill is timed by the venue, and a close by our own clock.
-_CLOCKS_DIFFER_BY = timedelta(hours=12)
+# A fill is timed by the venue, and a close by our own clock, whose date can be wrong.
+_CLOCKS_DIFFER_BY = timedelta(days=7)
 
 
 @dataclass

@@ -271,7 +271,7 @@ async def test_a_close_by_hand_is_booked_and_blocks_nothing(rig):
 
 
 async def test_random_schedules_break_no_invariant(newer):
-    once_failed = {"bybit": [1240], "okx": [1306], "hyperliquid": [350, 487, 1021, 1219]}
+    once_failed = {"bybit": [1240, 2177], "okx": [1306], "hyperliquid": [350, 487, 1021, 1219]}
     assert await play([*range(12), *once_failed[newer.name]], newer.name) == {}
 
 
