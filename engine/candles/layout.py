@@ -11,7 +11,7 @@ from engine.errors import UserError
 
 VALUES = ("open", "high", "low", "close", "volume")
 _SEPARATORS = (",", ";", "\t", "|")
-LINES_SEARCHED = 100
+_LINES_SEARCHED = 100
 _LONGEST_LINE = 10_000
 _FEWEST_CELLS = 5
 # In order of preference. A closing time is left out: taking it for the open would shift every candle.
@@ -48,7 +48,7 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 def find_layout(name: str, lines: Sequence[str]) -> Layout:
     unknown: UserError | None = None
-    for index, line in enumerate(lines[:LINES_SEARCHED]):
+    for index, line in enumerate(lines[:_LINES_SEARCHED]):
         # A decimal comma can outnumber the separator, so the comma is tried last.
         splits = ((mark, split_cells(line[:_LONGEST_LINE], mark)) for mark in reversed(_SEPARATORS))
         separator, cells = next((split for split in splits if len(split[1]) >= _FEWEST_CELLS), (",", []))
@@ -61,14 +61,14 @@ def find_layout(name: str, lines: Sequence[str]) -> Layout:
             first = filled[0]
             values = tuple(range(first + 1, min(first + 1 + len(VALUES), filled[-1] + 1)))
             return Layout(separator, index, len(cells), (first,), values)
-        below = lines[index + 1 : LINES_SEARCHED]
+        below = lines[index + 1 : _LINES_SEARCHED]
         stacked = _stacked_rows(below, separator) if cells[0].lower() == "price" else 0
         header = ["date", *cells[1:]] if stacked else cells
         try:
             return _from_header(f"{name}, line {index + 1}", header, separator, index + 1 + stacked)
         except UserError as error:
             unknown = error  # a title, if a header follows
-    first_line = next((line for line in lines[:LINES_SEARCHED] if line.strip()), None)
+    first_line = next((line for line in lines[:_LINES_SEARCHED] if line.strip()), None)
     if first_line is None:
         raise UserError(f"{name} is empty. Download it again or remove it.")
     raise unknown or UserError(

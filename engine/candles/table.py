@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic_core import from_json
 
 from engine.candles.cells import (
     BadCell,
@@ -16,11 +15,8 @@ from engine.candles.cells import (
     parse_volumes,
     stamps_to_millis,
 )
-from engine.candles.layout import LINES_SEARCHED, VALUES, Layout, find_layout, split_cells
+from engine.candles.layout import VALUES, Layout, find_layout, split_cells
 from engine.errors import UserError
-
-_IN_NUMBERS = b"0123456789.e-"
-_BYTES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,39 +33,11 @@ class Table:
 
 
 def read_table(name: str, text: str) -> Table:
-    text = text.rstrip("\n")
-    layout = find_layout(name, text.split("\n", LINES_SEARCHED))
-    if (table := _read_bare(name, text, layout)) is None:
-        lines = text.split("\n")
-        table = _read_clean(name, lines, layout) or _read_by_cell(name, lines, layout)
+    lines = text.rstrip("\n").split("\n")
+    layout = find_layout(name, lines)
+    table = _read_clean(name, lines, layout) or _read_by_cell(name, lines, layout)
     _check(table)
     return table
-
-
-def _read_bare(name: str, text: str, layout: Layout) -> Table | None:
-    """Rows of nothing but numbers and commas. A JSON parser reads those three times as fast as numpy's."""
-    if layout.separator != "," or len(layout.time) > 1:
-        return None
-    content, start, width = text.encode() + b"\n", 0, layout.width
-    for _ in range(layout.start):
-        start = content.index(b"\n", start) + 1
-    row_shape, stamps, rows = b"," * (width - 1) + b"\n", [], []
-    try:
-        while start < len(content):
-            end = content.find(b"\n", start + _BYTES_AT_ONCE) + 1 or len(content)
-            part, start = content[start:end], end
-            if (shape := part.translate(None, _IN_NUMBERS)) != row_shape * (len(shape) // width):
-                return None
-            numbers = from_json(b"[%b]" % part[:-1].replace(b"\n", b","))
-            stamps.append(np.array(numbers[layout.time[0] :: width]).astype(np.int64, casting="safe"))
-            rows.append(np.fromiter(numbers, float, len(numbers)).reshape(-1, width).T[[*layout.values]])
-        times = stamps_to_millis(np.concatenate(stamps))
-    except (ValueError, TypeError, OverflowError, BadCell):
-        return None
-    values = np.zeros((len(VALUES), len(times)))
-    np.concatenate(rows, axis=1, out=values[: len(layout.values)])
-    numbered = np.arange(len(times)) + layout.start + 1
-    return Table(name, numbered, times, values) if np.isfinite(values).all() else None
 
 
 def _read_clean(name: str, lines: Sequence[str], layout: Layout) -> Table | None:
