@@ -1,9 +1,6 @@
 """What a stored order says about itself: why it ended, and how the venue knows it."""
 
-from engine.exchanges.venue import (
-    OrderRef,
-    Role,
-)
+from engine.exchanges.venue import OrderRef, Role
 from engine.trading.executors import Executor
 from engine.trading.order_ids import bracket_id, carrier_id, leg_id
 from engine.trading.orders import STOP_REFUSED, Order

@@ -6,16 +6,8 @@ from contextlib import contextmanager
 from decimal import Decimal
 
 from engine.clock import steady
-from engine.exchanges.venue import (
-    AttachesStops,
-    BracketRequest,
-    Rejected,
-    Unknown,
-    Venue,
-)
-from engine.live.order_details import (
-    ref_of,
-)
+from engine.exchanges.venue import AttachesStops, BracketRequest, Rejected, Unknown, Venue
+from engine.live.order_details import ref_of
 from engine.live.tracking import OrderTracker
 from engine.trading.executors import Executor
 from engine.trading.ledger import Ledger
